@@ -1,0 +1,157 @@
+from trackscore.v1 import text_pb2 as _text_pb2
+from trackscore.v1 import tracks_pb2 as _tracks_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ErrorCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ERROR_CODE_UNSPECIFIED: _ClassVar[ErrorCode]
+    ERROR_CODE_INVALID_ROW: _ClassVar[ErrorCode]
+    ERROR_CODE_LIMIT_EXCEEDED: _ClassVar[ErrorCode]
+    ERROR_CODE_SERVER_FAULT: _ClassVar[ErrorCode]
+
+class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    REASON_UNSPECIFIED: _ClassVar[Reason]
+    REASON_NO_ANSWER: _ClassVar[Reason]
+    REASON_INVALID_JSON: _ClassVar[Reason]
+    REASON_NO_TRACKS: _ClassVar[Reason]
+    REASON_INVALID_ENTRY: _ClassVar[Reason]
+    REASON_TOO_LARGE: _ClassVar[Reason]
+    REASON_TIMEOUT: _ClassVar[Reason]
+    REASON_EVALUATION_FAILED: _ClassVar[Reason]
+ERROR_CODE_UNSPECIFIED: ErrorCode
+ERROR_CODE_INVALID_ROW: ErrorCode
+ERROR_CODE_LIMIT_EXCEEDED: ErrorCode
+ERROR_CODE_SERVER_FAULT: ErrorCode
+REASON_UNSPECIFIED: Reason
+REASON_NO_ANSWER: Reason
+REASON_INVALID_JSON: Reason
+REASON_NO_TRACKS: Reason
+REASON_INVALID_ENTRY: Reason
+REASON_TOO_LARGE: Reason
+REASON_TIMEOUT: Reason
+REASON_EVALUATION_FAILED: Reason
+
+class ScoreBatchRequest(_message.Message):
+    __slots__ = ("groups",)
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedCompositeFieldContainer[Group]
+    def __init__(self, groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ...) -> None: ...
+
+class ScoreBatchResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[GroupResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
+
+class ScoreStreamRequest(_message.Message):
+    __slots__ = ("groups",)
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedCompositeFieldContainer[Group]
+    def __init__(self, groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ...) -> None: ...
+
+class ScoreStreamResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[GroupResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("id", "predictions", "details", "tracks", "mcqa", "math", "numeric", "unreadable_row")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    TRACKS_FIELD_NUMBER: _ClassVar[int]
+    MCQA_FIELD_NUMBER: _ClassVar[int]
+    MATH_FIELD_NUMBER: _ClassVar[int]
+    NUMERIC_FIELD_NUMBER: _ClassVar[int]
+    UNREADABLE_ROW_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
+    details: bool
+    tracks: _tracks_pb2.TracksRow
+    mcqa: _text_pb2.McqaRow
+    math: _text_pb2.MathRow
+    numeric: _text_pb2.NumericRow
+    unreadable_row: str
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+
+class Prediction(_message.Message):
+    __slots__ = ("text", "tracks", "oversized_bytes")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TRACKS_FIELD_NUMBER: _ClassVar[int]
+    OVERSIZED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    tracks: _tracks_pb2.TrackSet
+    oversized_bytes: int
+    def __init__(self, text: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackSet, _Mapping]] = ..., oversized_bytes: _Optional[int] = ...) -> None: ...
+
+class GroupResult(_message.Message):
+    __slots__ = ("id", "scores", "error")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    scores: _containers.RepeatedCompositeFieldContainer[Score]
+    error: GroupError
+    def __init__(self, id: _Optional[str] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., error: _Optional[_Union[GroupError, _Mapping]] = ...) -> None: ...
+
+class GroupError(_message.Message):
+    __slots__ = ("code", "message")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: ErrorCode
+    message: str
+    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Score(_message.Message):
+    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks")
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_OK_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    REASON_DETAIL_FIELD_NUMBER: _ClassVar[int]
+    EXTRACTED_ANSWER_FIELD_NUMBER: _ClassVar[int]
+    TRACKS_FIELD_NUMBER: _ClassVar[int]
+    reward: float
+    format_ok: bool
+    reason: Reason
+    reason_detail: str
+    extracted_answer: str
+    tracks: _tracks_pb2.TrackFigures
+    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ...) -> None: ...
+
+class GetServerInfoRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetServerInfoResponse(_message.Message):
+    __slots__ = ("version", "server_id", "worker_index", "worker_count", "limits")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    WORKER_INDEX_FIELD_NUMBER: _ClassVar[int]
+    WORKER_COUNT_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    server_id: str
+    worker_index: int
+    worker_count: int
+    limits: Limits
+    def __init__(self, version: _Optional[str] = ..., server_id: _Optional[str] = ..., worker_index: _Optional[int] = ..., worker_count: _Optional[int] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+
+class Limits(_message.Message):
+    __slots__ = ("max_message_bytes", "max_completion_bytes", "max_completions", "max_detail_frames")
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_COMPLETION_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_COMPLETIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_DETAIL_FRAMES_FIELD_NUMBER: _ClassVar[int]
+    max_message_bytes: int
+    max_completion_bytes: int
+    max_completions: int
+    max_detail_frames: int
+    def __init__(self, max_message_bytes: _Optional[int] = ..., max_completion_bytes: _Optional[int] = ..., max_completions: _Optional[int] = ..., max_detail_frames: _Optional[int] = ...) -> None: ...
