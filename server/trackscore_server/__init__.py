@@ -1,0 +1,1 @@
+"""The trackscore server, its verifiers, the data tools and the command line."""

@@ -1,0 +1,1 @@
+"""The rewards. Nothing here knows about gRPC or files."""

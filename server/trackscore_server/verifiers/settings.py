@@ -1,0 +1,52 @@
+"""What an operator may set about scoring. docs/configuration.md describes each key."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
+MIB = 1 << 20
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the configuration file."""
+
+
+class Limits(Section, frozen=True):
+    # gRPC holds this limit in a 32-bit integer.
+    max_message_bytes: Annotated[int, msgspec.Meta(ge=1024, le=2047 * MIB)] = 64 * MIB
+    # 256 bytes for each target of the largest row: enough for an indented perfect answer.
+    max_completion_bytes: Count = 8 * MIB
+    max_completions: Count = 1024
+    max_objects: Count = 256
+    max_frames: Count = 4096
+    max_targets: Count = 32_768
+    # The ceiling keeps the pixel offsets of a whole row within 64 bits.
+    max_mask_pixels: Annotated[int, msgspec.Meta(ge=1, le=1 << 32)] = 16_384 * 16_384
+    max_mask_bytes: Count = MIB
+    max_detail_frames: Count = 262_144
+    max_calls: Count = 64
+    max_working_bytes: Count = 128 * MIB
+
+    def __post_init__(self) -> None:
+        if self.max_message_bytes < 2 * self.max_completion_bytes:
+            raise ValueError(
+                "max_message_bytes must be at least twice max_completion_bytes, "
+                "since a message holds a row and a completion"
+            )
+        if self.max_detail_frames < self.max_targets:
+            raise ValueError("max_detail_frames must be at least max_targets")
+
+
+class TracksSettings(Section, frozen=True):
+    """Defaults for rows that do not say."""
+
+    absence_score: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    reward_rule: Literal["gym", "idf1"] = "gym"
+    parsing: Literal["strict", "lenient"] = "strict"
+
+
+class ScoringSettings(Section, frozen=True):
+    limits: Limits = Limits()
+    tracks: TracksSettings = TracksSettings()

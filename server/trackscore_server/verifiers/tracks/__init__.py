@@ -1,0 +1,1 @@
+"""The tracking reward. docs/tracking-reward.md has the rules."""

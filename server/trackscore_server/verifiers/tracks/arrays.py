@@ -1,0 +1,28 @@
+"""Array types, and the grid that all coordinates lie on."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+GRID = 1000.0
+
+
+def on_grid(coordinates: Floats) -> Bools:
+    """For each row, whether all its numbers lie within the grid. NaN does not."""
+    return np.asarray(((coordinates >= 0) & (coordinates <= GRID)).all(axis=1))
+
+
+def pixel(coordinate: Floats, extent: Ints | int) -> Ints:
+    """The pixel column or row under a grid coordinate. The order of operations is part of the rule."""
+    return np.minimum((coordinate / GRID * extent).astype(np.int64), extent - 1)
+
+
+def position(sorted_values: Ints, values: Ints) -> Ints:
+    """Where each value stands in `sorted_values`, or -1."""
+    if not len(sorted_values):
+        return np.full(len(values), -1)
+    index = sorted_values.searchsorted(values)
+    return np.where(sorted_values.take(index, mode="clip") == values, index, -1)

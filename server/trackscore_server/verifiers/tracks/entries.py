@@ -1,0 +1,102 @@
+"""The valid entries of many answers, as one set of arrays."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from trackscore_server.verifiers.tracks.answers import DIALECTS, Answer, Dialect, Entry
+from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, on_grid
+from trackscore_server.verifiers.tracks.options import Options
+
+
+class Entries:
+    """Entries sorted by rollout, id and frame. Each answer is told which of its entries were invalid.
+
+    A *track* is the entries of one id in one rollout; a *cell* is those of one track in one frame,
+    in the order in which they were written.
+    """
+
+    def __init__(self, answers: Sequence[Answer], options: Options) -> None:
+        dialect = DIALECTS[options.task]
+        flat: list[Entry] = []
+        for answer in answers:
+            flat += answer.entries
+        count, blank = len(flat), dialect.not_numbers
+        rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
+        ids = np.fromiter([entry.id for entry in flat], np.int64, count)
+        frames = np.fromiter([entry.frame for entry in flat], np.int64, count)
+        located = np.frombuffer(bytes([entry.visible for entry in flat]), np.bool_)
+        has_location = np.frombuffer(bytes([entry.location is not None for entry in flat]), np.bool_)
+        numbers = chain.from_iterable([entry.location or blank for entry in flat])
+        locations = np.fromiter(numbers, np.float64, count * dialect.width).reshape(count, dialect.width)
+
+        order = np.lexsort((frames, ids, rollouts))
+        faults = _faults(located, has_location, locations, dialect, lenient=options.lenient)
+        invalid = np.logical_or.reduce(list(faults.values()))
+        if invalid.any():
+            _report(answers, rollouts, invalid, faults)
+            order = order[~invalid[order]]
+
+        self.rollout_count = len(answers)
+        self.rollouts: Ints = rollouts[order]
+        self.frames: Ints = frames[order]
+        self.located: Bools = located[order]
+        self.locations: Floats = locations.take(order, axis=0)
+        self._index(ids[order])
+
+    def _index(self, ids: Ints) -> None:
+        new_track = _changes(self.rollouts) | _changes(ids)
+        new_cell = new_track | _changes(self.frames)
+        self.tracks: Ints = new_track.cumsum() - 1
+        self.track_ids: Ints = ids[new_track]
+        self.track_rollouts: Ints = self.rollouts[new_track]
+        self.track_first_cells: Ints = new_track[new_cell].nonzero()[0]
+        self.cell_starts: Ints = new_cell.nonzero()[0]
+        self.cell_sizes: Ints = np.bincount(new_cell.cumsum() - 1)
+        self.repeats = len(self.cell_starts) < len(ids)
+
+    def by_cell(self, combine: np.ufunc, values: Floats) -> Floats:
+        """Reduces rows of `values`, one an entry, to one a cell."""
+        return combine.reduceat(values, self.cell_starts) if self.repeats else values
+
+    def best_of_cells(self, values: Floats) -> Ints:
+        """The entry of each cell with the greatest value, the first on a tie."""
+        if not self.repeats:
+            return self.cell_starts
+        best: Ints = (values == self.by_cell(np.maximum, values).repeat(self.cell_sizes)).nonzero()[0]
+        return best[best.searchsorted(self.cell_starts)]
+
+
+def _changes(values: Ints) -> Bools:
+    changes = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return changes
+
+
+def _faults(
+    located: Bools, has_location: Bools, locations: Floats, dialect: Dialect, *, lenient: bool
+) -> dict[str, Bools]:
+    """Each fault in words, with the entries that have it. An entry is reported under the first."""
+    key = dialect.location_key
+    faults = {
+        f"{key} is missing": located & ~has_location,
+        f"{key} is not {dialect.width} numbers within 0 to 1000": located & ~on_grid(locations),
+    }
+    if key == "bbox":
+        faults["bbox is not x1 < x2"] = located & (locations[:, 0] >= locations[:, 2])
+        faults["bbox is not y1 < y2"] = located & (locations[:, 1] >= locations[:, 3])
+    if not lenient:
+        faults[f"{key} is given though visible is false"] = ~located & has_location
+    return faults
+
+
+def _report(answers: Sequence[Answer], rollouts: Ints, invalid: Bools, faults: dict[str, Bools]) -> None:
+    places = invalid.nonzero()[0]
+    for rollout, first, count in zip(
+        *np.unique(rollouts[places], return_index=True, return_counts=True), strict=True
+    ):
+        place = places[first]
+        fault = next(words for words, wrong in faults.items() if wrong[place])
+        # Entries dropped while reading shift this index, but only if one of them came first anyway.
+        answers[rollout].reject(int(place - rollouts.searchsorted(rollout)), fault, int(count))
