@@ -1,0 +1,41 @@
+"""Rewards for RL training of video-language models. docs/api.md is the reference."""
+
+from trackscore._async_client import AsyncClient
+from trackscore._client import Client
+from trackscore._errors import (
+    AuthenticationError,
+    InvalidRowError,
+    LimitExceededError,
+    ServerFaultError,
+    ServerUnavailableError,
+    TrackscoreError,
+    WorkerCrashError,
+)
+from trackscore._rows import Completion, Row
+from trackscore._score import FrameScore, ObjectScore, Score
+from trackscore._transport.security import Tls
+from trackscore.v1.tracks_pb2 import Box, Point, Track, TrackFrame
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AuthenticationError",
+    "Box",
+    "Client",
+    "Completion",
+    "FrameScore",
+    "InvalidRowError",
+    "LimitExceededError",
+    "ObjectScore",
+    "Point",
+    "Row",
+    "Score",
+    "ServerFaultError",
+    "ServerUnavailableError",
+    "Tls",
+    "Track",
+    "TrackFrame",
+    "TrackscoreError",
+    "WorkerCrashError",
+]

@@ -1,0 +1,82 @@
+"""The asyncio client. It shares the blocking client's transport, so it is tied to no event loop."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from contextlib import suppress
+from itertools import count
+
+from trackscore._base_client import BaseClient, Pair, Self
+from trackscore._errors import TrackscoreError
+from trackscore._rows import Completion, Row
+from trackscore._score import Score
+from trackscore._transport.jobs import Job
+
+
+class AsyncClient(BaseClient):
+    """`Client` for asyncio. Concurrent calls share streams."""
+
+    async def score(
+        self, row: Row, completions: Iterable[Completion], *, details: bool = False
+    ) -> list[Score]:
+        """One score for each completion. `details` adds a tracking row's per-frame results."""
+        return await self._await_scores(self._submit(row, completions, details))
+
+    async def score_groups(
+        self, pairs: Iterable[Pair] | AsyncIterable[Pair], *, details: bool = False
+    ) -> AsyncGenerator[list[Score], None]:
+        """The scores of each `(row, completions)` pair: lazily, in order, with many groups in flight.
+
+        If `pairs` raises, so does this, after the scores of the pairs before.
+        """
+        jobs: asyncio.Queue[Job | None] = asyncio.Queue()
+        room = asyncio.Semaphore(self._max_pending_groups)
+
+        async def feed() -> None:
+            try:
+                async for row, completions in pairs if isinstance(pairs, AsyncIterable) else _in_turns(pairs):
+                    job = self._submit(row, completions, details)
+                    jobs.put_nowait(job)
+                    for _ in range(self._places(job)):
+                        await room.acquire()
+            finally:
+                jobs.put_nowait(None)
+
+        feeder = asyncio.ensure_future(feed())
+        try:
+            for index in count():
+                job = await jobs.get()
+                if job is None:
+                    await feeder
+                    return
+                scores = await self._await_scores(job, index)
+                for _ in range(self._places(job)):
+                    room.release()
+                yield scores
+        finally:
+            feeder.cancel()
+            while not jobs.empty():
+                if job := jobs.get_nowait():
+                    job.future.cancel()
+
+    async def close(self) -> None:
+        """Ends the connections, and the private server if there is one."""
+        await asyncio.to_thread(self._finalizer)
+
+    async def __aenter__(self: Self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _await_scores(self, job: Job, index: int | None = None) -> list[Score]:
+        # `_scores` decides whether a failure is raised or masked.
+        with suppress(TrackscoreError):
+            await asyncio.wrap_future(job.future)
+        return self._scores(job, index)
+
+
+async def _in_turns(pairs: Iterable[Pair]) -> AsyncIterator[Pair]:
+    """Lets other tasks run between items."""
+    for pair in pairs:
+        yield pair
+        await asyncio.sleep(0)

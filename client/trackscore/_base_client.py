@@ -1,0 +1,142 @@
+"""What `Client` and `AsyncClient` share: options, submitting a group, and reading its outcome."""
+
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from trackscore._errors import InvalidRowError, TrackscoreError, WorkerCrashError
+from trackscore._local import LocalServer
+from trackscore._rows import Completion, Encoder, Row
+from trackscore._score import Score, read_score
+from trackscore._transport.dispatcher import Dispatcher
+from trackscore._transport.jobs import Job
+from trackscore._transport.security import FilePath, Security, Tls
+from trackscore._transport.targets import parse_target
+
+Self = TypeVar("Self", bound="BaseClient")
+Pair = tuple[Row, Iterable[Completion]]
+
+# A large group counts as several, so that the look-ahead is bounded in bytes too.
+_BYTES_PER_PENDING_GROUP = 1 << 20
+
+
+class BaseClient:
+    def __init__(
+        self,
+        target: str | Sequence[str] | None = None,
+        *,
+        on_error: Literal["raise", "mask"] = "raise",
+        timeout_seconds: float = 60.0,
+        reward_rule: str | None = None,
+        parsing: str | None = None,
+        agents: Mapping[str, str] | None = None,
+        data_sources: Mapping[str, str] | None = None,
+        token: str | None = None,
+        tls: Tls | None = None,
+        max_pending_groups: int = 128,
+        max_connections: int = 64,
+    ) -> None:
+        """Connects on first use.
+
+        Args:
+            target: `HOST:PORT`, or several as a list or with commas; every DNS record of a host is used.
+                Default: `TRACKSCORE_TARGET`, else `127.0.0.1:50051`.
+            on_error: `mask` gives an invalid row's scores `reward=None` and an `error` instead of raising.
+            timeout_seconds: how long the servers may make no progress before `ServerUnavailableError`.
+            reward_rule: `gym` or `idf1`, for tracking rows that do not say. Default: the server's.
+            parsing: `strict` or `lenient`, likewise.
+            agents: further `agent_ref.name` values, each mapped to a verifier's name.
+            data_sources: further `data_source` values, likewise.
+            token: the bearer token. Default: from `TRACKSCORE_TOKEN_FILE` or `TRACKSCORE_TOKEN`.
+            tls: turns TLS on. Default: from the `TRACKSCORE_TLS_*` variables, else off.
+            max_pending_groups: how far `score_groups` reads ahead of its consumer.
+            max_connections: the most workers that this client uses at once.
+        """
+        if on_error not in ("raise", "mask"):
+            raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")
+        for name, value in (
+            ("timeout_seconds", timeout_seconds),
+            ("max_pending_groups", max_pending_groups),
+            ("max_connections", max_connections),
+        ):
+            if not value > 0:
+                raise ValueError(f"{name} must be above 0, not {value!r}")
+        self._names = parse_target(target)
+        self._encoder = Encoder(
+            reward_rule=reward_rule, parsing=parsing, agents=agents, data_sources=data_sources
+        )
+        self._security = Security(tls=tls, token=token)
+        self._mask, self._timeout_seconds = on_error == "mask", timeout_seconds
+        self._max_pending_groups, self._max_connections = max_pending_groups, max_connections
+        self._start(None)
+
+    @classmethod
+    def local(cls: type[Self], *, workers: int = 1, config: FilePath | None = None, **options: Any) -> Self:
+        """A client with a private server on loopback, which stops when the client closes.
+
+        Needs the `server` extra. `config` is a TOML file; `options` are those of the constructor.
+        """
+        client = cls("127.0.0.1:1", **options)
+        client._finalizer()
+        server = LocalServer(workers=workers, config=config)
+        client._names, client._security = [server.address], Security(tls=None, token=None, environment=False)
+        client._start(server)
+        return client
+
+    @property
+    def target(self) -> str:
+        """The address or addresses in use, in a form that another client accepts."""
+        return ",".join(self._names)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.target!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the same options, and connections of its own. It never owns a private server."""
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_dispatcher", "_finalizer")
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start(None)
+
+    def _start(self, server: LocalServer | None) -> None:
+        self._dispatcher = Dispatcher(
+            self._names,
+            self._security,
+            timeout_seconds=self._timeout_seconds,
+            max_connections=self._max_connections,
+        )
+        self._finalizer = weakref.finalize(self, _shut_down, self._dispatcher, server)
+
+    def _submit(self, row: Row, completions: Iterable[Completion], details: bool) -> Job:
+        if isinstance(completions, str | bytes):
+            raise TypeError("completions must be a list of completions, not one text")
+        completions = list(completions)
+        job = Job(len(completions), details=details)
+        self._dispatcher.submit(job.pieces(self._encoder.group(row, details=details), completions))
+        return job
+
+    def _places(self, job: Job) -> int:
+        """How much of `max_pending_groups` a job takes."""
+        return min(1 + job.size_bytes // _BYTES_PER_PENDING_GROUP, self._max_pending_groups)
+
+    def _scores(self, job: Job, index: int | None = None) -> list[Score]:
+        """Waits for the job. `index` is its place in the caller's input."""
+        try:
+            return [read_score(message, details=job.details) for message in job.future.result()]
+        except (InvalidRowError, WorkerCrashError) as error:
+            if self._mask:
+                return [Score(None, error=str(error)) for _ in range(job.count)]
+            located: TrackscoreError = error if index is None else type(error)(f"groups[{index}]: {error}")
+            raise located from None
+        finally:
+            # An interrupted wait withdraws the group.
+            job.future.cancel()
+
+
+def _shut_down(dispatcher: Dispatcher, server: LocalServer | None) -> None:
+    dispatcher.close()
+    if server:
+        server.stop()

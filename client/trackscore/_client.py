@@ -1,0 +1,86 @@
+"""The blocking client."""
+
+import contextvars
+import queue
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from itertools import count
+
+from trackscore._base_client import BaseClient, Pair, Self
+from trackscore._rows import Completion, Row
+from trackscore._score import Score
+from trackscore._transport.jobs import Job
+
+
+class Client(BaseClient):
+    """Scores completions on a trackscore server. It may be shared by threads, forked and pickled.
+
+    >>> row = {"objects": [{"id": 1, "targets": [{"frame": 1, "bbox": [0, 0, 100, 100]}]}]}
+    >>> answer = '<answer>{"tracks": [{"box": 1, "frame": 1, "bbox": [0, 0, 100, 50]}]}</answer>'
+    >>> with Client.local() as client:
+    ...     [score.reward for score in client.score(row, [answer, "no idea"])]
+    [0.5, 0.0]
+    """
+
+    def score(self, row: Row, completions: Iterable[Completion], *, details: bool = False) -> list[Score]:
+        """One score for each completion. `details` adds a tracking row's per-frame results."""
+        return self._scores(self._submit(row, completions, details))
+
+    def score_groups(
+        self, pairs: Iterable[Pair], *, details: bool = False
+    ) -> Generator[list[Score], None, None]:
+        """The scores of each `(row, completions)` pair: lazily, in order, with many groups in flight.
+
+        `pairs` is read on another thread, so results flow while it waits for its next item.
+        If it raises, so does this, after the scores of the pairs before.
+        """
+        jobs: queue.SimpleQueue[Job | BaseException | None] = queue.SimpleQueue()
+        room = threading.Semaphore(self._max_pending_groups)
+        stopped = threading.Event()
+
+        def feed(items: Iterator[Pair]) -> None:
+            try:
+                for row, completions in items:
+                    if stopped.is_set():
+                        break
+                    job = self._submit(row, completions, details)
+                    jobs.put(job)
+                    for _ in range(self._places(job)):
+                        room.acquire()
+                    if stopped.is_set():
+                        job.future.cancel()
+                        break
+                jobs.put(None)
+            except BaseException as error:
+                jobs.put(error)
+
+        context = contextvars.copy_context()
+        threading.Thread(
+            target=context.run, args=(feed, iter(pairs)), name="trackscore-feed", daemon=True
+        ).start()
+        try:
+            for index in count():
+                item = jobs.get()
+                if item is None:
+                    return
+                if isinstance(item, BaseException):
+                    raise item
+                scores = self._scores(item, index)
+                room.release(self._places(item))
+                yield scores
+        finally:
+            stopped.set()
+            room.release(self._max_pending_groups)
+            while not jobs.empty():
+                if isinstance(item := jobs.get(), Job):
+                    item.future.cancel()
+
+    def close(self) -> None:
+        """Ends the connections, and the private server if there is one."""
+        self._finalizer()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,72 @@
+"""A tracking row as a message. Types are checked here; the server judges the values."""
+
+from typing import Any
+
+from trackscore._errors import InvalidRowError
+from trackscore._rows import values
+from trackscore._rows.values import Fields, as_integer, as_list, as_mapping, as_number
+from trackscore.v1 import tracks_pb2 as pb
+
+CHOICES = {
+    "task": values.enum_choices(pb.Task),
+    "reward_rule": values.enum_choices(pb.RewardRule),
+    "parsing": values.enum_choices(pb.Parsing),
+}
+
+
+def fill_tracks(message: pb.TracksRow, row: Fields) -> None:
+    for name, choices in CHOICES.items():
+        if (choice := values.get(row, name)) is not None:
+            setattr(message, name, values.as_choice(choice, name, choices))
+    for name in ("require_answer_tags", "penalize_extra_predictions"):
+        if (flag := values.get(row, name)) is not None:
+            setattr(message, name, values.as_boolean(flag, name))
+    if (space := values.get(row, "coordinate_space")) is not None:
+        values.as_choice(space, "coordinate_space", {"grid1000": None})
+    if (absence_score := row.get("absence_score")) is not None:
+        message.absence_score = as_number(absence_score, "absence_score")
+        if message.absence_score != message.absence_score:
+            raise InvalidRowError(
+                "absence_score is NaN; if pandas wrote that for a gap, replace it with None"
+            )
+
+    boxes = message.task in (pb.TASK_UNSPECIFIED, pb.TASK_BOX)
+    for index, item in enumerate(as_list(values.get(row, "objects"), "objects")):
+        fields = as_mapping(item, f"objects[{index}]")
+        track = message.objects.add(id=as_integer(fields.get("id"), f"objects[{index}]: id"))
+        _add_targets(track, fields.get("targets"), boxes)
+
+
+def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:
+    add = track.frames.add
+    for index, item in enumerate(as_list(targets, f"object {track.id}: targets")):
+        frame = None
+        try:
+            fields, target = as_mapping(item, "the target"), add()
+            target.frame = frame = as_integer(fields.get("frame"), "frame")
+            visible = fields.get("visible")
+            if visible is not True and visible is not None and not values.as_boolean(visible, "visible"):
+                target.hidden = True
+            elif boxes:
+                if (bbox := fields.get("bbox")) is not None:
+                    box = target.box
+                    box.x1, box.y1, box.x2, box.y2 = [
+                        as_number(v, "bbox") for v in as_list(bbox, "bbox", length=4)
+                    ]
+            elif (mask := fields.get("mask")) is not None:
+                _fill_mask(target.mask, as_mapping(mask, "mask (COCO RLE)"))
+        except InvalidRowError as error:
+            where = f"targets[{index}]" if frame is None else f"frame {frame}"
+            raise InvalidRowError(f"object {track.id}, {where}: {error}") from None
+
+
+def _fill_mask(mask: pb.Mask, fields: Fields) -> None:
+    height, width = as_list(fields.get("size"), "mask size", length=2)
+    mask.height, mask.width = as_integer(height, "mask size"), as_integer(width, "mask size")
+    counts = fields.get("counts")
+    if isinstance(counts, str):
+        mask.counts = values.sendable(counts)
+    elif isinstance(counts, bytes | bytearray | memoryview):
+        mask.counts = bytes(counts).decode("latin-1")
+    else:
+        mask.runs.extend([as_integer(run, "mask counts") for run in as_list(counts, "mask counts")])

@@ -1,0 +1,113 @@
+"""Results as plain Python objects. The schema gives each field's range."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from trackscore.v1 import scoring_pb2, tracks_pb2
+
+REASONS = {number: name.removeprefix("REASON_").lower() for name, number in scoring_pb2.Reason.items()}
+
+
+@dataclass(slots=True)
+class FrameScore:
+    """The credit for one target."""
+
+    frame: int
+    score: float
+    iou: float
+    in_mask: bool | None
+    gt_visible: bool
+    matched: bool
+    predicted_visible: bool | None
+
+
+@dataclass(slots=True)
+class ObjectScore:
+    """How well one true object was tracked."""
+
+    id: int
+    matched: bool
+    assigned_prediction_id: int | None
+    mean_score: float
+    visibility_correct: int
+    visibility_total: int
+    missing_frames: list[int]
+    frame_scores: list[FrameScore]
+
+
+@dataclass(slots=True)
+class Score:
+    """One completion's result. The tracking figures are None for other rows."""
+
+    reward: float | None
+    """0 to 1; None exactly when there is an `error`."""
+    format_ok: bool = False
+    error: str | None = None
+    """Why the row could not be scored, under `on_error="mask"`."""
+    reason: str | None = None
+    """What was wrong with the completion, as a code such as `no_answer` or `invalid_entry`."""
+    reason_detail: str | None = None
+    """The same in words."""
+    extracted_answer: str | None = None
+    mean_iou: float | None = None
+    in_mask_rate: float | None = None
+    visibility_accuracy: float | None = None
+    missing_entry_count: int | None = None
+    extra_entry_count: int | None = None
+    invalid_entry_count: int | None = None
+    object_scores: list[ObjectScore] | None = None
+    """Only with `details=True`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, ready for `json.dumps`."""
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        if self.object_scores:
+            fields["object_scores"] = [asdict(item) for item in self.object_scores]
+        return fields
+
+
+def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
+    """The score in a message that has a reward."""
+    score = Score(message.reward, message.format_ok)
+    if reason := message.reason:
+        score.reason, score.reason_detail = REASONS.get(reason, "unknown"), message.reason_detail
+    if message.HasField("extracted_answer"):
+        score.extracted_answer = message.extracted_answer
+    if message.HasField("tracks"):
+        figures = message.tracks
+        score.mean_iou = figures.mean_iou
+        if figures.HasField("in_mask_rate"):
+            score.in_mask_rate = figures.in_mask_rate
+        if figures.HasField("visibility_accuracy"):
+            score.visibility_accuracy = figures.visibility_accuracy
+        score.missing_entry_count = figures.missing_entry_count
+        score.extra_entry_count = figures.extra_entry_count
+        score.invalid_entry_count = figures.invalid_entry_count
+        if details:
+            score.object_scores = [_read_object(item) for item in figures.object_scores]
+    return score
+
+
+def _read_object(item: tracks_pb2.ObjectScore) -> ObjectScore:
+    frames = [
+        FrameScore(
+            frame.frame,
+            frame.score,
+            frame.iou,
+            frame.in_mask if frame.HasField("in_mask") else None,
+            frame.gt_visible,
+            frame.matched,
+            frame.predicted_visible if frame.HasField("predicted_visible") else None,
+        )
+        for frame in item.frame_scores
+    ]
+    return ObjectScore(
+        item.id,
+        item.matched,
+        item.assigned_prediction_id if item.HasField("assigned_prediction_id") else None,
+        item.mean_score,
+        item.visibility_correct,
+        item.visibility_total,
+        list(item.missing_frames),
+        frames,
+    )

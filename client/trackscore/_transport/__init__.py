@@ -1,0 +1,1 @@
+"""Gets groups to workers and their results back, whatever fails on the way."""

@@ -1,0 +1,34 @@
+"""gRPC breaks in a child that was forked with a call in flight, so every call is ended first."""
+
+import os
+import weakref
+from typing import Protocol
+
+
+class Suspendable(Protocol):
+    def suspend(self) -> None: ...
+    def resume(self) -> None: ...
+    def reset(self) -> None: ...
+
+
+_watched: weakref.WeakSet[Suspendable] = weakref.WeakSet()
+watch = _watched.add
+
+
+def _before() -> None:
+    for item in list(_watched):
+        item.suspend()
+
+
+def _in_parent() -> None:
+    for item in list(_watched):
+        item.resume()
+
+
+def _in_child() -> None:
+    for item in list(_watched):
+        item.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,43 @@
+"""Transport settings and metadata names on which both ends must agree."""
+
+ACCEPTED_HEADER = "trackscore-accepted"
+"""Sent once a stream has been admitted."""
+HANDBACK_TRAILER = "trackscore-handback"
+"""Says why the server ended a call on purpose, with one of the three values below."""
+OVERLOADED, DRAINING, IDLE = "overloaded", "draining", "idle"
+
+_PING_INTERVAL_MS = 10_000
+_KEEPALIVE = [
+    ("grpc.keepalive_time_ms", _PING_INTERVAL_MS),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+CLIENT_OPTIONS = [
+    *_KEEPALIVE,
+    # A connection of its own for each channel, so that channels can reach different workers.
+    ("grpc.use_local_subchannel_pool", 1),
+    # Built-in retries give up after the first response; the dispatcher resends instead.
+    ("grpc.enable_retries", 0),
+    # Clusters set http_proxy for downloads, and the scorer is never behind that.
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", -1),
+]
+SERVER_OPTIONS = [
+    *_KEEPALIVE,
+    # Anything above the client's interval would be answered with too_many_pings.
+    ("grpc.http2.min_ping_interval_without_data_ms", _PING_INTERVAL_MS // 2),
+    ("grpc.keepalive_permit_without_calls", 1),
+]
+
+
+def authorization(token: str) -> tuple[str, str]:
+    return "authorization", f"Bearer {token}"
+
+
+def check_token(token: str) -> str:
+    """The token without the line ending that a file adds. The error never shows it."""
+    token = token.strip()
+    if not token or not (token.isascii() and token.isprintable()):
+        raise ValueError("the token must be printable ASCII, and not empty")
+    return token

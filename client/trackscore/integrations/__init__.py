@@ -1,0 +1,1 @@
+"""Adapters for trainers. Import the one you need: none is loaded here."""
