@@ -1,0 +1,1 @@
+"""The gRPC service, and the processes that run it."""

@@ -1,0 +1,90 @@
+"""Prometheus metrics. Each worker writes files in one folder, and the supervisor serves their sum."""
+
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import prometheus_client as prometheus
+from prometheus_client import multiprocess
+
+from trackscore._rows.routing import ROUTES
+from trackscore._score import REASONS
+from trackscore._transport import wire
+from trackscore.v1 import scoring_pb2 as pb
+
+_UNKNOWN = "unknown"
+_REWARD_BUCKETS = [tenths / 10 for tenths in range(11)]
+_SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60]
+
+
+class Metrics:
+    """A worker's metrics. `Exporter.environment` must have been set before the worker started."""
+
+    def __init__(self) -> None:
+        def counter(name: str, text: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(f"trackscore_{name}", text, labels)
+
+        self._rollouts = counter("rollouts", "Completions that were given a reward.", "verifier")
+        self._failures = counter("format_failures", "Completions with a fault.", "verifier", "reason")
+        self._invalid_rows = counter("invalid_rows", "Groups whose row was invalid or too large.", "verifier")
+        self._faults = counter("server_faults", "Groups that the server failed on.", "verifier")
+        self.handbacks = counter("handbacks", "Calls ended with a retryable status.", "why")
+        self._rewards = prometheus.Histogram(
+            "trackscore_reward", "Rewards.", ["verifier"], buckets=_REWARD_BUCKETS
+        )
+        self._seconds = prometheus.Histogram(
+            "trackscore_group_seconds", "Time to score one group.", ["verifier"], buckets=_SECONDS_BUCKETS
+        )
+        self.calls = prometheus.Gauge(
+            "trackscore_calls_in_flight", "Open scoring calls.", multiprocess_mode="livesum"
+        )
+
+        # Prometheus sees no increase in a series whose first sample is already above 0.
+        for verifier in (*ROUTES, _UNKNOWN):
+            self._invalid_rows.labels(verifier)
+        for verifier in ROUTES:
+            self._rollouts.labels(verifier)
+            self._faults.labels(verifier)
+            for reason, name in REASONS.items():
+                if reason:
+                    self._failures.labels(verifier, name)
+        for why in (wire.OVERLOADED, wire.DRAINING, wire.IDLE):
+            self.handbacks.labels(why)
+
+    def record(self, group: pb.Group, result: pb.GroupResult, *, seconds: float) -> None:
+        kind = group.WhichOneof("row")
+        verifier = kind if kind in ROUTES else _UNKNOWN
+        if result.HasField("error"):
+            is_fault = result.error.code == pb.ERROR_CODE_SERVER_FAULT
+            (self._faults if is_fault else self._invalid_rows).labels(verifier).inc()
+            return
+        self._seconds.labels(verifier).observe(seconds)
+        self._rollouts.labels(verifier).inc(len(result.scores))
+        observe = self._rewards.labels(verifier).observe
+        for score in result.scores:
+            observe(score.reward)
+            if score.reason:
+                self._failures.labels(verifier, REASONS[score.reason]).inc()
+
+
+class Exporter:
+    """Serves /metrics. Raises `OSError` when the port is taken."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="trackscore-metrics-")
+        self.environment = {"PROMETHEUS_MULTIPROC_DIR": self._folder.name}
+        registry = prometheus.CollectorRegistry()
+        collect: Callable[..., Any] = multiprocess.MultiProcessCollector
+        collect(registry, self._folder.name)
+        self._server, _ = prometheus.start_http_server(port, host, registry)
+        self.port = self._server.server_port
+
+    def forget(self, pid: int) -> None:
+        """Drops a dead worker's calls in flight. Its counts stay."""
+        forget: Callable[..., Any] = multiprocess.mark_process_dead
+        forget(pid, self._folder.name)
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+        self._folder.cleanup()

@@ -1,0 +1,84 @@
+"""The handlers of ScoringService. They only translate."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import grpc
+
+from trackscore._transport import wire
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.service.admission import Admission, Call, Refused
+from trackscore_server.service.metrics import Metrics
+from trackscore_server.service.streaming import StreamSession
+from trackscore_server.verifiers.base import Abandoned
+from trackscore_server.verifiers.scorer import Scorer
+
+
+class Servicer:
+    def __init__(
+        self, scorer: Scorer, admission: Admission, info: pb.GetServerInfoResponse, metrics: Metrics | None
+    ) -> None:
+        self._scorer, self._admission, self._info, self._metrics = scorer, admission, info, metrics
+
+    def GetServerInfo(
+        self, request: pb.GetServerInfoRequest, context: grpc.ServicerContext
+    ) -> pb.GetServerInfoResponse:
+        return self._info
+
+    def ScoreStream(
+        self, requests: Iterator[pb.ScoreStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.ScoreStreamResponse]:
+        session = StreamSession(context, self._admission, self._score)
+        with self._serving(session.call, context):
+            context.send_initial_metadata(((wire.ACCEPTED_HEADER, "1"),))
+            yield from session.responses(requests)
+
+    def ScoreBatch(
+        self, request: pb.ScoreBatchRequest, context: grpc.ServicerContext
+    ) -> pb.ScoreBatchResponse:
+        def keep_alive() -> None:
+            if not context.is_active():
+                raise Abandoned
+
+        response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
+        # All its groups were accepted at once, so there is nothing to hand back.
+        call = Call(hand_back=lambda why: None, cancel=context.cancel)
+        with self._serving(call, context), self._admission.work_on(request.ByteSize()):
+            for group in request.groups:
+                keep_alive()
+                result = self._score(group, keep_alive)
+                room -= result.ByteSize()
+                if room < 0:
+                    context.abort(
+                        grpc.StatusCode.RESOURCE_EXHAUSTED,
+                        "the results exceed limits.max_message_bytes; send fewer groups, or use ScoreStream",
+                    )
+                response.results.append(result)
+        return response
+
+    @contextmanager
+    def _serving(self, call: Call, context: grpc.ServicerContext) -> Iterator[None]:
+        """The one place where exceptions become statuses."""
+        try:
+            with self._admission.admit(call):
+                if self._metrics:
+                    with self._metrics.calls.track_inprogress():
+                        yield
+                else:
+                    yield
+        except Abandoned:
+            context.abort(grpc.StatusCode.CANCELLED, "the client has gone")
+        except Refused as refusal:
+            why = str(refusal)
+            if self._metrics:
+                self._metrics.handbacks.labels(why).inc()
+            context.set_trailing_metadata(((wire.HANDBACK_TRAILER, why),))
+            context.abort(grpc.StatusCode.UNAVAILABLE, f"{why}: resend the unanswered groups after a pause")
+
+    def _score(self, group: pb.Group, keep_alive: Callable[[], None]) -> pb.GroupResult:
+        started_at = time.perf_counter()
+        result = self._scorer.score(group, keep_alive)
+        if self._metrics:
+            self._metrics.record(group, result, seconds=time.perf_counter() - started_at)
+        return result

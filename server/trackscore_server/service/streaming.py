@@ -1,0 +1,112 @@
+"""One streaming call.
+
+gRPC's handler thread cannot be woken while it waits for a request, and cannot send while it scores.
+So a second thread reads and scores, and the handler only sends, which leaves it free to end the call.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.service.admission import Admission, Call, Refused
+from trackscore_server.verifiers.base import Abandoned
+
+HEARTBEAT_SECONDS = 0.25
+ScoreGroup = Callable[[pb.Group, Callable[[], None]], pb.GroupResult]
+
+
+class StreamSession:
+    def __init__(self, context: Any, admission: Admission, score: ScoreGroup) -> None:
+        self._admission, self._score = admission, score
+        self.call = Call(self._hand_back, context.cancel)
+        self._changed = threading.Condition()
+        self._outbox: pb.ScoreStreamResponse | None = None
+        self._results: list[pb.GroupResult] = []
+        self._flushed_at = 0.0
+        self._busy = self._ending = False
+        self._failure: Exception | None = None
+        self._gone = not context.add_callback(self._abandon)
+
+    def responses(self, requests: Iterator[pb.ScoreStreamRequest]) -> Iterator[pb.ScoreStreamResponse]:
+        """Raises `Refused` when the call is handed back."""
+        threading.Thread(target=self._work, args=(requests,), name="stream", daemon=True).start()
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._outbox is not None or self._gone or (self._ending and not self._busy)
+                )
+                response, self._outbox = self._outbox, None
+                self._changed.notify_all()
+            if response is None:
+                break
+            self.call.sending_since = time.monotonic()
+            yield response
+            self.call.sending_since = None
+        if self._failure and not self._gone:
+            raise self._failure
+
+    def _work(self, requests: Iterator[pb.ScoreStreamRequest]) -> None:
+        failure: Exception | None = None
+        try:
+            while self._answer_next(requests):
+                pass
+        except (grpc.RpcError, Abandoned):
+            self._abandon()
+        except Exception as error:
+            failure = error
+        with self._changed:
+            self._busy, self._ending, self._failure = False, True, self._failure or failure
+            self._changed.notify_all()
+
+    def _answer_next(self, requests: Iterator[pb.ScoreStreamRequest]) -> bool:
+        self.call.idle_since = time.monotonic()
+        request = next(requests, None)
+        self.call.idle_since = None
+        with self._changed:
+            if request is None or self._ending:
+                return False
+            self._busy = True
+        self._flushed_at = time.monotonic()
+        with self._admission.work_on(request.ByteSize()):
+            for group in request.groups:
+                result = self._score(group, self._keep_alive)
+                self._results.append(result)
+                self._keep_alive()
+        del request
+        if self._results:
+            self._flush()
+        with self._changed:
+            self._busy = False
+            return not self._ending
+
+    def _keep_alive(self) -> None:
+        if self._gone:
+            raise Abandoned
+        if time.monotonic() - self._flushed_at > HEARTBEAT_SECONDS:
+            self._flush()
+
+    def _flush(self) -> None:
+        """Waits for the previous response to be taken, so a peer that does not read stops the work."""
+        response, self._results = pb.ScoreStreamResponse(results=self._results), []
+        with self._changed:
+            self._changed.wait_for(lambda: self._outbox is None or self._gone)
+            if self._gone:
+                raise Abandoned
+            self._outbox = response
+            self._changed.notify_all()
+        self._flushed_at = time.monotonic()
+
+    def _hand_back(self, why: str) -> None:
+        with self._changed:
+            if not self._ending:
+                self._ending, self._failure = True, Refused(why)
+                self._changed.notify_all()
+
+    def _abandon(self) -> None:
+        with self._changed:
+            self._gone = True
+            self._changed.notify_all()
