@@ -1,0 +1,1 @@
+"""Files in and out: rows, rollouts and what is made from them."""

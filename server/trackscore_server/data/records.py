@@ -1,0 +1,99 @@
+"""Reads a file of JSON objects: JSON Lines, one array, or indented objects one after another."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, TextIO
+
+from trackscore_server.data.files import FilePath, is_damaged, open_text
+
+_BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
+_DECODER = json.JSONDecoder()
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    """Where the object starts, counting from 1."""
+    text: str
+    """The object as it was written."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """Why there are no `fields`."""
+
+
+def read_records(path: FilePath) -> Iterator[Record]:
+    """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
+
+    JSON Lines are streamed. The other two forms are held in memory as text.
+    """
+    with open_text(path) as file:
+        number = 0
+        try:
+            for record in _records(file):
+                number = record.line
+                yield record
+        except (EOFError, zlib.error, OSError) as error:
+            yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
+
+
+def _records(file: TextIO) -> Iterator[Record]:
+    lines = ((number, text) for number, line in enumerate(file, 1) if (text := line.strip().lstrip("\ufeff")))
+    first = next(lines, None)
+    if first is None:
+        return
+    number, text = first
+    if text == "{" or text.startswith("["):
+        yield from _document(f"{text}\n{file.read()}", number)
+        return
+    for number, text in chain([first], lines):
+        try:
+            yield _record(number, text, json.loads(text))
+        except (ValueError, RecursionError) as error:
+            yield Record(number, text, error=_not_json(error))
+
+
+def _document(text: str, number: int) -> Iterator[Record]:
+    place = counted = 0
+    in_array = False
+    while (gap := _BETWEEN_OBJECTS.match(text, place)) and (place := gap.end()) < len(text):
+        number, counted = number + text.count("\n", counted, place), place
+        if text[place] == "[]"[in_array]:
+            in_array, place = not in_array, place + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, place)
+            yield _record(number, text[place:end], value)
+        except (ValueError, RecursionError) as error:
+            end = _next_sibling(text, place)
+            lost = "" if end < len(text) else "; nothing after it could be read"
+            yield Record(number, text[place:end], error=_not_json(error) + lost)
+            in_array = in_array and not lost
+        place = end
+    if in_array:
+        yield Record(number, "", error="the array is never closed: the file may be cut short")
+
+
+def _next_sibling(text: str, place: int) -> int:
+    """Where the next object starts that is indented like the broken one at `place`."""
+    before = text[text.rfind("\n", 0, place) + 1 : place]
+    indent = re.escape(before) if not before.strip() else "[ \t]*"
+    sibling = re.compile(rf"\n{indent}(?=\{{)").search(text, place)
+    return sibling.end() if sibling else len(text)
+
+
+def _record(number: int, text: str, value: object) -> Record:
+    if is_damaged(text):
+        return Record(number, text, error="the text is not valid UTF-8 or UTF-16; save the file as UTF-8")
+    if not isinstance(value, dict):
+        return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
+    return Record(number, text, value)
+
+
+def _not_json(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return "not readable as JSON: it nests too deeply, or has an integer that is too long"
