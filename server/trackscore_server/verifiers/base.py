@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import TrackSet
@@ -52,3 +52,13 @@ class Verifier(Protocol):
 
     def close(self) -> None:
         """Stops any processes that the verifier started."""
+
+
+@runtime_checkable
+class BatchVerifier(Protocol):
+    """A verifier may add this, if it is faster on many groups at once."""
+
+    def score_together(
+        self, groups: Sequence[tuple[Any, Sequence[Prediction]]], context: Context
+    ) -> list[list[Score]]:
+        """What `score` gives for each (row, predictions). It raises if `score` would for any of them."""

@@ -23,7 +23,7 @@ class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     id: int
     frame: int
     location: tuple[float, ...] | None = None
-    """NaNs stand for a location that was given but is not numbers."""
+    """NaN stands for what was given but is not a finite number; there are no infinities."""
     visible: bool = True
 
 
@@ -95,9 +95,9 @@ def _read_tracks(track_set: TrackSet, *, boxes: bool) -> Answer:
             location: tuple[float, ...] | None = None
             if boxes and frame.HasField("box"):
                 box = frame.box
-                location = (box.x1, box.y1, box.x2, box.y2)
+                location = tuple(map(_number, (box.x1, box.y1, box.x2, box.y2)))
             elif not boxes and frame.HasField("point"):
-                location = (frame.point.x, frame.point.y)
+                location = (_number(frame.point.x), _number(frame.point.y))
             entries.append(Entry(track.id, frame.frame, location, not frame.hidden))
     return Answer(entries)
 
@@ -150,13 +150,14 @@ def _says_hidden(visible: object, lenient: bool) -> bool:
 
 
 def _number(value: object) -> float:
-    """NaN for what is not a number."""
+    """NaN for what is not a finite number."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return math.nan
     try:
-        return float(value)
+        number = float(value)
     except (ValueError, OverflowError):
         return math.nan
+    return number if math.isfinite(number) else math.nan
 
 
 def _integer(value: object) -> int | None:

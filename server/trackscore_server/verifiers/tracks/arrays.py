@@ -1,5 +1,8 @@
 """Array types, and the grid that all coordinates lie on."""
 
+import struct
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,9 +13,19 @@ Floats = NDArray[np.float64]
 GRID = 1000.0
 
 
+def integers(values: Sequence[int]) -> Ints:
+    """Read-only. `struct` converts a list several times faster than numpy does."""
+    return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+
+
+def floats(values: Sequence[float], *, width: int) -> Floats:
+    """Points or boxes given one after another, as columns: shape (width, count)."""
+    return np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(-1, width).T.copy()
+
+
 def on_grid(coordinates: Floats) -> Bools:
-    """For each row, whether all its numbers lie within the grid. NaN does not."""
-    return np.asarray(((coordinates >= 0) & (coordinates <= GRID)).all(axis=1))
+    """For each column, whether all its numbers lie within the grid. NaN does not."""
+    return np.asarray(((coordinates >= 0) & (coordinates <= GRID)).all(axis=0))
 
 
 def pixel(coordinate: Floats, extent: Ints | int) -> Ints:

@@ -24,43 +24,45 @@ def assign(truth: Truth, entries: Entries, rule: Rule, keep_alive: Callable[[], 
     Tracks are sorted by id, so ties never depend on the order of entries.
     """
     objects = np.full(len(entries.track_ids), -1)
-    if not len(objects) or not truth.object_count:
+    if not len(objects) or not truth.width:
         return objects
-    bounds = entries.track_rollouts.searchsorted(np.arange(entries.rollout_count + 1)).tolist()
+    object_counts = truth.object_counts[entries.rollout_rows].tolist()
     blocks = _gains(truth, entries, rule, keep_alive)
-    if entries.rollout_count == 1 and len(objects) > truth.object_count:
-        tracks, gains = _shortlist(blocks, truth.object_count)
-        chosen, columns = linear_sum_assignment(gains, maximize=True)
+    if len(object_counts) == 1 and len(objects) > truth.width:
+        tracks, gains = _shortlist(blocks, truth.width)
+        chosen, columns = linear_sum_assignment(gains[:, : object_counts[0]], maximize=True)
         objects[tracks[chosen]] = columns
         return objects
 
-    gains = np.hstack(list(blocks))
-    for start, stop in pairwise(bounds):
-        chosen, columns = linear_sum_assignment(gains[start:stop], maximize=True)
+    costs = -np.hstack(list(blocks))
+    bounds = entries.track_rollouts.searchsorted(np.arange(len(object_counts) + 1)).tolist()
+    for (start, stop), count in zip(pairwise(bounds), object_counts, strict=True):
+        chosen, columns = linear_sum_assignment(costs[start:stop, :count])
         objects[start:stop][chosen] = columns
     return objects
 
 
 def _gains(truth: Truth, entries: Entries, rule: Rule, keep_alive: Callable[[], None]) -> Iterator[Floats]:
     """What giving each track (a row) to each object (a column) is worth, some columns at a time."""
-    silence = truth.hidden * rule.absence_score
-    silent_totals = np.add.reduceat(silence[:-1], truth.starts)
+    rows = entries.rollout_rows[entries.track_rollouts]
+    lines = truth.table_lines(rows[entries.tracks], entries.frames)
     # However many extras an assignment saves, they stay below one _TIE.
     extra_cost = _TIE / (1 + np.bincount(entries.rollouts)[entries.track_rollouts])
-    frame_rows = truth.frame_rows(entries.frames)
-    step = max(1, PAIR_BUDGET // len(frame_rows))
-    for first in range(0, truth.object_count, step):
+    step = max(1, PAIR_BUDGET // len(lines))
+    for first in range(0, truth.width, step):
         keep_alive()
-        block = slice(first, min(first + step, truth.object_count))
-        targets = truth.table[:, block].take(frame_rows, axis=0)
-        scores = rule.cell_scores(entries, entry_credit(truth, entries, targets, rule.absence_score))
-        # An entry takes the place of the silence that an object with an id is otherwise paid for.
-        scores -= silence[targets[entries.cell_starts]]
-        totals = np.add.reduceat(scores, entries.track_first_cells) + silent_totals[block]
+        block = slice(first, min(first + step, truth.width))
+        targets = truth.table[:, block].take(lines, axis=0)
+        cell_targets = entries.first_of_cells(targets)
+        totals = entries.by_track(
+            rule.cell_scores(entries, entry_credit(truth, entries, targets, rule.absence_score))
+        )
+        # An object with an id is paid for the hidden targets that it is silent on.
+        silent = truth.hidden_counts[rows, block] - entries.by_track(truth.hidden[cell_targets])
         # Every entry of a track without an object is an extra.
-        saved = entries.cell_sizes[:, None] - cell_extras(entries, targets)
-        saved = np.add.reduceat(saved, entries.track_first_cells)
-        yield totals * rule.object_weights[block] + saved * extra_cost[:, None]
+        saved = entries.by_track(entries.cell_sizes[:, None] - cell_extras(entries, targets))
+        totals += silent * rule.absence_score
+        yield totals * rule.object_weights[rows, block] + saved * extra_cost[:, None]
 
 
 def _shortlist(blocks: Iterator[Floats], object_count: int) -> tuple[Ints, Floats]:

@@ -18,11 +18,11 @@ def entry_credit(truth: Truth, entries: Entries, targets: Ints, absence_score: f
     if absence_score and not located.all():
         credit[truth.hidden[targets] & ~located] = absence_score
     tested = (truth.visible[targets] & located).ravel().nonzero()[0]
-    locations = entries.locations.take(tested // targets.shape[1], axis=0)
+    locations = entries.locations.take(tested // targets.shape[1], axis=1)
     credit.ravel()[tested] = truth.credit(targets.ravel()[tested], locations)
     return credit
 
 
 def cell_extras(entries: Entries, targets: Ints) -> Ints:
     """For an id that has an object: each entry beyond the first on a target, and one for any other frame."""
-    return np.where(targets[entries.cell_starts] >= 0, entries.cell_sizes[:, None] - 1, 1)
+    return np.where(entries.first_of_cells(targets) >= 0, entries.cell_sizes[:, None] - 1, 1)

@@ -16,36 +16,34 @@ def add_object_scores(
     rule: Rule,
     task: str,
 ) -> None:
-    frames, visible, counted = truth.frames.tolist(), truth.visible.tolist(), rule.counted.tolist()
-    scores, overlap, tested, matched, says_visible, right = (
-        array[rollout].tolist()
-        for array in (
-            outcome.scores,
-            outcome.overlap,
-            outcome.tested,
-            outcome.matched,
-            outcome.says_visible,
-            outcome.visibility_right,
-        )
-    )
-    for index, (start, size) in enumerate(zip(truth.starts.tolist(), truth.sizes.tolist(), strict=True)):
-        stop, track = start + size, int(outcome.tracks[rollout, index])
+    row = entries.rollout_rows[rollout]
+    first_target, first_slot = truth.first_targets[row], outcome.first_slots[rollout]
+    for index, object_id in enumerate(truth.ids[row]):
+        size, track = int(truth.sizes[row, index]), int(outcome.tracks[rollout, index])
+        targets, slots = slice(first_target, first_target + size), slice(first_slot, first_slot + size)
+        first_target, first_slot = targets.stop, slots.stop
         item = figures.object_scores.add(
-            id=int(truth.ids[index]),
+            id=object_id,
             matched=track >= 0,
             assigned_prediction_id=int(entries.track_ids[track]) if track >= 0 and task == "ref" else None,
-            mean_score=float(outcome.totals[rollout, index]) / max(sum(counted[start:stop]), 1),
-            visibility_correct=sum(right[start:stop]),
+            mean_score=float(outcome.totals[rollout, index] / max(rule.counted[row, index], 1)),
+            visibility_correct=int(outcome.visibility_right[slots].sum()),
             visibility_total=size,
-            missing_frames=[frames[target] for target in range(start, stop) if not matched[target]],
+            missing_frames=truth.frames[targets][~outcome.matched[slots]].tolist(),
         )
-        for target in range(start, stop):
+        by_slot = outcome.scores, outcome.overlap, outcome.tested, outcome.matched, outcome.says_visible
+        for frame, visible, score, overlap, tested, matched, says_visible in zip(
+            truth.frames[targets].tolist(),
+            truth.visible[targets].tolist(),
+            *(array[slots].tolist() for array in by_slot),
+            strict=True,
+        ):
             item.frame_scores.add(
-                frame=frames[target],
-                score=scores[target],
-                iou=overlap[target] if task == "box" else 0,
-                in_mask=bool(overlap[target]) if tested[target] and task != "box" else None,
-                gt_visible=visible[target],
-                matched=matched[target],
-                predicted_visible=says_visible[target] if matched[target] else None,
+                frame=frame,
+                score=score,
+                iou=overlap if task == "box" else 0,
+                in_mask=bool(overlap) if tested and task != "box" else None,
+                gt_visible=visible,
+                matched=matched,
+                predicted_visible=says_visible if matched else None,
             )

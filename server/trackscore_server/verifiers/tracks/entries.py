@@ -1,12 +1,12 @@
 """The valid entries of many answers, as one set of arrays."""
 
+import math
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.answers import DIALECTS, Answer, Dialect, Entry
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, on_grid
+from trackscore_server.verifiers.tracks.answers import DIALECTS, Answer, Dialect
+from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, floats, integers, on_grid
 from trackscore_server.verifiers.tracks.options import Options
 
 
@@ -17,19 +17,19 @@ class Entries:
     in the order in which they were written.
     """
 
-    def __init__(self, answers: Sequence[Answer], options: Options) -> None:
+    def __init__(self, answers: Sequence[Answer], rollout_rows: Ints, options: Options) -> None:
         dialect = DIALECTS[options.task]
-        flat: list[Entry] = []
+        keys: list[int] = []
+        numbers: list[float] = []
+        absent = (math.inf,) * dialect.width
         for answer in answers:
-            flat += answer.entries
-        count, blank = len(flat), dialect.not_numbers
+            for entry in answer.entries:
+                keys += entry.id, entry.frame, entry.visible
+                numbers += entry.location or absent
+        ids, frames, visible = integers(keys).reshape(-1, 3).T
+        locations = floats(numbers, width=dialect.width)
+        located, has_location = visible != 0, locations[0] != math.inf
         rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
-        ids = np.fromiter([entry.id for entry in flat], np.int64, count)
-        frames = np.fromiter([entry.frame for entry in flat], np.int64, count)
-        located = np.frombuffer(bytes([entry.visible for entry in flat]), np.bool_)
-        has_location = np.frombuffer(bytes([entry.location is not None for entry in flat]), np.bool_)
-        numbers = chain.from_iterable([entry.location or blank for entry in flat])
-        locations = np.fromiter(numbers, np.float64, count * dialect.width).reshape(count, dialect.width)
 
         order = np.lexsort((frames, ids, rollouts))
         faults = _faults(located, has_location, locations, dialect, lenient=options.lenient)
@@ -38,27 +38,35 @@ class Entries:
             _report(answers, rollouts, invalid, faults)
             order = order[~invalid[order]]
 
-        self.rollout_count = len(answers)
+        self.rollout_rows = rollout_rows
         self.rollouts: Ints = rollouts[order]
         self.frames: Ints = frames[order]
         self.located: Bools = located[order]
-        self.locations: Floats = locations.take(order, axis=0)
+        self.locations: Floats = locations.take(order, axis=1)
         self._index(ids[order])
 
     def _index(self, ids: Ints) -> None:
         new_track = _changes(self.rollouts) | _changes(ids)
         new_cell = new_track | _changes(self.frames)
+        track_starts = new_track.nonzero()[0]
         self.tracks: Ints = new_track.cumsum() - 1
-        self.track_ids: Ints = ids[new_track]
-        self.track_rollouts: Ints = self.rollouts[new_track]
-        self.track_first_cells: Ints = new_track[new_cell].nonzero()[0]
+        self.track_ids: Ints = ids[track_starts]
+        self.track_rollouts: Ints = self.rollouts[track_starts]
+        self._track_first_cells: Ints = new_track[new_cell].nonzero()[0]
         self.cell_starts: Ints = new_cell.nonzero()[0]
-        self.cell_sizes: Ints = np.bincount(new_cell.cumsum() - 1)
+        self.cell_sizes: Ints = np.diff(self.cell_starts, append=len(ids))
         self.repeats = len(self.cell_starts) < len(ids)
 
     def by_cell(self, combine: np.ufunc, values: Floats) -> Floats:
         """Reduces rows of `values`, one an entry, to one a cell."""
         return combine.reduceat(values, self.cell_starts) if self.repeats else values
+
+    def by_track(self, values: Floats | Ints | Bools) -> Floats:
+        """Sums rows of `values`, one a cell, to one a track."""
+        return np.add.reduceat(values.astype(np.float64, copy=False), self._track_first_cells)
+
+    def first_of_cells(self, values: Ints) -> Ints:
+        return values[self.cell_starts] if self.repeats else values
 
     def best_of_cells(self, values: Floats) -> Ints:
         """The entry of each cell with the greatest value, the first on a tie."""
@@ -84,8 +92,8 @@ def _faults(
         f"{key} is not {dialect.width} numbers within 0 to 1000": located & ~on_grid(locations),
     }
     if key == "bbox":
-        faults["bbox is not x1 < x2"] = located & (locations[:, 0] >= locations[:, 2])
-        faults["bbox is not y1 < y2"] = located & (locations[:, 1] >= locations[:, 3])
+        faults["bbox is not x1 < x2"] = located & (locations[0] >= locations[2])
+        faults["bbox is not y1 < y2"] = located & (locations[1] >= locations[3])
     if not lenient:
         faults[f"{key} is given though visible is false"] = ~located & has_location
     return faults

@@ -1,14 +1,16 @@
 """The options in force for a row: its own, else the server's."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from trackscore._rows.tracks import CHOICES
 from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.verifiers.base import InvalidRow
 from trackscore_server.verifiers.settings import TracksSettings
 
+_NAMES = {field: {number: name for name, number in choices.items()} for field, choices in CHOICES.items()}
 
-@dataclass(frozen=True)
-class Options:
+
+class Options(NamedTuple):
     task: str
     """`pt`, `box` or `ref`."""
     absence_score: float
@@ -39,7 +41,6 @@ def _choice(row: pb.TracksRow, field: str, default: str) -> str:
     number = getattr(row, field)
     if not number:
         return default
-    enum = row.DESCRIPTOR.fields_by_name[field].enum_type
-    if enum is None or number not in enum.values_by_number:
+    if number not in _NAMES[field]:
         raise InvalidRow(f"{field} {number} is unknown to this server")
-    return str(enum.values_by_number[number].name[len(field) + 1 :].lower())
+    return _NAMES[field][number]

@@ -10,7 +10,7 @@ import numpy as np
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, pixel
+from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, integers, pixel
 
 # A character of the compressed form is 48 plus five bits of a number, least significant first.
 _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F
@@ -18,6 +18,7 @@ _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F
 _MAX_DIGITS = 12
 # Decoding takes some 50 bytes a character, so large rows go in batches.
 _BATCH_CHARACTERS = 1 << 18
+_FOREIGN = "hold a character that COCO RLE does not use"
 
 
 class BadMask(Exception):
@@ -39,7 +40,7 @@ class Masks:
 
     def __init__(self, masks: Sequence[Mask], limits: Limits) -> None:
         heights, widths, encoded = _read(masks, limits)
-        self._heights, self._widths = np.array(heights, np.int64), np.array(widths, np.int64)
+        self._heights, self._widths = integers(heights), integers(widths)
         areas = self._heights * self._widths
         runs, lengths = _decode(encoded)
         last_run = lengths.cumsum() - 1
@@ -74,30 +75,33 @@ class Masks:
 
 
 def _read(masks: Sequence[Mask], limits: Limits) -> tuple[list[int], list[int], list[str | Ints]]:
-    heights, widths = [], []
+    heights, widths = [mask.height for mask in masks], [mask.width for mask in masks]
     encoded: list[str | Ints] = []
-    for index, mask in enumerate(masks):
-        height, width, counts, runs = mask.height, mask.width, mask.counts, mask.runs
-        try:
-            if height < 1 or width < 1:
-                raise InvalidRow(f"mask size [{height}, {width}] is not two positive numbers")
-            check_limit(height * width, "mask pixels", limit=limits.max_mask_pixels, key="max_mask_pixels")
-            size = len(counts) or len(runs)
-            check_limit(
-                size, "bytes or runs of mask counts", limit=limits.max_mask_bytes, key="max_mask_bytes"
-            )
-            if not size:
+    checked_size = None
+    try:
+        for mask, size in zip(masks, zip(heights, widths, strict=True), strict=True):
+            if size != checked_size:
+                _check_size(*size, limits)
+                checked_size = size
+            counts = mask.counts
+            length = len(counts) or len(mask.runs)
+            if not 0 < length <= limits.max_mask_bytes:
+                check_limit(
+                    length, "bytes or runs of mask counts", limit=limits.max_mask_bytes, key="max_mask_bytes"
+                )
                 raise InvalidRow("mask counts are empty")
-            if counts and runs:
-                raise InvalidRow("the mask has both counts and runs")
             if not counts.isascii():
-                raise InvalidRow("mask counts hold a character that COCO RLE does not use")
-        except InvalidRow as error:
-            raise BadMask(index, error) from None
-        heights.append(height)
-        widths.append(width)
-        encoded.append(counts or np.fromiter(runs, np.int64, size))
+                raise InvalidRow(f"mask counts {_FOREIGN}")
+            encoded.append(counts or integers(mask.runs[:]))
+    except InvalidRow as error:
+        raise BadMask(len(encoded), error) from None
     return heights, widths, encoded
+
+
+def _check_size(height: int, width: int, limits: Limits) -> None:
+    if height < 1 or width < 1:
+        raise InvalidRow(f"mask size [{height}, {width}] is not two positive numbers")
+    check_limit(height * width, "mask pixels", limit=limits.max_mask_pixels, key="max_mask_pixels")
 
 
 def _decode(encoded: Sequence[str | Ints]) -> tuple[Ints, Ints]:
@@ -116,7 +120,7 @@ def _decode(encoded: Sequence[str | Ints]) -> tuple[Ints, Ints]:
             parts.append((item, np.array([len(item)])))
     if batch:
         parts.append(_decompress(batch, first_index=len(encoded) - len(batch)))
-    if len(parts) == 1:
+    if len(parts) == 1 and batch:
         return parts[0]
     empty = np.zeros(0, np.int64)
     return np.concatenate([empty, *(p[0] for p in parts)]), np.concatenate([empty, *(p[1] for p in parts)])
@@ -130,16 +134,19 @@ def _decompress(strings: Sequence[str], *, first_index: int) -> tuple[Ints, Ints
         return BadMask(first_index + int(last_character.searchsorted(character)), f"mask counts {fault}")
 
     if codes.max() > _MORE | _DIGIT:
-        raise refuse(int(codes.argmax()), "hold a character that COCO RLE does not use")
+        raise refuse(int(codes.argmax()), _FOREIGN)
     if (unfinished := codes[last_character] >= _MORE).any():
         raise refuse(last_character[unfinished.argmax()], "end in the middle of a number")
 
     # Start from each number's last, signed digit, and take in the earlier digits of those that have any.
     more = codes >= _MORE
-    tops = (~more).nonzero()[0]
-    numbers = ((codes[tops] ^ _SIGN).view(np.int8) - np.int8(_SIGN)).astype(np.int64)
-    longer = more[tops - 1].nonzero()[0]
-    place = tops[longer] - 1
+    padded = np.zeros(2 + len(codes) - np.count_nonzero(more), np.int64)
+    numbers = padded[2:]
+    numbers[:] = (codes[~more] ^ _SIGN).view(np.int8) - np.int8(_SIGN)
+    earlier = more.nonzero()[0]
+    before_last = (~more[earlier + 1]).nonzero()[0]
+    place = earlier[before_last]
+    longer = place - before_last
     for _ in range(_MAX_DIGITS - 1):
         if not len(longer):
             break
@@ -151,14 +158,15 @@ def _decompress(strings: Sequence[str], *, first_index: int) -> tuple[Ints, Ints
         raise refuse(place[0], "hold a number that is too long")
 
     # From a mask's fourth run on, a number is the difference from the run two before.
-    bounds = np.concatenate(([0], tops.searchsorted(last_character) + 1))
+    bounds = np.concatenate(([0], last_character + 1 - earlier.searchsorted(last_character)))
     starts = bounds[:-1]
     first_runs = numbers[starts]
     numbers[starts] = 0
     for parity in (0, 1):
-        chain = numbers[parity::2]
-        totals = np.concatenate(([0], chain.cumsum()))
-        chain_bounds = (bounds + 1 - parity) // 2
-        chain[:] = totals[1:] - totals[chain_bounds[:-1]].repeat(chain_bounds[1:] - chain_bounds[:-1])
+        # The padding puts a 0 before each chain. The sum that a mask inherits is then taken off again.
+        totals = padded[parity::2].cumsum()
+        chain_bounds = (bounds + (1 - parity)) >> 1
+        inherited = totals[chain_bounds[:-1]].repeat(chain_bounds[1:] - chain_bounds[:-1])
+        np.subtract(totals[1:], inherited, out=numbers[parity::2])
     numbers[starts] = first_runs
     return numbers, bounds[1:] - starts

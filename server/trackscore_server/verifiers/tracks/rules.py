@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints
+from trackscore_server.verifiers.tracks.arrays import Floats, Ints
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth
@@ -13,10 +13,10 @@ from trackscore_server.verifiers.tracks.truth import Truth
 class Rule(Protocol):
     absence_score: float
     """What a hidden target earns for an absence claim or, in `ref`, for silence."""
-    counted: Bools
-    """The targets that an object's mean score is taken over."""
+    counted: Ints
+    """counted[row, object] is the number of targets that its mean score is taken over."""
     object_weights: Floats
-    """What one credit on each object adds to the sum that the assignment makes greatest."""
+    """What one credit on each [row, object] adds to the sum that the assignment makes greatest."""
 
     def cell_scores(self, entries: Entries, credit: Floats) -> Floats:
         """One score for each cell, from its entries' credit."""
@@ -31,18 +31,19 @@ class Gym:
     def __init__(self, truth: Truth, options: Options) -> None:
         self._truth, self._penalize = truth, options.penalize_extra_predictions
         self.absence_score = options.absence_score
-        self.counted = np.ones(truth.target_count, np.bool_)
-        self.object_weights: Floats = 1 / truth.sizes
+        self.counted = truth.sizes
+        self.object_weights: Floats = 1 / np.maximum(truth.sizes, 1)
 
     def cell_scores(self, entries: Entries, credit: Floats) -> Floats:
         return entries.by_cell(np.maximum, credit)
 
     def rewards(self, entries: Entries, *, totals: Floats, extras: Ints, invalid: Ints) -> Floats:
-        truth = self._truth
-        if not truth.object_count:
-            return np.where(extras, 0.0, 1.0)
-        mean: Floats = (totals / truth.sizes).sum(axis=1) / truth.object_count
-        return mean * (truth.target_count / (truth.target_count + extras)) if self._penalize else mean
+        truth, rows = self._truth, entries.rollout_rows
+        objects, targets = truth.object_counts[rows], truth.target_counts[rows]
+        mean = _sum_objects(totals / np.maximum(truth.sizes[rows], 1)) / np.maximum(objects, 1)
+        if self._penalize:
+            mean *= targets / np.maximum(targets + extras, 1)
+        return np.where(objects > 0, mean, extras == 0)
 
 
 class Idf1:
@@ -51,8 +52,9 @@ class Idf1:
     absence_score = 0.0
 
     def __init__(self, truth: Truth, options: Options) -> None:
-        self.counted = truth.visible[:-1]
-        self.object_weights: Floats = np.ones(truth.object_count)
+        self._truth = truth
+        self.counted = truth.sizes - truth.hidden_counts
+        self.object_weights: Floats = np.ones(truth.sizes.shape)
 
     def cell_scores(self, entries: Entries, credit: Floats) -> Floats:
         if not entries.repeats:
@@ -62,9 +64,14 @@ class Idf1:
         return mean
 
     def rewards(self, entries: Entries, *, totals: Floats, extras: Ints, invalid: Ints) -> Floats:
-        located = np.bincount(entries.rollouts[entries.located], minlength=entries.rollout_count)
-        denominator = self.counted.sum() + located + invalid
-        return np.where(denominator > 0, 2 * totals.sum(axis=1) / np.maximum(denominator, 1), 1.0)
+        located = np.bincount(entries.rollouts[entries.located], minlength=len(invalid))
+        denominator = self._truth.visible_counts[entries.rollout_rows] + located + invalid
+        return np.where(denominator > 0, 2 * _sum_objects(totals) / np.maximum(denominator, 1), 1.0)
+
+
+def _sum_objects(values: Floats) -> Floats:
+    """Strictly in order, so that the padding for other rows cannot change the rounding."""
+    return values.cumsum(axis=1)[:, -1] if values.shape[1] else np.zeros(len(values))
 
 
 def rule_for(truth: Truth, options: Options) -> Rule:
