@@ -8,7 +8,7 @@ from trackscore._transport.jobs import Piece
 from trackscore.v1.scoring_pb2 import Limits
 
 # Several groups to a message save per-message work; small messages keep the workers evenly loaded.
-_MESSAGE_BYTES, _MESSAGE_GROUPS = 1 << 19, 16
+_MESSAGE_BYTES, _MESSAGE_GROUPS = 1 << 20, 32
 # A piece that was lost this often travels with nothing else in flight, so further losses are its own.
 _LOSSES_TO_SUSPECT = 2
 _LOSSES_TO_GIVE_UP = _LOSSES_TO_SUSPECT + 3
@@ -35,11 +35,11 @@ class Backlog:
                 self.put_back(piece.cut(limits))
             elif piece.losses >= _LOSSES_TO_SUSPECT:
                 return taken if taken or busy else [self.pieces.popleft()]
-            elif taken and piece.size_bytes > room:
+            elif taken and len(piece.payload) > room:
                 break
             else:
                 taken.append(self.pieces.popleft())
-                room -= piece.size_bytes
+                room -= len(piece.payload)
         return taken
 
     def put_back(self, pieces: Sequence[Piece]) -> None:

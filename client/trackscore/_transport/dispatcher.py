@@ -26,8 +26,8 @@ from trackscore.v1.scoring_pb2 import ScoreStreamResponse
 
 log = logging.getLogger("trackscore")
 
-# One message being scored and two on the way, so that a worker never waits for this process.
-_MESSAGES_IN_FLIGHT = 3
+# One message being scored and one on the way, so that a worker never waits for this process.
+_MESSAGES_IN_FLIGHT = 2
 _TICK_SECONDS = 0.02
 # An open stream holds a place on the server, so it is kept only between calls in quick succession.
 _LINGER_SECONDS = 0.5
@@ -117,7 +117,7 @@ class Dispatcher:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,
-                share=_MESSAGES_IN_FLIGHT * len(usable),
+                share=len(usable) + 1,
                 in_flight=[stream.unanswered for stream in self._streams()],
             )
             if not pieces:

@@ -9,8 +9,6 @@ from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultE
 from trackscore._rows import Completion, add_predictions
 from trackscore.v1 import scoring_pb2 as pb
 
-# What a request adds round a group.
-_FRAMING_BYTES = 16
 # Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
 _PIECE_CHARACTERS = 1 << 25
 _ERRORS = {pb.ERROR_CODE_INVALID_ROW: InvalidRowError, pb.ERROR_CODE_LIMIT_EXCEEDED: LimitExceededError}
@@ -28,13 +26,13 @@ class Job:
         self._answered = 0
 
     def pieces(self, row: pb.Group, completions: Sequence[Completion]) -> list["Piece"]:
-        """The job as messages. `row` is a group without predictions, which this takes over."""
-        spans = list(_spans(completions))
-        groups = [row, *(_copy(row) for _ in spans[1:])]
-        for group, (start, stop) in zip(groups, spans, strict=True):
-            add_predictions(group, completions[start:stop])
-        pieces = [Piece(self, start, group) for group, (start, _) in zip(groups, spans, strict=True)]
-        self.size_bytes = sum(piece.size_bytes for piece in pieces)
+        """The job as messages. `row` is a group without predictions."""
+        pieces = []
+        for start, stop in _spans(completions):
+            request = _request(row)
+            add_predictions(request.groups[0], completions[start:stop])
+            pieces.append(Piece(self, start, request))
+        self.size_bytes = sum(len(piece.payload) for piece in pieces)
         return pieces
 
     def add(self, start: int, scores: Sequence[pb.Score]) -> None:
@@ -52,30 +50,30 @@ class Job:
 class Piece:
     """The job's row with the completions from `start` on."""
 
-    def __init__(self, job: Job, start: int, group: pb.Group, losses: int = 0) -> None:
-        self.job, self.start, self.group = job, start, group
-        self.size_bytes = group.ByteSize() + _FRAMING_BYTES
+    def __init__(self, job: Job, start: int, request: pb.ScoreStreamRequest, losses: int = 0) -> None:
+        (group,) = request.groups
+        self.job, self.start, self.count = job, start, len(group.predictions)
+        self.payload = request.SerializeToString()
+        """A request with this group alone. Joined payloads are a request with all their groups."""
         self.losses = losses
         """How often a worker vanished with it."""
         self.ends_message = False
+        self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
 
     def fits(self, limits: pb.Limits) -> bool:
-        count = len(self.group.predictions)
-        if self.size_bytes > limits.max_message_bytes or count > limits.max_completions:
-            return False
-        if count < 2 or not self.group.details:
-            return True
         return (
-            count * sum(len(track.frames) for track in self.group.tracks.objects) <= limits.max_detail_frames
+            len(self.payload) <= limits.max_message_bytes
+            and self.count <= limits.max_completions
+            and (self.count < 2 or self.count * self._targets <= limits.max_detail_frames)
         )
 
     def cut(self, limits: pb.Limits) -> list["Piece"]:
         """Smaller pieces in its place; none, with the job failed, when the row itself is too large."""
-        predictions = self.group.predictions
-        row = _copy(self.group)
+        (group,) = pb.ScoreStreamRequest.FromString(self.payload).groups
+        predictions, row = group.predictions, _request(group).groups[0]
         row.ClearField("predictions")
         row_bytes = row.ByteSize()
-        if row_bytes + _FRAMING_BYTES < limits.max_message_bytes:
+        if predictions and row_bytes < limits.max_message_bytes:
             if half := len(predictions) // 2:
                 return [self._with(row, 0, predictions[:half]), self._with(row, half, predictions[half:])]
             size = predictions[0].tracks.ByteSize() or len(predictions[0].text.encode())
@@ -93,23 +91,21 @@ class Piece:
         scores = result.scores[:]
         if result.HasField("error"):
             self.job.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
-        elif len(scores) != len(self.group.predictions) or not all(
-            score.HasField("reward") for score in scores
-        ):
+        elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
             self.job.fail(ServerFaultError("the server did not give one reward for each completion"))
         else:
             self.job.add(self.start, scores)
 
     def _with(self, row: pb.Group, offset: int, predictions: Iterable[pb.Prediction]) -> "Piece":
-        group = _copy(row)
-        group.predictions.extend(predictions)
-        return Piece(self.job, self.start + offset, group, self.losses)
+        request = _request(row)
+        request.groups[0].predictions.extend(predictions)
+        return Piece(self.job, self.start + offset, request, self.losses)
 
 
-def _copy(group: pb.Group) -> pb.Group:
-    copy = pb.Group()
-    copy.CopyFrom(group)
-    return copy
+def _request(group: pb.Group) -> pb.ScoreStreamRequest:
+    request = pb.ScoreStreamRequest()
+    request.groups.add().CopyFrom(group)
+    return request
 
 
 def _spans(completions: Sequence[Completion]) -> Iterator[tuple[int, int]]:

@@ -24,6 +24,9 @@ class Connection:
         self._metadata = security.metadata
         self._channel = security.channel(address, authority=name)
         self._stub = _stub(self._channel)
+        self._score_stream: Any = self._channel.stream_stream(
+            f"/{wire.SERVICE_NAME}/ScoreStream", None, pb.ScoreStreamResponse.FromString
+        )
         self.info = pb.GetServerInfoResponse()
         self.stream: Stream | None = None
         self.retired = False
@@ -36,7 +39,7 @@ class Connection:
         self.info = self._stub.GetServerInfo(request, timeout=timeout_seconds, metadata=self._metadata)
 
     def call(self, requests: Any) -> Any:
-        return self._stub.ScoreStream(requests, metadata=self._metadata)
+        return self._score_stream(requests, metadata=self._metadata)
 
     def close(self) -> None:
         self._channel.close()
@@ -56,7 +59,7 @@ class Stream:
         self.open_messages = 0
         self.active_at = time.monotonic()
         self.accepted = False
-        self._requests: queue.SimpleQueue[pb.ScoreStreamRequest | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._call = connection.call(iter(self._requests.get, None))
         self._callbacks = on_response, on_end
         self.thread = threading.Thread(target=self._read, name="trackscore-stream", daemon=True)
@@ -69,7 +72,7 @@ class Stream:
             piece.ends_message = piece is pieces[-1]
         self.unanswered += pieces
         self.open_messages += 1
-        self._requests.put(pb.ScoreStreamRequest(groups=[piece.group for piece in pieces]))
+        self._requests.put(b"".join([piece.payload for piece in pieces]))
 
     def take_answered(self) -> Piece:
         piece = self.unanswered.popleft()

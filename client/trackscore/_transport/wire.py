@@ -1,5 +1,9 @@
 """Transport settings and metadata names on which both ends must agree."""
 
+from trackscore.v1.scoring_pb2 import DESCRIPTOR
+
+SERVICE_NAME: str = DESCRIPTOR.services_by_name["ScoringService"].full_name
+
 ACCEPTED_HEADER = "trackscore-accepted"
 """Sent once a stream has been admitted."""
 HANDBACK_TRAILER = "trackscore-handback"

@@ -33,7 +33,10 @@ class Metrics:
             "trackscore_reward", "Rewards.", ["verifier"], buckets=_REWARD_BUCKETS
         )
         self._seconds = prometheus.Histogram(
-            "trackscore_group_seconds", "Time to score one group.", ["verifier"], buckets=_SECONDS_BUCKETS
+            "trackscore_group_seconds",
+            "Time from a group's arrival to its result.",
+            ["verifier"],
+            buckets=_SECONDS_BUCKETS,
         )
         self.calls = prometheus.Gauge(
             "trackscore_calls_in_flight", "Open scoring calls.", multiprocess_mode="livesum"

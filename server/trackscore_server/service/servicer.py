@@ -1,10 +1,13 @@
 """The handlers of ScoringService. They only translate."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import methodcaller
+from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from trackscore._transport import wire
 from trackscore.v1 import scoring_pb2 as pb
@@ -14,6 +17,8 @@ from trackscore_server.service.streaming import StreamSession
 from trackscore_server.verifiers.base import Abandoned
 from trackscore_server.verifiers.scorer import Scorer
 
+_serialize = methodcaller("SerializeToString")
+
 
 class Servicer:
     def __init__(
@@ -21,22 +26,27 @@ class Servicer:
     ) -> None:
         self._scorer, self._admission, self._info, self._metrics = scorer, admission, info, metrics
 
-    def GetServerInfo(
-        self, request: pb.GetServerInfoRequest, context: grpc.ServicerContext
-    ) -> pb.GetServerInfoResponse:
+    def handler(self) -> grpc.GenericRpcHandler:
+        """Scoring requests stay bytes until they are admitted: parsed, they can be many times larger."""
+        methods: dict[str, Any] = {
+            "GetServerInfo": grpc.unary_unary_rpc_method_handler(self.GetServerInfo, None, _serialize),
+            "ScoreBatch": grpc.unary_unary_rpc_method_handler(self.ScoreBatch, None, _serialize),
+            "ScoreStream": grpc.stream_stream_rpc_method_handler(self.ScoreStream, None, _serialize),
+        }
+        return grpc.method_handlers_generic_handler(wire.SERVICE_NAME, methods)
+
+    def GetServerInfo(self, request: bytes, context: grpc.ServicerContext) -> pb.GetServerInfoResponse:
         return self._info
 
     def ScoreStream(
-        self, requests: Iterator[pb.ScoreStreamRequest], context: grpc.ServicerContext
+        self, requests: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[pb.ScoreStreamResponse]:
         session = StreamSession(context, self._admission, self._score)
         with self._serving(session.call, context):
             context.send_initial_metadata(((wire.ACCEPTED_HEADER, "1"),))
             yield from session.responses(requests)
 
-    def ScoreBatch(
-        self, request: pb.ScoreBatchRequest, context: grpc.ServicerContext
-    ) -> pb.ScoreBatchResponse:
+    def ScoreBatch(self, request: bytes, context: grpc.ServicerContext) -> pb.ScoreBatchResponse:
         def keep_alive() -> None:
             if not context.is_active():
                 raise Abandoned
@@ -44,10 +54,8 @@ class Servicer:
         response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
         # All its groups were accepted at once, so there is nothing to hand back.
         call = Call(hand_back=lambda why: None, cancel=context.cancel)
-        with self._serving(call, context), self._admission.work_on(request.ByteSize()):
-            for group in request.groups:
-                keep_alive()
-                result = self._score(group, keep_alive)
+        with self._serving(call, context), self._admission.work_on(len(request)):
+            for result in self._score(pb.ScoreBatchRequest.FromString(request).groups, keep_alive):
                 room -= result.ByteSize()
                 if room < 0:
                     context.abort(
@@ -69,6 +77,8 @@ class Servicer:
                     yield
         except Abandoned:
             context.abort(grpc.StatusCode.CANCELLED, "the client has gone")
+        except DecodeError as error:
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the request cannot be read: {error}")
         except Refused as refusal:
             why = str(refusal)
             if self._metrics:
@@ -76,9 +86,9 @@ class Servicer:
             context.set_trailing_metadata(((wire.HANDBACK_TRAILER, why),))
             context.abort(grpc.StatusCode.UNAVAILABLE, f"{why}: resend the unanswered groups after a pause")
 
-    def _score(self, group: pb.Group, keep_alive: Callable[[], None]) -> pb.GroupResult:
+    def _score(self, groups: Sequence[pb.Group], keep_alive: Callable[[], None]) -> Iterator[pb.GroupResult]:
         started_at = time.perf_counter()
-        result = self._scorer.score(group, keep_alive)
-        if self._metrics:
-            self._metrics.record(group, result, seconds=time.perf_counter() - started_at)
-        return result
+        for index, result in enumerate(self._scorer.score_all(groups, keep_alive)):
+            if self._metrics:
+                self._metrics.record(groups[index], result, seconds=time.perf_counter() - started_at)
+            yield result

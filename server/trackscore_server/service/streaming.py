@@ -6,7 +6,7 @@ So a second thread reads and scores, and the handler only sends, which leaves it
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import grpc
@@ -16,11 +16,11 @@ from trackscore_server.service.admission import Admission, Call, Refused
 from trackscore_server.verifiers.base import Abandoned
 
 HEARTBEAT_SECONDS = 0.25
-ScoreGroup = Callable[[pb.Group, Callable[[], None]], pb.GroupResult]
+ScoreGroups = Callable[[Sequence[pb.Group], Callable[[], None]], Iterator[pb.GroupResult]]
 
 
 class StreamSession:
-    def __init__(self, context: Any, admission: Admission, score: ScoreGroup) -> None:
+    def __init__(self, context: Any, admission: Admission, score: ScoreGroups) -> None:
         self._admission, self._score = admission, score
         self.call = Call(self._hand_back, context.cancel)
         self._changed = threading.Condition()
@@ -31,7 +31,7 @@ class StreamSession:
         self._failure: Exception | None = None
         self._gone = not context.add_callback(self._abandon)
 
-    def responses(self, requests: Iterator[pb.ScoreStreamRequest]) -> Iterator[pb.ScoreStreamResponse]:
+    def responses(self, requests: Iterator[bytes]) -> Iterator[pb.ScoreStreamResponse]:
         """Raises `Refused` when the call is handed back."""
         threading.Thread(target=self._work, args=(requests,), name="stream", daemon=True).start()
         while True:
@@ -49,7 +49,7 @@ class StreamSession:
         if self._failure and not self._gone:
             raise self._failure
 
-    def _work(self, requests: Iterator[pb.ScoreStreamRequest]) -> None:
+    def _work(self, requests: Iterator[bytes]) -> None:
         failure: Exception | None = None
         try:
             while self._answer_next(requests):
@@ -62,7 +62,7 @@ class StreamSession:
             self._busy, self._ending, self._failure = False, True, self._failure or failure
             self._changed.notify_all()
 
-    def _answer_next(self, requests: Iterator[pb.ScoreStreamRequest]) -> bool:
+    def _answer_next(self, requests: Iterator[bytes]) -> bool:
         self.call.idle_since = time.monotonic()
         request = next(requests, None)
         self.call.idle_since = None
@@ -71,11 +71,9 @@ class StreamSession:
                 return False
             self._busy = True
         self._flushed_at = time.monotonic()
-        with self._admission.work_on(request.ByteSize()):
-            for group in request.groups:
-                result = self._score(group, self._keep_alive)
+        with self._admission.work_on(len(request)):
+            for result in self._score(pb.ScoreStreamRequest.FromString(request).groups, self._keep_alive):
                 self._results.append(result)
-                self._keep_alive()
         del request
         if self._results:
             self._flush()

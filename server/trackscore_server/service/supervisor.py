@@ -28,8 +28,16 @@ WORKER_MODULE = "trackscore_server.service.worker"
 _POLL_SECONDS = 0.02
 # A worker that dies younger than this is restarted with growing pauses.
 _SETTLED_SECONDS = 5.0
-# Each worker has one CPU, so BLAS threads would only cost memory.
-_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+_WORKER_ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",
+    # Each worker has one CPU, so BLAS threads would only cost memory.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # glibc would hand each message's buffers back to the kernel, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+    "MALLOC_ARENA_MAX": "2",
+}
 
 
 class _Slot:

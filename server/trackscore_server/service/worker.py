@@ -16,7 +16,6 @@ from grpc_reflection.v1alpha import reflection
 import trackscore
 from trackscore._transport import wire
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore.v1 import scoring_pb2_grpc
 from trackscore_server import lifeline
 from trackscore_server.service.admission import Admission
 from trackscore_server.service.launch import Launch, log_to_stderr
@@ -25,7 +24,6 @@ from trackscore_server.service.security import TokenCheck, tls_credentials
 from trackscore_server.service.servicer import Servicer
 from trackscore_server.verifiers.scorer import Scorer
 
-SERVICE_NAME = pb.DESCRIPTOR.services_by_name["ScoringService"].full_name
 # An open stream holds a thread. These are left for health checks, reflection and refusals.
 _SPARE_THREADS = 16
 # Fixed, because gRPC would otherwise buffer many megabytes for each stream that is not being read.
@@ -57,11 +55,12 @@ def serve(launch: Launch, scorer: Scorer) -> None:
     )
     admission, health_servicer = Admission(limits), health.HealthServicer()
     metrics = None if config.metrics_port is None else Metrics()
-    add_servicer: Callable[..., None] = scoring_pb2_grpc.add_ScoringServiceServicer_to_server
-    add_servicer(Servicer(scorer, admission, info, metrics), server)
+    server.add_generic_rpc_handlers([Servicer(scorer, admission, info, metrics).handler()])
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-    health_servicer.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
-    reflection.enable_server_reflection([SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    health_servicer.set(wire.SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection(
+        [wire.SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
     if credentials := tls_credentials(config.tls):
         server.add_secure_port(launch.address, credentials)
     else:
