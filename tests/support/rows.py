@@ -50,3 +50,12 @@ def numbered_group(index, size=3, padding=0):
 
 def rewards(scores):
     return [score.reward for score in scores]
+
+
+def check_numbered(results, count, **options):
+    """`results` must be the scores of the first `count` numbered groups: all of them, in order."""
+    assert [rewards(scores) for scores in results] == [numbered_group(i, **options)[1] for i in range(count)]
+
+
+def numbered_pairs(indices, **options):
+    return (numbered_group(index, **options)[0] for index in indices)

@@ -2,13 +2,17 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+
+from tests.support.shared import ROOT
 
 # The client's tests also run in environments without the server extra; this Python has it.
 SERVER_PYTHON = os.environ.get("TRACKSCORE_TEST_SERVER_PYTHON", sys.executable)
@@ -79,3 +83,17 @@ class Server:
         except subprocess.TimeoutExpired:
             self.kill()
         self._folder.cleanup()
+
+
+def faulty_server(workers=1):
+    return Server(
+        workers, command=[SERVER_PYTHON, "-m", "tests.support.faulty"], env={"PYTHONPATH": str(ROOT)}
+    )
+
+
+@contextmanager
+def closed_port():
+    """A loopback address that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"

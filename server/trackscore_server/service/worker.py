@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -83,12 +82,12 @@ def serve(launch: Launch, scorer: Scorer) -> None:
     server.stop(grace=0.5).wait()
 
 
-def main(make_scorer: Callable[..., Scorer] = Scorer) -> None:
+def main() -> None:
     lifeline.die_with_parent_thread()
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
     lifeline.when_stdin_closes(lambda: os._exit(1))
     log_to_stderr(launch.log_level)
-    scorer = make_scorer(launch.config)
+    scorer = Scorer(launch.config)
     try:
         serve(launch, scorer)
     finally:
