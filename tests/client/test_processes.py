@@ -1,0 +1,57 @@
+import itertools
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.rows import check_numbered, numbered_pairs
+from trackscore import Client
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+
+
+def score_and_check(client, count=40):
+    check_numbered(client.score_groups(numbered_pairs(range(count))), count)
+
+
+def succeeds_in_a_fork(work, *arguments):
+    child = multiprocessing.get_context("fork").Process(target=work, args=arguments, daemon=True)
+    child.start()
+    child.join(60)
+    child.kill()
+    return child.exitcode == 0
+
+
+def test_many_threads_share_one_client(client):
+    with ThreadPoolExecutor(32) as pool:
+        streams = [pool.submit(score_and_check, client, count) for count in range(20, 52)]
+        check_numbered(pool.map(lambda pair: client.score(*pair), numbered_pairs(range(300))), 300)
+        assert [stream.exception() for stream in streams] == [None] * 32
+
+
+def test_a_pickled_client_keeps_its_options(masking_client):
+    score_and_check(masking_client)
+    with pickle.loads(pickle.dumps(masking_client)) as copy:
+        score_and_check(copy)
+        assert copy.score({}, ["x"])[0].reward is None
+    score_and_check(masking_client)
+
+
+def test_a_used_client_works_on_both_sides_of_a_fork(client):
+    for _ in range(3):
+        score_and_check(client)
+        assert succeeds_in_a_fork(score_and_check, client)
+    score_and_check(client)
+
+
+def test_a_fork_in_mid_stream_loses_nothing(client):
+    stream = client.score_groups(numbered_pairs(range(2000)))
+    results = list(itertools.islice(stream, 10))
+    assert succeeds_in_a_fork(score_and_check, client)
+    check_numbered([*results, *stream], 2000)
+
+
+def test_a_forked_child_can_make_its_own_client(client):
+    score_and_check(client)
+    assert succeeds_in_a_fork(lambda: score_and_check(Client(client.target)))
