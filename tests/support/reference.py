@@ -1,4 +1,4 @@
-"""The tracking rules written the slow, obvious way, on bitmaps and by brute force, to hold the scorer against."""
+"""The tracking rules the slow, obvious way, on bitmaps and by brute force, to hold the scorer against."""
 
 import json
 import math
@@ -96,7 +96,7 @@ def idf1_reward(row, entries):
 
 
 def parse_strictly(text, task):
-    """(valid entries, number of invalid ones), or None when the answer is unreadable. Ignores the depth limit."""
+    """(valid entries, number of invalid ones), or None if unreadable. It ignores the depth limit."""
     try:
         items = json.loads(re.findall("<answer>(.*?)</answer>", text, re.I | re.S)[-1].strip())["tracks"]
     except (IndexError, KeyError, TypeError, ValueError, RecursionError):

@@ -40,7 +40,7 @@ def check_any_text(text, task):
 
 
 def check_any_counts(counts, height, width):
-    """Counts are accepted exactly when they describe the whole picture, and then read as the reference does."""
+    """Counts are accepted exactly when they cover the picture, and then read as the reference does."""
     good, mask = {"size": [4, 5], "counts": "52207"}, {"size": [height, width], "counts": counts}
     row = make_row("pt", [good, mask, good])
     runs = reference.decode_counts(counts)

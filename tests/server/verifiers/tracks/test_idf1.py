@@ -132,11 +132,11 @@ def test_two_guesses_for_each_target():
 
 
 def test_correcting_a_miss():
-    row = make_row("ref", [LEFT_HALF] * 8)
-    first = [(1, frame, LEFT if frame <= 2 else RIGHT) for frame in range(1, 9)]
+    row = make_row("ref", [LEFT_HALF] * 12)
+    first = [(1, frame, LEFT if frame <= 2 else RIGHT) for frame in range(1, 13)]
     second = [(2, 1, LEFT), (2, 2, LEFT)]
-    assert both(row, [*first, *second, (2, 3, RIGHT)]) == (2 / 8 * 8 / (8 + 3), 2 * 2 / (8 + 11))
-    assert both(row, [*first, *second, (2, 3, LEFT)]) == (3 / 8 * 8 / (8 + 8), 2 * 3 / (8 + 11))
+    assert both(row, [*first, *second, (2, 3, RIGHT)]) == (2 / (12 + 3), 2 * 2 / (12 + 15))
+    assert both(row, [*first, *second, (2, 3, LEFT)]) == (3 / (12 + 12), 2 * 3 / (12 + 15))
 
 
 def test_its_known_limit_is_hedging_with_several_ids():

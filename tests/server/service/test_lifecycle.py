@@ -1,0 +1,134 @@
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import grpc
+import psutil
+import pytest
+
+from tests.support import raw
+from tests.support.rows import check_numbered, make_row, numbered_group, numbered_pairs, rewards
+from tests.support.servers import Server, faulty_server, is_gone, run_cli, wait_until
+from trackscore import AsyncClient, Client, ServerUnavailableError
+from trackscore_server.service.cpus import available_cpus
+
+
+def test_it_listens_on_loopback_by_default(server):
+    assert server.target.startswith("127.0.0.1:")
+    assert "WARNING" not in server.log
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_second_server_cannot_share_the_port(server, workers):
+    result = run_cli("serve", "--port", server.port, "--workers", workers)
+    assert (result.returncode, result.stderr) == (
+        1,
+        f"trackscore: cannot listen on {server.target}: the port is already in use\n",
+    )
+
+
+def test_the_port_stays_claimed_while_no_worker_listens():
+    with Server() as server:
+        supervisor, (worker,) = psutil.Process(server.process.pid), server.workers()
+        supervisor.suspend()
+        worker.kill()
+        result = run_cli("serve", "--port", server.port)
+        supervisor.resume()
+    assert "already in use" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+def test_a_port_that_another_program_holds_is_refused(flag):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as other:
+        result = run_cli("serve", "--port=0", flag, other.getsockname()[1])
+    assert result.returncode == 1
+    assert "already in use" in result.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_the_process_group_stops_it_cleanly(number):
+    with Server("--workers=2", start_new_session=True) as server:
+        workers = server.workers()
+        os.killpg(server.process.pid, number)
+        assert server.process.wait(20) == 0
+        assert "Traceback" not in server.log
+        assert [is_gone(worker) for worker in workers] == [True, True]
+
+
+def test_sigterm_finishes_accepted_groups_and_hands_streams_back():
+    with faulty_server() as server, raw.connect(server.target) as stub:
+        idle, busy = raw.OpenStream(stub), raw.OpenStream(stub)
+        slow = raw.group(0)
+        slow.predictions[0].text = "work 3"
+        busy.send(slow, raw.group(1))
+        wait_until(lambda: "working" in server.log)
+        server.process.terminate()
+
+        wait_until(lambda: raw.health(server.target) == raw.NOT_SERVING)
+        handed_back = (grpc.StatusCode.UNAVAILABLE, "draining")
+        assert idle.rest() == raw.OpenStream(stub).rest() == ([], *handed_back)
+        results, *ending = busy.rest()
+        assert raw.result_rewards(results) == [[0, *numbered_group(0)[1][1:]], numbered_group(1)[1]]
+        assert tuple(ending) == handed_back
+        assert server.process.wait(20) == 0
+
+
+def test_a_private_server_reads_its_configuration_and_ends_with_its_client(tmp_path):
+    config = tmp_path / "deployed.toml"
+    config.write_text('host = "0.0.0.0"\ntoken_file = "absent"\n[tracks]\nreward_rule = "idf1"\n')
+    before = set(psutil.Process().children(recursive=True))
+    with Client.local(workers=2, config=config) as client:
+        started = set(psutil.Process().children(recursive=True)) - before
+        assert client.target.startswith("127.0.0.1:")
+        assert rewards(client.score(make_row("ref", [None]), ['<answer>{"tracks": []}</answer>'])) == [1]
+    assert [is_gone(process) for process in started] == [True] * 3
+
+
+def test_the_async_client_can_have_a_private_server():
+    async def main():
+        async with AsyncClient.local() as client:
+            return [scores async for scores in client.score_groups(numbered_pairs(range(3)))]
+
+    check_numbered(asyncio.run(main()), 3)
+
+
+def test_a_private_server_ends_when_its_owner_is_killed():
+    program = "from trackscore import Client; client = Client.local(); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        owner.stdout.readline()
+        started = psutil.Process(owner.pid).children(recursive=True)
+        owner.kill()
+    assert len(started) == 2
+    wait_until(lambda: all(map(is_gone, started)))
+
+
+def test_a_private_server_that_cannot_start_says_why(tmp_path):
+    with pytest.raises(ServerUnavailableError, match=r"cannot read .*absent\.toml"):
+        Client.local(config=tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/pod/box", {"pod/cpu.max": "400000 100000", "pod/box/cpu.max": "max 100000"}, 4),
+        (
+            "3:cpu,cpuacct:/unseen",
+            {"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_the_default_worker_count_respects_cgroup_quotas(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)))
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert available_cpus(tmp_path, tmp_path / "membership") == expected

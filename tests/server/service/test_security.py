@@ -1,0 +1,128 @@
+import datetime
+import ipaddress
+import pickle
+import subprocess
+
+import grpc
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support import raw
+from tests.support.rows import check_numbered, numbered_pairs
+from tests.support.servers import TRACKSCORE, Server, run_cli
+from trackscore import AuthenticationError, Client, ServerUnavailableError, Tls
+from trackscore.v1 import scoring_pb2 as pb
+
+TOKEN = "correct-horse"
+
+
+def works(target, **options):
+    with Client(target, **options) as client:
+        check_numbered(client.score_groups(numbered_pairs(range(5))), 5)
+
+
+def cannot_connect(target, **options):
+    with pytest.raises(ServerUnavailableError):
+        works(target, timeout_seconds=1, **options)
+
+
+@pytest.fixture(scope="module")
+def pems(tmp_path_factory):
+    """Self-signed certificates, as (certificate, key) paths by name."""
+    folder, now, paths = tmp_path_factory.mktemp("tls"), datetime.datetime.now(datetime.timezone.utc), {}
+    hosts = {"server": x509.DNSName("localhost"), "client": x509.IPAddress(ipaddress.ip_address("127.0.0.1"))}
+    for name in ("server", "client", "stranger"):
+        key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
+        certificate = (
+            x509.CertificateBuilder(subject, subject, key.public_key(), 1)
+            .not_valid_before(now - datetime.timedelta(1))
+            .not_valid_after(now + datetime.timedelta(1))
+            .add_extension(x509.SubjectAlternativeName([hosts.get(name, hosts["server"])]), critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        paths[name] = folder / f"{name}.crt", folder / f"{name}.key"
+        pem, formats = (
+            serialization.Encoding.PEM,
+            (serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        )
+        paths[name][0].write_bytes(certificate.public_bytes(pem))
+        paths[name][1].write_bytes(key.private_bytes(pem, *formats))
+    return paths
+
+
+def tls_flags(pems):
+    return "--tls-cert-file", pems["server"][0], "--tls-key-file", pems["server"][1]
+
+
+def test_tls_checks_the_servers_certificate_and_name(pems):
+    trusted = Tls(ca_file=pems["server"][0])
+    with Server(*tls_flags(pems)) as server:
+        named = f"localhost:{server.port}"
+        works(named, tls=trusted)
+        works(server.target, tls=Tls(ca_file=trusted.ca_file, server_name="localhost"))
+        with pickle.loads(pickle.dumps(Client(named, tls=trusted))) as copy:
+            check_numbered(copy.score_groups(numbered_pairs(range(2))), 2)
+        cannot_connect(named)
+        cannot_connect(named, tls=Tls(ca_file=pems["stranger"][0]))
+        cannot_connect(server.target, tls=trusted)
+
+
+def test_mutual_tls_admits_only_known_clients(pems, monkeypatch):
+    with Server(*tls_flags(pems), "--tls-client-ca-file", pems["client"][0]) as server:
+        named, authority = f"localhost:{server.port}", pems["server"][0]
+        cannot_connect(named, tls=Tls(ca_file=authority))
+        cannot_connect(
+            named, tls=Tls(ca_file=authority, cert_file=pems["stranger"][0], key_file=pems["stranger"][1])
+        )
+        for name, path in zip(("CA", "CERT", "KEY"), (authority, *pems["client"]), strict=True):
+            monkeypatch.setenv(f"TRACKSCORE_TLS_{name}_FILE", str(path))
+        works(named)
+        assert run_cli("health", "--target", named).returncode == 0
+
+
+def test_a_key_that_does_not_match_stops_the_start(pems):
+    result = run_cli(
+        "serve", "--port=0", "--tls-cert-file", pems["server"][0], "--tls-key-file", pems["client"][1]
+    )
+    assert result.returncode == 2
+    assert "cannot use the TLS files" in result.stderr
+
+
+@pytest.mark.parametrize("source", ["file", "environment"])
+def test_scoring_needs_the_token_and_health_does_not(tmp_path, monkeypatch, source):
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n")
+    flags, env = (
+        (["--token-file", tmp_path / "token"], {}) if source == "file" else ([], {"TRACKSCORE_TOKEN": TOKEN})
+    )
+    with Server(*flags, env=env) as server, raw.connect(server.target) as stub:
+        works(server.target, token=TOKEN)
+        for wrong in (None, "correct-hors", "correct-horses"):
+            with pytest.raises(AuthenticationError) as raised:
+                works(server.target, token=wrong, on_error="mask")
+            assert "correct" not in str(raised.value)
+        with pytest.raises(grpc.RpcError) as refused:
+            stub.ScoreBatch(pb.ScoreBatchRequest(groups=[raw.group(0)]))
+        assert refused.value.code() == raw.OpenStream(stub).rest()[1] == grpc.StatusCode.UNAUTHENTICATED
+        assert raw.health(server.target) == raw.SERVING
+        monkeypatch.setenv("TRACKSCORE_TOKEN_FILE", str(tmp_path / "token"))
+        works(server.target)
+        assert "correct" not in server.log + str(server.workers()[0].cmdline())
+
+
+def test_an_empty_token_file_does_not_mean_no_token(tmp_path):
+    (tmp_path / "token").write_text("\n")
+    result = run_cli("serve", "--port=0", "--token-file", tmp_path / "token")
+    assert result.returncode == 2
+    assert "not empty" in result.stderr
+
+
+@pytest.mark.parametrize(("env", "warns"), [({}, True), ({"TRACKSCORE_TOKEN": TOKEN}, False)])
+def test_listening_beyond_loopback_unprotected_is_warned_of(env, warns):
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    if subprocess.run(["env", *isolated, "true"], capture_output=True).returncode:
+        pytest.skip("binding every address needs a private network namespace")
+    command = [*isolated, *TRACKSCORE, "serve", "--host=0.0.0.0", "--workers=1", "--set=drain_seconds=0"]
+    with Server(command=command, env=env) as server:
+        assert ("neither TLS nor a token" in server.log) == warns
