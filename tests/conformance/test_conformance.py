@@ -34,7 +34,7 @@ def passes(expect, score):
     return score.error is None and agrees(expect, score.to_dict())
 
 
-@pytest.mark.parametrize("name", ["tracks.jsonl", "awkward.jsonl", "tracks-sav.jsonl"])
+@pytest.mark.parametrize("name", ["tracks.jsonl", "text.jsonl", "awkward.jsonl", "tracks-sav.jsonl"])
 def test_every_case_passes_through_a_real_server(masking_client, name):
     cases = read_jsonl(HERE / name if (HERE / name).exists() else shared(f"conformance/{name}"))
     results = masking_client.score_groups(((case, [case["completion"]]) for case in cases), details=True)

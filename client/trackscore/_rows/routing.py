@@ -6,6 +6,7 @@ from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric
 from trackscore._rows.tracks import fill_tracks
 from trackscore._rows.values import Fields
 
@@ -26,6 +27,12 @@ ROUTES = {
         aliases=("sav_tracks",),
         agents=("sav_pt_tracks_agent", "sav_box_tracks_agent", "sav_ref_tracks_agent"),
     ),
+    "mcqa": Route(fill_mcqa, agents=("mcqa_simple_agent",)),
+    "math": Route(
+        fill_math,
+        data_sources=("DigitalLearningGmbH/MATH-lighteval", "lighteval/MATH", "HuggingFaceH4/MATH-500"),
+    ),
+    "numeric": Route(fill_numeric, aliases=("math_with_judge",), agents=("math_with_judge_simple_agent",)),
 }
 _VERIFIERS = {alias: name for name, route in ROUTES.items() for alias in (name, *route.aliases)}
 

@@ -15,6 +15,9 @@ from trackscore_server.verifiers.base import (
     Verifier,
     check_limit,
 )
+from trackscore_server.verifiers.math import MathVerifier
+from trackscore_server.verifiers.mcqa.verifier import McqaVerifier
+from trackscore_server.verifiers.numeric.verifier import NumericVerifier
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
@@ -23,6 +26,9 @@ log = logging.getLogger(__name__)
 # Keyed by the field's name in `Group.row`.
 VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
     "tracks": TracksVerifier,
+    "mcqa": McqaVerifier,
+    "math": MathVerifier,
+    "numeric": NumericVerifier,
 }
 _GROUPS_TOGETHER = 32
 KeepAlive = Callable[[], None]

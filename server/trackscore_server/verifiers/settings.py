@@ -47,6 +47,26 @@ class TracksSettings(Section, frozen=True):
     parsing: Literal["strict", "lenient"] = "strict"
 
 
+class McqaSettings(Section, frozen=True):
+    # Unlike the tracking defaults, this overrides what a row says.
+    grading_mode: (
+        Literal[
+            "strict_single_letter_boxed", "lenient_boxed", "lenient_answer_colon", "lenient_answer_colon_md"
+        ]
+        | None
+    ) = None
+    regex_timeout_seconds: Seconds = 2.0
+
+
+class NumericSettings(Section, frozen=True):
+    processes: Count = 2
+    timeout_seconds: Seconds = 10.0
+    # The library alone takes about 100 MiB, and a process is replaced once it holds half of this.
+    max_memory_bytes: Annotated[int, msgspec.Meta(ge=256 * MIB, le=1 << 48)] = 1024 * MIB
+
+
 class ScoringSettings(Section, frozen=True):
     limits: Limits = Limits()
     tracks: TracksSettings = TracksSettings()
+    mcqa: McqaSettings = McqaSettings()
+    numeric: NumericSettings = NumericSettings()

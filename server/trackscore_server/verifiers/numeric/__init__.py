@@ -1,0 +1,1 @@
+"""The reward for boxed answers that are symbolically equivalent to the gold."""

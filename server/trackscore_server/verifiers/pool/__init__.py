@@ -1,0 +1,1 @@
+"""Killable processes, for work that can hang or use up memory."""
