@@ -1,0 +1,91 @@
+"""What the adapters share: finding a sample's row, telling equal rows, and reporting the outcome."""
+
+import logging
+import pickle
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from trackscore._errors import InvalidRowError
+from trackscore._rows import Row, values
+from trackscore._rows.values import Fields
+from trackscore._score import Score
+from trackscore._transport.security import Tls
+
+log = logging.getLogger("trackscore")
+
+# A gold answer may well start with a brace, as the set {1, 2} does, but not with a quoted key.
+_STARTS_LIKE_A_ROW = re.compile("\ufeff?\\s*{\\s*[\"']")
+
+
+def is_row(ground_truth: Any) -> bool:
+    """Whether it is meant as a whole row. Damaged JSON is, so that it fails and is never taken for a gold."""
+    if isinstance(ground_truth, str):
+        return bool(_STARTS_LIKE_A_ROW.match(ground_truth))
+    return isinstance(ground_truth, Mapping | bytes)
+
+
+def row_of(ground_truth: Any, fields: Fields) -> Row:
+    """The row that `ground_truth` holds, or `fields` with it as the gold answer if there is one."""
+    if ground_truth is None:
+        return fields
+    if not is_row(ground_truth):
+        return {**fields, "expected_answer": ground_truth, "reward_model": {"ground_truth": ground_truth}}
+    try:
+        row = values.as_row(ground_truth)
+    except InvalidRowError:
+        # The client meets the same fault, and masks or raises it as it was told to.
+        return ground_truth  # type: ignore[no-any-return]
+    if values.get(row, "data_source") is None:
+        return {**row, "data_source": fields.get("data_source")}
+    return row
+
+
+def identity(value: Any) -> Hashable:
+    """A key that only equal values share. Unlike ==, it copes with arrays and tells 1 from True."""
+    try:
+        return pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()
+
+
+def client_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A client's arguments from a configuration file, where `tls` can only be a table."""
+    tls = options.get("tls")
+    return {**options, "tls": Tls(**tls) if isinstance(tls, Mapping) else tls}
+
+
+def figures(score: Score) -> dict[str, float]:
+    """The same finite numbers for every verifier, for trainers that stack them into arrays."""
+    return {
+        "format_ok": float(score.format_ok),
+        "visibility_accuracy": score.visibility_accuracy or 0.0,
+        "has_targets": float(score.visibility_accuracy is not None),
+    }
+
+
+def reward_of(score: Score) -> float:
+    """For trainers without a mask."""
+    if score.reward is None:
+        raise InvalidRowError(score.error)
+    return score.reward
+
+
+def log_masked(score: Score, count: int) -> None:
+    log.error("trackscore masked %d completion(s) whose row could not be scored: %s", count, score.error)
+
+
+@contextmanager
+def logged(ground_truth: Any) -> Iterator[None]:
+    """Logs a failure as well as raising it, for trainers that swallow a reward's exceptions."""
+    try:
+        yield
+    except Exception as error:
+        log.error(
+            "trackscore gave NO REWARD: %s: %s (ground truth: %.200r)",
+            type(error).__name__,
+            error,
+            ground_truth,
+        )
+        raise

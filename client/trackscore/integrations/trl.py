@@ -1,0 +1,125 @@
+"""The reward for TRL: `GRPOTrainer(reward_funcs=[Reward()], ...)`. See docs/trainers.md."""
+
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from statistics import fmean
+from typing import Any, Literal
+
+from trackscore import Client, Score
+from trackscore._rows import Row, values
+from trackscore.integrations._samples import identity, is_row, log_masked, row_of
+
+__all__ = ["Reward", "place_images"]
+
+# Bulky arguments that are no part of a row. All others are kept, so that no option is ever lost.
+_NOT_ROW_FIELDS = frozenset(
+    {"completion_ids", "environments", "image", "images", "responses_create_params", "video", "videos"}
+)
+
+
+class Reward:
+    """Scores a batch against each sample's `ground_truth` column, or else its own columns.
+
+    Args:
+        target: the server. Default: `TRACKSCORE_TARGET`.
+        name: labels the metrics, as in `rewards/trackscore/mean` and `trackscore/format_ok`.
+        on_error: `mask` logs an invalid row and gives it None, which TRL leaves out; `raise` stops the run.
+        options: further arguments of `Client`, such as `reward_rule`.
+    """
+
+    def __init__(
+        self,
+        target: str | Sequence[str] | None = None,
+        *,
+        name: str = "trackscore",
+        on_error: Literal["raise", "mask"] = "mask",
+        **options: Any,
+    ) -> None:
+        self.__name__ = name
+        self._client = Client(target, on_error=on_error, **options)
+
+    def __call__(
+        self,
+        prompts: object = None,
+        completions: Sequence[Any] | None = None,
+        *,
+        log_metric: Callable[[str, float], None] | None = None,
+        **columns: Any,
+    ) -> list[float | None]:
+        if completions is None:
+            raise TypeError("completions is missing")
+        columns = {
+            name: column
+            for name, column in columns.items()
+            if name not in _NOT_ROW_FIELDS and isinstance(values.plain(column), list | tuple)
+        }
+        for name, column in columns.items():
+            if len(column) != len(completions):
+                raise ValueError(f"{name} has {len(column)} values for {len(completions)} completions")
+
+        groups: dict[Hashable, tuple[Row, list[int]]] = {}
+        for index in range(len(completions)):
+            ground_truth, fields = _sample({name: column[index] for name, column in columns.items()})
+            if (key := identity((ground_truth, fields))) not in groups:
+                groups[key] = row_of(ground_truth, fields), []
+            groups[key][1].append(index)
+
+        pairs = [(row, [_text(completions[index]) for index in indices]) for row, indices in groups.values()]
+        scores: dict[int, Score] = {}
+        for (_, indices), group in zip(groups.values(), self._client.score_groups(pairs), strict=True):
+            scores.update(zip(indices, group, strict=True))
+            if group[0].error is not None:
+                log_masked(group[0], len(group))
+        if log_metric:
+            self._log_rates(list(scores.values()), log_metric)
+        return [scores[index].reward for index in range(len(completions))]
+
+    def _log_rates(self, scores: list[Score], log_metric: Callable[[str, float], None]) -> None:
+        rates: dict[str, Sequence[float]] = {
+            "masked": [score.reward is None for score in scores],
+            "format_ok": [score.format_ok for score in scores if score.reward is not None],
+            "visibility_accuracy": [
+                score.visibility_accuracy for score in scores if score.visibility_accuracy is not None
+            ],
+        }
+        for name, samples in rates.items():
+            if samples:
+                log_metric(f"{self.__name__}/{name}", fmean(samples))
+
+
+def place_images(sample: Mapping[str, Any]) -> dict[str, Any]:
+    """For `Dataset.map`: turns each `<image>` in a chat prompt into the placeholder that TRL fills.
+
+    Without it TRL puts all the frames before the text, away from their frame numbers.
+    """
+
+    def parts(content: str) -> list[dict[str, str]]:
+        return [
+            {"type": "image"} if piece == "<image>" else {"type": "text", "text": piece}
+            for piece in re.split("(<image>)", content)
+            if piece
+        ]
+
+    return {"prompt": [{**message, "content": parts(message["content"])} for message in sample["prompt"]]}
+
+
+def _sample(fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A sample's ground truth, if it has one, and the fields that matter beside it."""
+    ground_truth = values.get(fields, "ground_truth")
+    if ground_truth is None and isinstance(verl_style := fields.get("reward_model"), Mapping):
+        ground_truth = verl_style["ground_truth"] if is_row(verl_style.get("ground_truth")) else None
+    return ground_truth, {"data_source": fields.get("data_source")} if is_row(ground_truth) else fields
+
+
+def _text(completion: Any) -> str:
+    """What the policy wrote: of a conversation, the assistant's turns and never a tool's."""
+    if isinstance(completion, str):
+        return completion
+    turns = []
+    for message in completion:
+        if message.get("role", "assistant") == "assistant":
+            content = message.get("content") or ""
+            turns.append(
+                content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
+            )
+    return "\n".join(turns)
