@@ -1,0 +1,57 @@
+"""Servers to measure. Run as a module, this is the supervisor that they use."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from trackscore import Client
+from trackscore_server.config import Config
+from trackscore_server.service.supervisor import WORKER_MODULE, supervise
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass
+class Running:
+    client: Client
+    workers: list[psutil.Process]
+    start_seconds: float
+
+    def megabytes(self) -> float:
+        """Resident now, in the largest worker."""
+        return max(int(worker.memory_info().rss) for worker in self.workers) / 1e6
+
+    def peak_megabytes(self) -> float:
+        """The most that any worker has had resident. Linux only."""
+        texts = [Path(f"/proc/{worker.pid}/status").read_text() for worker in self.workers]
+        return max(int(size) for text in texts for size in re.findall(r"VmHWM:\s*(\d+)", text)) * 1024 / 1e6
+
+
+@contextmanager
+def running(workers: int, *, scoring: bool = True) -> Iterator[Running]:
+    module = WORKER_MODULE if scoring else "benchmarks.idle_worker"
+    command = [sys.executable, "-m", "benchmarks.servers", module, str(workers)]
+    started_at = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+        try:
+            assert process.stdout
+            with Client(process.stdout.readline()) as client:
+                yield Running(
+                    client, psutil.Process(process.pid).children(), time.perf_counter() - started_at
+                )
+        finally:
+            process.terminate()
+
+
+if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = str(ROOT)
+    config = Config(port=0, workers=int(sys.argv[2]), drain_seconds=0)
+    supervise(config, on_ready=lambda address: print(address, flush=True), worker_module=sys.argv[1])
