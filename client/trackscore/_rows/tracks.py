@@ -23,12 +23,10 @@ def fill_tracks(message: pb.TracksRow, row: Fields) -> None:
             setattr(message, name, values.as_boolean(flag, name))
     if (space := values.get(row, "coordinate_space")) is not None:
         values.as_choice(space, "coordinate_space", {"grid1000": None})
-    if (absence_score := row.get("absence_score")) is not None:
+    if (absence_score := values.get(row, "absence_score")) is not None:
         message.absence_score = as_number(absence_score, "absence_score")
-        if message.absence_score != message.absence_score:
-            raise InvalidRowError(
-                "absence_score is NaN; if pandas wrote that for a gap, replace it with None"
-            )
+    elif isinstance(row.get("absence_score"), float):
+        raise InvalidRowError("absence_score is NaN; if pandas wrote that for a gap, replace it with None")
 
     boxes = message.task in (pb.TASK_UNSPECIFIED, pb.TASK_BOX)
     for index, item in enumerate(as_list(values.get(row, "objects"), "objects")):
