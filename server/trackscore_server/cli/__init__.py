@@ -20,6 +20,7 @@ COMMANDS = {
     "serve": "run the gRPC server",
     "health": "ask a server whether it is serving",
     "score": "score the rollouts in a file",
+    "build": "make training rows from an annotated data set",
 }
 
 

@@ -1,25 +1,30 @@
-"""Reads a file of JSON objects: JSON Lines, one array, or indented objects one after another."""
+"""Reads a file of rows: JSON Lines, one array, indented objects one after another, or Parquet."""
 
 import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TextIO
 
+from trackscore_server.data import parquet
 from trackscore_server.data.files import FilePath, is_damaged, open_text
 
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder()
+_OBJECT_START = re.compile(r'\s*\{\s*"')
+# A row has at least one of these, and a gold answer that merely looks like JSON has none.
+_ROW_KEYS = frozenset(("objects", "verifier", "agent_ref", "expected_answer", "reward_model"))
 
 
 @dataclass(frozen=True)
 class Record:
     line: int
-    """Where the object starts, counting from 1."""
+    """Where the object starts, counting from 1; in Parquet, the row's number."""
     text: str
-    """The object as it was written."""
+    """The object as it was written; empty for Parquet."""
     fields: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     """Why there are no `fields`."""
@@ -28,12 +33,19 @@ class Record:
 def read_records(path: FilePath) -> Iterator[Record]:
     """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
 
-    JSON Lines are streamed. The other two forms are held in memory as text.
+    JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
+    A row kept in a `ground_truth` column, as trainers' data sets have it, is merged into the fields.
     """
-    with open_text(path) as file:
+    with ExitStack() as stack:
+        if parquet.is_parquet(path):
+            records: Iterator[Record] = (
+                _record(number, "", row) for number, row in enumerate(parquet.read_rows(path), 1)
+            )
+        else:
+            records = _records(stack.enter_context(open_text(path)))
         number = 0
         try:
-            for record in _records(file):
+            for record in records:
                 number = record.line
                 yield record
         except (EOFError, zlib.error, OSError) as error:
@@ -90,7 +102,25 @@ def _record(number: int, text: str, value: object) -> Record:
         return Record(number, text, error="the text is not valid UTF-8 or UTF-16; save the file as UTF-8")
     if not isinstance(value, dict):
         return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
-    return Record(number, text, value)
+    try:
+        return Record(number, text, _with_ground_truth(value))
+    except (ValueError, RecursionError) as error:
+        return Record(number, text, error=f"ground_truth is {_not_json(error)}")
+
+
+def _with_ground_truth(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields.get("objects") is not None or fields.get("expected_answer") is not None:
+        return fields
+    reward_model = fields.get("reward_model")
+    nested = reward_model.get("ground_truth") if isinstance(reward_model, dict) else None
+    truth = row = nested if fields.get("ground_truth") is None else fields["ground_truth"]
+    if isinstance(truth, str) and _OBJECT_START.match(truth) and any(f'"{k}"' in truth for k in _ROW_KEYS):
+        row = json.loads(truth)
+    if not isinstance(row, dict) or _ROW_KEYS.isdisjoint(row):
+        return fields
+    spent = ("ground_truth", "reward_model") if nested == truth else ("ground_truth",)
+    outer = {key: value for key, value in fields.items() if key not in spent}
+    return outer | {key: value for key, value in row.items() if value is not None}
 
 
 def _not_json(error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""Finds what would spoil a run in a file of rows."""

@@ -1,0 +1,1 @@
+"""Makes training rows from annotated videos and from question sets."""

@@ -1,0 +1,1 @@
+"""Shows what a policy did, on one page."""
