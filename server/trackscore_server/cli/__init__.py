@@ -21,6 +21,8 @@ COMMANDS = {
     "health": "ask a server whether it is serving",
     "score": "score the rollouts in a file",
     "build": "make training rows from an annotated data set",
+    "audit": "find the rows that would spoil a run, and what blind policies earn",
+    "report": "show what the policy did, on one HTML page",
 }
 
 

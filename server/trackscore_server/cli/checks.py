@@ -1,10 +1,12 @@
-"""Checks on the arguments of the commands that write files."""
+"""Checks on the arguments of the data commands."""
 
 import argparse
 import os
 
 from trackscore_server.cli.options import check_files
 from trackscore_server.cli.status import CommandError
+from trackscore_server.config import ConfigError, load_config
+from trackscore_server.verifiers.settings import ScoringSettings
 
 
 def positive(text: str) -> int:
@@ -25,3 +27,11 @@ def check_outputs(source: str, *outputs: str | None) -> None:
                     f"two outputs would go to {'standard output' if output == '-' else output}"
                 )
             seen.add(place)
+
+
+def scoring_settings(arguments: argparse.Namespace) -> ScoringSettings:
+    """From `--config`, as an embedded server would read it."""
+    try:
+        return load_config(arguments.config)
+    except ConfigError as error:
+        raise CommandError(error) from None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import Any
 
-from trackscore_server.data.files import FilePath, replacing
+from trackscore_server.data.files import FilePath
 
 # Rows with masks or pictures can take a megabyte each.
 BATCH_ROWS = 256
@@ -42,9 +42,9 @@ def copy_rows(source: FilePath, target: FilePath, numbers: Container[int]) -> No
     import pyarrow.parquet as pq
 
     try:
-        with open(source, "rb") as file, replacing(target) as draft:
+        with open(source, "rb") as file, open(target, "wb") as sink:
             table, first = pq.ParquetFile(file), 1
-            with pq.ParquetWriter(draft, table.schema_arrow) as writer:
+            with pq.ParquetWriter(sink, table.schema_arrow) as writer:
                 for batch in table.iter_batches(BATCH_ROWS):
                     wanted = [number in numbers for number in range(first, first + len(batch))]
                     first += len(batch)

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from trackscore_server.data import parquet
 from trackscore_server.data.files import FilePath, is_damaged, open_text
 
+LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder()
 _OBJECT_START = re.compile(r'\s*\{\s*"')
@@ -28,6 +29,11 @@ class Record:
     fields: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     """Why there are no `fields`."""
+
+    @property
+    def labels(self) -> dict[str, str | int]:
+        """The fields that name the row, by which results can be joined to it."""
+        return {key: self.fields[key] for key in LABELS if isinstance(self.fields.get(key), str | int)}
 
 
 def read_records(path: FilePath) -> Iterator[Record]:

@@ -3,16 +3,15 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from trackscore._rows import values
 from trackscore._rows.routing import ROUTES
+from trackscore._rows.text import _verl_gold
 from trackscore_server.data.building import prompts
 from trackscore_server.data.building.sources.reading import blaming, find_files
 from trackscore_server.data.building.video import CorruptFile, Reading
@@ -85,7 +84,8 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     if not all(picture.source for picture in pictures_of(chat)):
         raise ValueError("the prompt has a place for a picture that images does not give")
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
-    gold = _gold(values.as_mapping(fields.get("reward_model"), "reward_model"))
+    values.as_mapping(fields.get("reward_model"), "reward_model")
+    gold = _verl_gold(fields).strip()
     if not gold or not (truth := _truth(source, question, gold)):
         reading.leave_out(
             f"questions from {source} " + ("that need a judge model" if gold else "with no answer")
@@ -106,16 +106,6 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
         **truth,
     }
     return Example(row, chat, kind, source, question)
-
-
-def _gold(reward_model: Mapping[str, Any]) -> str:
-    gold = values.get(reward_model, "ground_truth")
-    if isinstance(gold, list) and len(gold) == 1:
-        gold = gold[0]
-    if isinstance(gold, float):
-        # Never with an exponent, which a reader of LaTeX would take for Euler's number.
-        return np.format_float_positional(gold, trim="-")
-    return "" if gold is None else values.sendable(str(gold)).strip()
 
 
 def _truth(source: str, question: str, gold: str) -> Json | None:

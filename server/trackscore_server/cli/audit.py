@@ -1,0 +1,79 @@
+"""trackscore audit"""
+
+import argparse
+import json
+import sys
+from contextlib import ExitStack
+
+from tqdm import tqdm
+
+from trackscore._rows import Encoder
+from trackscore_server.cli import options, status
+from trackscore_server.cli.checks import check_outputs, scoring_settings
+from trackscore_server.cli.status import CommandError
+from trackscore_server.data.auditing.audit import Audit
+from trackscore_server.data.auditing.outputs import answers_line, keeping
+from trackscore_server.data.auditing.verdicts import EASY_REWARD, examine
+from trackscore_server.data.files import write_text
+from trackscore_server.data.judging import Judge
+from trackscore_server.data.parquet import is_parquet, named_parquet
+from trackscore_server.data.records import read_records
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="rows, as JSON Lines or Parquet; - is standard input")
+    parser.add_argument("--json", action="store_true", help="print every finding as JSON, not a table")
+    parser.add_argument("--keep", metavar="FILE", help="copy the valid, solvable rows here, unchanged")
+    parser.add_argument(
+        "--drop-easy",
+        action="store_true",
+        help=f"with --keep: leave out the tracking rows where a blind policy earns {EASY_REWARD} or more",
+    )
+    parser.add_argument(
+        "--answers",
+        metavar="FILE",
+        help="write the valid rows with the perfect and blind answers as completions, for score and report",
+    )
+    parser.add_argument(
+        "--config", metavar="FILE.toml", help="the server's configuration, for its limits and defaults"
+    )
+    options.add_routing_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    encoder = Encoder()
+    encoder.router = options.router(arguments)
+    audit, kept = Audit(), 0
+    with ExitStack() as stack:
+        judge = stack.enter_context(Judge(scoring_settings(arguments), encoder))
+        keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
+        answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
+        for record in tqdm(read_records(arguments.file), unit=" rows", disable=None, leave=False):
+            verdict = examine(record, judge)
+            audit.add(verdict)
+            if keep and verdict.usable and not (arguments.drop_easy and "easy" in verdict.findings):
+                keep(record)
+                kept += 1
+            if answers and verdict.answers:
+                answers.write(answers_line(verdict))
+        if not audit.rows:
+            raise CommandError("the file has no rows", status.PROBLEM_FOUND)
+
+    rows_on_stdout = "-" in (arguments.keep, arguments.answers)
+    text = json.dumps(audit.to_dict(), indent=2) if arguments.json else str(audit)
+    print(text, file=sys.stderr if rows_on_stdout else sys.stdout, flush=True)
+    if keep:
+        print(f"kept {kept:,} of {audit.rows.total():,} rows", file=sys.stderr)
+    return status.OK if audit.usable == audit.rows.total() else status.PROBLEM_FOUND
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    check_outputs(arguments.file, arguments.keep, arguments.answers)
+    if arguments.drop_easy and not arguments.keep:
+        raise CommandError("--drop-easy needs --keep FILE")
+    if arguments.keep and (parquet := is_parquet(arguments.file)) != named_parquet(arguments.keep):
+        wanted = "must" if parquet else "cannot"
+        raise CommandError(f"--keep writes the format that it reads, so its file {wanted} end in .parquet")
+    if named_parquet(arguments.answers):
+        raise CommandError("--answers writes JSON Lines, so its file cannot end in .parquet")
