@@ -1,0 +1,95 @@
+"""A server as the child of a long-lived process, such as a Ray actor, which restarts it when it dies.
+
+The child reads its configuration and token from standard input, and writes "ready" or why it failed.
+"""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+
+import msgspec
+
+from trackscore._transport.backoff import backoff_seconds
+from trackscore_server import lifeline
+from trackscore_server.config import Config, ConfigError
+from trackscore_server.service.launch import log_to_stderr
+from trackscore_server.service.port import StartError
+from trackscore_server.service.supervisor import supervise
+
+log = logging.getLogger(__name__)
+
+_READY = "ready"
+
+
+class HostedServer:
+    """Starts the server at once. It ends with this process, however that ends."""
+
+    def __init__(self, config: Config, token: str | None) -> None:
+        self._orders = msgspec.json.encode((config, token)) + b"\n"
+        self._first_outcome: Future[str] = Future()
+        self._stopping = threading.Event()
+        self._process = self._start()
+        self._keeper = threading.Thread(target=self._keep_alive, name="trackscore-keeper", daemon=True)
+        self._keeper.start()
+
+    def wait_until_ready(self) -> None:
+        """Raises `StartError` if the first try failed."""
+        if (outcome := self._first_outcome.result()) != _READY:
+            raise StartError(outcome)
+
+    def stop(self) -> None:
+        """Returns once the server has drained."""
+        self._stopping.set()
+        self._keeper.join()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONSAFEPATH": "1"},
+        )
+        assert process.stdin
+        with suppress(BrokenPipeError):
+            process.stdin.write(self._orders)
+        return process
+
+    def _keep_alive(self) -> None:
+        failures = 0
+        while True:
+            # Leaving the block closes the lifeline, and waits for the child to end.
+            with self._process as process:
+                assert process.stdout
+                outcome = (
+                    process.stdout.readline().decode().strip() or "it exited; its error is on standard error"
+                )
+                if not self._first_outcome.done():
+                    self._first_outcome.set_result(outcome)
+                while process.poll() is None and not self._stopping.wait(0.1):
+                    pass
+            failures = 0 if outcome == _READY else failures + 1
+            if self._stopping.wait(backoff_seconds(failures, most=30)):
+                return
+            cause = outcome if failures else f"status {process.returncode}"
+            log.error("the trackscore server ended (%s); starting it again", cause)
+            self._process = self._start()
+
+
+def main() -> None:
+    config, token = msgspec.json.decode(sys.stdin.buffer.readline(), type=tuple[Config, str | None])
+    lifeline.when_stdin_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
+    log_to_stderr(logging.INFO)
+    try:
+        supervise(config, token=token, on_ready=lambda address: print(_READY, flush=True))
+    except (ConfigError, StartError) as error:
+        print(error)
+
+
+if __name__ == "__main__":
+    main()
