@@ -1,0 +1,19 @@
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY client client
+COPY server server
+RUN python -m venv --without-pip /opt/trackscore \
+    && python -m pip --python /opt/trackscore/bin/python install --no-cache-dir -c constraints.txt ".[service]"
+
+FROM python:3.11-slim
+COPY --from=build /opt/trackscore /opt/trackscore
+ENV PATH=/opt/trackscore/bin:$PATH \
+    TRACKSCORE_SERVER_HOST=0.0.0.0 \
+    TRACKSCORE_SERVER_METRICS_PORT=9464
+# A number, so that Kubernetes can check runAsNonRoot.
+USER 10001:10001
+EXPOSE 50051 9464
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["trackscore", "health"]
+ENTRYPOINT ["trackscore"]
+CMD ["serve"]

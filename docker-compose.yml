@@ -1,0 +1,46 @@
+# Scorer replicas behind one port, and Prometheus. docs/deployment.md describes it.
+name: trackscore
+
+services:
+  scorer:
+    build: .
+    command: [serve, --config, /etc/trackscore/scorer.toml]
+    environment:
+      TRACKSCORE_TOKEN: ${TRACKSCORE_TOKEN:-}
+    volumes:
+      - ./deploy/scorer.toml:/etc/trackscore/scorer.toml:ro
+    deploy:
+      replicas: 2
+    # Reaps the helper processes that a killed worker leaves behind.
+    init: true
+    read_only: true
+    # Workers keep their metrics here.
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    # Longer than the server's grace_seconds, so that a drain is never cut short.
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  haproxy:
+    image: haproxy:2.6-alpine
+    ports:
+      - 127.0.0.1:${SCORER_PORT:-50051}:50051
+    volumes:
+      - ./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
+    depends_on:
+      scorer:
+        condition: service_healthy
+    restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v2.42.0
+    ports:
+      - 127.0.0.1:${PROMETHEUS_PORT:-9090}:9090
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - metrics:/prometheus
+    restart: unless-stopped
+
+volumes:
+  metrics:
