@@ -1,0 +1,38 @@
+STACK := .envs/stack/.installed
+STACK_PROGRAMS := .envs/stack-programs/.installed
+STACK_WHEELS := .envs/stack-wheels/.installed
+STACK_NODE := examples/typescript/node_modules/.installed
+
+.PHONY: test-stack stack-tools check-breaking baseline
+
+# Needs the Debian packages of tests/stack/install-tools.
+test-stack: stack-tools
+	.envs/stack/bin/pytest tests/stack $(PYTEST_ARGS)
+
+stack-tools: $(STACK) $(STACK_PROGRAMS) $(STACK_WHEELS) $(STACK_NODE)
+
+check-breaking: .venv/.dev-installed
+	$(BIN)/buf breaking --against protos/baseline.binpb
+
+# Run it at a release, so that what the release added is protected too.
+baseline: check-breaking
+	$(BIN)/buf build --exclude-source-info --output protos/baseline.binpb
+
+$(STACK): pyproject.toml constraints.txt tests/stack/requirements.txt
+	$(PYTHON) -m venv .envs/stack
+	.envs/stack/bin/pip install --quiet --no-compile -c constraints.txt -r tests/stack/requirements.txt -e ".[ray]"
+	touch $@
+
+$(STACK_PROGRAMS):
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge docker-compose grpcurl
+	touch $@
+
+# The tests have no network, so the Dockerfile's pip installs from these.
+$(STACK_WHEELS): $(STACK)
+	.envs/stack/bin/pip wheel --quiet --wheel-dir $(@D) -c constraints.txt hatchling ".[service]"
+	rm $(@D)/trackscore-*.whl
+	touch $@
+
+$(STACK_NODE): examples/typescript/package.json
+	cd examples/typescript && npm install --silent --no-audit --no-fund
+	touch $@

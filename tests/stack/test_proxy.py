@@ -1,0 +1,146 @@
+"""Real HAProxy and Prometheus, with the shipped configuration, in front of real servers."""
+
+import json
+import queue
+import re
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack
+
+import grpc
+import pytest
+
+from tests.stack.containers import compose_services, mounts, start_replica
+from tests.stack.programs import documented, run, running, shell
+from tests.stack.steps import ROLLOUTS, process_tree, score_step, score_step_while_killing, step_reaches
+from tests.support.rows import BOX_ROW
+from tests.support.servers import wait_until
+from tests.support.shared import ROOT
+from trackscore import AuthenticationError, Client
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
+
+TARGET = "127.0.0.1:50051"
+
+
+class Stack(ExitStack):
+    def __init__(self, dns, folder):
+        super().__init__()
+        self._dns, self._folder, self._services = dns, folder, compose_services()
+        self.replicas = []
+
+    def scale(self, count, **variables):
+        while len(self.replicas) < count:
+            self.replicas.append(self.enter_context(start_replica(len(self.replicas) + 1, **variables)))
+        self._dns.publish(self.replicas)
+
+    def start_haproxy(self):
+        (shipped,) = mounts(self._services["haproxy"]).values()
+        config = shutil.copy(shipped, self._folder / "haproxy.cfg")
+        config.write_text(config.read_text().replace("bind :", "bind 127.0.0.1:"))
+        self._log = self._folder / "haproxy.log"
+        log = self.enter_context(self._log.open("w"))
+        self.enter_context(running("haproxy", "-db", "-f", config, stderr=log))
+        self.wait_for_haproxy()
+
+    def wait_for_haproxy(self):
+        wait_until(lambda: self._log.read_text().count("UP/READY") == len(self.replicas))
+
+    def start_prometheus(self):
+        for path, source in mounts(self._services["prometheus"]).items():
+            shutil.copy(source, self._folder / path.removeprefix("/etc/prometheus/"))
+        flags = ["--config.file=prometheus.yml", "--web.listen-address=127.0.0.1:9090"]
+        self.enter_context(running("prometheus", *flags, "--storage.tsdb.path=data", cwd=self._folder))
+        wait_until(lambda: subprocess.run(["curl", "-sf", "127.0.0.1:9090/-/ready"]).returncode == 0)
+
+    @property
+    def metrics_urls(self):
+        return [replica.metrics_url for replica in self.replicas]
+
+
+@pytest.fixture
+def stack(dns, tmp_path):
+    with Stack(dns, tmp_path) as stack:
+        yield stack
+
+
+def values(response):
+    return [float(series["value"][1]) for series in json.loads(response)["data"]["result"]]
+
+
+def query(expression):
+    return values(run("curl", "-s", "127.0.0.1:9090/api/v1/query", "--data-urlencode", f"query={expression}"))
+
+
+def test_one_clients_step_reaches_both_replicas_and_survives_the_death_of_one(stack, caplog):
+    stack.scale(2)
+    stack.start_haproxy()
+    with Client(TARGET) as client:
+        assert step_reaches(client, stack.metrics_urls)
+        score_step_while_killing(client, process_tree(stack.replicas[0].process.pid), caplog)
+    with Client(TARGET) as newcomer:
+        assert step_reaches(newcomer, stack.metrics_urls[1:])
+
+
+def test_added_replicas_are_scraped_and_all_their_workers_are_used(stack):
+    stack.scale(2)
+    stack.start_haproxy()
+    stack.start_prometheus()
+    stack.scale(4)
+    stack.wait_for_haproxy()
+    workers = [worker for replica in stack.replicas for worker in replica.workers()]
+    assert len(workers) == 8
+
+    def every_worker_is_connected():
+        # A search can miss a worker by chance, and a new client searches again.
+        with Client(TARGET) as client:
+            score_step(client)
+            return step_reaches(client, stack.metrics_urls) and all(
+                any(c.status == "ESTABLISHED" for c in worker.net_connections()) for worker in workers
+            )
+
+    wait_until(every_worker_is_connected, 20)
+    wait_until(lambda: query("up") == [1] * 4, 60)
+
+
+def test_prometheus_counts_the_rollouts_and_alerts_on_an_invalid_row(stack):
+    stack.scale(2)
+    stack.start_haproxy()
+    stack.start_prometheus()
+    wait_until(lambda: query("up") == [1, 1], 60)
+    # A misspelt name would make a rule silent for ever.
+    for name in set(re.findall(r"trackscore_\w+(?:\{.*?\})?", (ROOT / "deploy/alerts.yml").read_text())):
+        assert query(name), name
+    assert query('ALERTS{alertstate="firing"}') == []
+
+    with Client(TARGET, on_error="mask") as client:
+        score_step(client)
+        assert client.score({**BOX_ROW, "objects": [{"id": 1, "targets": []}]}, ["text"])[0].error
+    wait_until(lambda: values(shell(documented("deployment.md", "Metrics and alerts"))) == [ROLLOUTS])
+    wait_until(lambda: query('ALERTS{alertname="TrackscoreInvalidRows", alertstate="firing"}'))
+
+
+def test_a_stream_stays_open_through_a_silence_longer_than_the_proxys_timeouts(stack):
+    stack.scale(1)
+    stack.start_haproxy()
+    timeouts = re.findall(r"timeout (?:client|server) (\d+)s", (ROOT / "deploy/haproxy.cfg").read_text())
+    group = pb.Group(math={"expected_answer": "1"}, predictions=[{"text": r"\boxed{1}"}])
+    requests = queue.SimpleQueue()
+    # A bare channel, as in another language: it sends no pings, and would not hide a loss by resending.
+    with grpc.insecure_channel(TARGET) as channel:
+        responses = ScoringServiceStub(channel).ScoreStream(iter(requests.get, None))
+        for pause in (0, max(map(int, timeouts)) + 3):
+            time.sleep(pause)
+            requests.put(pb.ScoreStreamRequest(groups=[group]))
+            assert next(r for r in responses if r.results).results[0].scores[0].reward == 1
+        requests.put(None)
+
+
+def test_a_token_in_the_environment_guards_the_stack(stack):
+    stack.scale(1, TRACKSCORE_TOKEN="sesame")
+    stack.start_haproxy()
+    with Client(TARGET, token="sesame") as client:
+        score_step(client)
+    with Client(TARGET) as client, pytest.raises(AuthenticationError):
+        score_step(client)
