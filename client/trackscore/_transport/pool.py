@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from trackscore._transport.backoff import backoff_seconds
+from trackscore._transport.backoff import backoff_seconds, chance
 from trackscore._transport.security import Security
 from trackscore._transport.stream import Connection
 from trackscore._transport.targets import resolve
@@ -78,7 +78,9 @@ class Pool:
                 with self._lock:
                     self._on_error(name, error)
         # A thread each, so that an address that never answers delays no other.
-        for thread in [_start(self._survey_address, *item) for item in addresses.items()]:
+        # The first to answer use up max_connections, so each client starts them in an order of its own.
+        order = chance.sample(list(addresses.items()), len(addresses))
+        for thread in [_start(self._survey_address, *item) for item in order]:
             thread.join()
 
         with self._lock:
