@@ -1,6 +1,5 @@
 """The reward for TRL: `GRPOTrainer(reward_funcs=[Reward()], ...)`. See docs/trainers.md."""
 
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from trackscore import Client, Score
 from trackscore._rows import Row, values
 from trackscore.integrations._samples import identity, is_row, log_masked, row_of
 
-__all__ = ["Reward", "place_images"]
+__all__ = ["Reward"]
 
 # Bulky arguments that are no part of a row. All others are kept, so that no option is ever lost.
 _NOT_ROW_FIELDS = frozenset(
@@ -85,22 +84,6 @@ class Reward:
         for name, samples in rates.items():
             if samples:
                 log_metric(f"{self.__name__}/{name}", fmean(samples))
-
-
-def place_images(sample: Mapping[str, Any]) -> dict[str, Any]:
-    """For `Dataset.map`: turns each `<image>` in a chat prompt into the placeholder that TRL fills.
-
-    Without it TRL puts all the frames before the text, away from their frame numbers.
-    """
-
-    def parts(content: str) -> list[dict[str, str]]:
-        return [
-            {"type": "image"} if piece == "<image>" else {"type": "text", "text": piece}
-            for piece in re.split("(<image>)", content)
-            if piece
-        ]
-
-    return {"prompt": [{**message, "content": parts(message["content"])} for message in sample["prompt"]]}
 
 
 def _sample(fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

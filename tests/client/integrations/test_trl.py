@@ -18,7 +18,7 @@ from tests.client.integrations.samples import (
 from tests.support.rows import BOX_ROW
 from tests.support.servers import closed_port
 from trackscore import InvalidRowError, ServerUnavailableError
-from trackscore.integrations.trl import Reward, place_images
+from trackscore.integrations.trl import Reward
 
 ROWS, TEXTS, REWARDS = map(list, zip(*ROLLOUTS, strict=True))
 
@@ -108,9 +108,3 @@ def test_a_used_reward_pickles_into_another_process_with_its_options():
     code = "import pickle, sys; f, batch = pickle.load(sys.stdin.buffer); print(f.__name__, f(**batch))"
     sent = pickle.dumps((reward, {**batch, "ground_truth": [BOX_ROW]}))
     assert subprocess.check_output([sys.executable, "-c", code], input=sent, env={}) == b"video [0.5]\n"
-
-
-def test_images_keep_their_places_in_the_prompt():
-    (message,) = place_images({"prompt": [{"role": "user", "content": "0: <image><image> go"}]})["prompt"]
-    text, image = ({"type": "text", "text": words} for words in ("0: ", " go")), {"type": "image"}
-    assert message == {"role": "user", "content": [next(text), image, image, next(text)]}

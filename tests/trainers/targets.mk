@@ -1,0 +1,31 @@
+TRAINERS := .envs/trainers/.installed
+GYM := .envs/gym/.installed
+GYM_SERVER := deploy/nemo-gym/resources_servers/trackscore
+ISOLATED := TRACKSCORE_TEST_SERVER_PYTHON=$(CURDIR)/$(BIN)/python $(BIN)/python tests/trainers/isolated.py
+
+.PHONY: test-trainers example
+
+test-trainers: $(VENV)
+	$(MAKE) --no-print-directory --jobs=2 $(TRAINERS) $(GYM)
+	$(ISOLATED) .envs/trainers/bin/pytest tests/trainers --ignore-glob='*nemo_gym*' $(PYTEST_ARGS)
+	$(ISOLATED) .envs/gym/bin/pytest $(wildcard tests/trainers/test_nemo_gym*.py) $(PYTEST_ARGS)
+
+# The server has an environment of its own, as it would beside any real trainer.
+example: $(VENV) $(TRAINERS)
+	.envs/trainers/bin/python -m examples.grpo --serve-with $(BIN)/trackscore $(EXAMPLE_ARGS)
+
+# Each list is complete, so nothing is resolved: verl and OpenRLHF would bring in packages that need a GPU.
+# torch goes first and with its dependencies, which differ between its CPU and CUDA builds.
+$(TRAINERS): tests/trainers/requirements.txt
+	$(PYTHON) -m venv --clear .envs/trainers
+	.envs/trainers/bin/pip install --quiet --no-compile -c $< torch
+	.envs/trainers/bin/pip install --quiet --no-compile --no-deps -r $< -e .
+	touch $@
+
+# The client is installed as Gym installs it: from the server's folder, through Gym's filter.
+$(GYM): tests/trainers/requirements-gym.txt $(GYM_SERVER)/requirements.txt
+	rm -rf .envs/gym
+	micromamba create --quiet --yes --prefix $(CURDIR)/.envs/gym --channel conda-forge python=3.13.14 pip
+	.envs/gym/bin/pip install --quiet --no-compile --no-deps -r $<
+	cd $(GYM_SERVER) && grep -v -F '../..' requirements.txt | $(CURDIR)/.envs/gym/bin/pip install --quiet -r /dev/stdin
+	touch $@

@@ -1,0 +1,172 @@
+"""The resources server, through Gym's HTTP routes and beside Gym's own servers."""
+
+import json
+from pathlib import Path
+
+import pytest
+import resources_servers.mcqa.app as mcqa
+from fastapi.testclient import TestClient
+from nemo_gym.config_types import BaseServerConfig
+from nemo_gym.server_utils import ServerClient
+from omegaconf import OmegaConf
+from resources_servers.math_with_judge import app as math_with_judge
+
+from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, SAMPLES
+from tests.support.rows import BOX_ROW
+from tests.support.servers import closed_port
+from tests.support.shared import ROOT, read_jsonl, shared
+from tests.trainers.gym_replies import PROMPT, make_response
+from trackscore import ServerUnavailableError
+from trackscore.integrations.nemo_gym import TrackscoreConfig, TrackscoreServer
+
+OUR_CONFIGS = ROOT / "deploy/nemo-gym/resources_servers/trackscore/configs"
+
+
+def serve(server_class, config_class, folder, name, **settings):
+    (config,) = OmegaConf.to_container(
+        OmegaConf.load(folder / f"{name}.yaml")[name].resources_servers
+    ).values()
+    head = BaseServerConfig(host="127.0.0.1", port=1)
+    server = server_class(
+        config=config_class(**config | settings, host="127.0.0.1", port=1, name=name),
+        server_client=ServerClient(head_server_config=head, global_config_dict=OmegaConf.create()),
+    )
+    return TestClient(server.setup_webserver())
+
+
+def ours(name="sav_tracks", **settings):
+    return serve(TrackscoreServer, TrackscoreConfig, OUR_CONFIGS, name, **settings)
+
+
+def verify(http, row, text):
+    body = {"responses_create_params": PROMPT, **row, "response": make_response(text)}
+    reply = http.post("/verify", content=json.dumps(body), headers={"content-type": "application/json"})
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def aggregate(http, tasks):
+    replies = [
+        {**reply, "_ng_task_index": task, "_ng_rollout_index": rollout}
+        for task, group in enumerate(tasks)
+        for rollout, reply in enumerate(group)
+    ]
+    return http.post("/aggregate_metrics", json={"verify_responses": replies}).json()
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_every_verifier_is_served(sample):
+    http = ours(
+        {"mcqa": "mcqa", "math": "math_with_judge", "numeric": "math_with_judge"}.get(
+            sample.name, "sav_tracks"
+        )
+    )
+    assert {text: verify(http, sample.row, text)["reward"] for text in sample.rewards} == sample.rewards
+
+
+def test_the_reply_echoes_the_request_and_has_the_tracking_figures(client):
+    frame = {
+        "type": "input_image",
+        "image_url": "data:image/jpeg;base64," + "A" * 6_000_000,
+        "detail": "auto",
+    }
+    row = {
+        **BOX_ROW,
+        "metadata": {"video": "7"},
+        "responses_create_params": {"input": [{"role": "user", "content": [frame]}]},
+    }
+    reply = verify(ours(), row, HALF_BOX)
+
+    assert reply["responses_create_params"]["input"][0]["content"] == [frame]
+    assert reply["response"]["output"][-1]["content"][0]["text"] == HALF_BOX
+    figures = client.score(BOX_ROW, [HALF_BOX], details=True)[0].to_dict()
+    assert figures["object_scores"] and figures["extracted_answer"]
+    expected = {**row, **figures, "mask_sample": False, "failure_kind": None, "failure_reason": None}
+    for name in ("error", "reason", "reason_detail", "responses_create_params"):
+        del expected[name]
+    assert {name: reply[name] for name in reply.keys() - {"response", "responses_create_params"}} == expected
+
+
+def test_a_rollout_can_be_verified_again():
+    http = ours()
+    old = verify(http, INVALID_ROW, PERFECT_BOX)
+    assert verify(http, {**old, **BOX_ROW}, HALF_BOX) == verify(http, BOX_ROW, HALF_BOX)
+    assert http.get("/reverify_mode").json() == "stateless"
+
+
+def test_a_lone_surrogate_is_scored():
+    assert verify(ours(), BOX_ROW, f"\ud800{HALF_BOX}")["reward"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [(INVALID_ROW, INVALID_CAUSE), ({"objects": 7}, "objects"), ({}, "objects")]
+)
+def test_an_invalid_row_is_masked_and_left_out_of_the_metrics(caplog, row, cause):
+    http = ours()
+    bad, good = verify(http, row, PERFECT_BOX), verify(http, BOX_ROW, PERFECT_BOX)
+    assert (bad["mask_sample"], bad["failure_kind"]) == (True, "trackscore:invalid_row")
+    assert cause in bad["failure_reason"] and cause in caplog.text
+    assert bad.keys() - row.keys() >= good.keys() - BOX_ROW.keys()
+    metrics = aggregate(http, [[bad], [good]])["key_metrics"]
+    assert (metrics["mean/reward"], metrics["coverage/masked_rollouts"]) == (1, 1)
+
+
+def test_a_missing_server_fails_the_request():
+    with closed_port() as target, pytest.raises(ServerUnavailableError):
+        verify(ours(client={"target": target, "timeout_seconds": 0.2}), BOX_ROW, PERFECT_BOX)
+
+
+def test_a_wrong_option_stops_the_start():
+    with pytest.raises(ValueError, match="reward_rule"):
+        ours(client={"reward_rule": "best"})
+
+
+def test_the_tracking_metrics_have_the_names_of_sav_tracks():
+    http, points = ours(), SAMPLES[0]
+    tasks = [[verify(http, points.row, text) for text in points.rewards]]
+    tasks.append([verify(http, BOX_ROW, text) for text in ("No idea.", PERFECT_BOX)])
+    metrics = aggregate(http, tasks)
+    assert metrics["key_metrics"] == {
+        "mean/reward": (0.75 + 0.25 + 0 + 1) / 4,
+        "pass@1[avg-of-1]/format_ok": 50,
+        "pass@1[avg-of-2]/reward": 50,
+    }
+    figures = metrics["agent_metrics"]
+    assert figures["pass@1[avg-of-2]/visibility_acc"] == 75
+    assert figures["pass@1[avg-of-2]/in_mask_rate"] == 50
+    assert figures["majority@2/reward"] == 75
+
+
+def test_gyms_own_rows_get_the_rewards_that_gym_gave():
+    http = ours()
+    for row in read_jsonl(shared("data/nemo-gym/rows.jsonl")):
+        texts, expected = row.pop("completions"), row.pop("gym_rewards")
+        assert [verify(http, row, text)["reward"] for text in texts] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("module", "server_class", "settings"),
+    [
+        (mcqa, "MCQAResourcesServer", {}),
+        (mcqa, "MCQAResourcesServer", {"grading_mode": "lenient_answer_colon_md"}),
+        (math_with_judge, "LibraryJudgeMathResourcesServer", {}),
+    ],
+    ids=["mcqa", "mcqa with a grading mode", "math_with_judge"],
+)
+def test_replies_and_metrics_equal_those_of_gyms_server_on_its_example_rows(module, server_class, settings):
+    folder = Path(module.__file__).parent
+    classes = getattr(module, server_class), getattr(module, f"{server_class}Config")
+    servers = serve(*classes, folder / "configs", folder.name, **settings), ours(folder.name, **settings)
+    rows = read_jsonl(folder / "data/example.jsonl")
+    forms = (r"\boxed{%s}", "Answer: %s", r"\boxed{A}, not %s")
+    theirs, mine = (
+        [[verify(http, row, form % row["expected_answer"]) for form in forms] for row in rows]
+        for http in servers
+    )
+
+    assert {reply["reward"] for group in theirs for reply in group} == {0, 1}
+    for expected, reply in zip(
+        *([reply for group in tasks for reply in group] for tasks in (theirs, mine)), strict=True
+    ):
+        assert {name: reply[name] for name in expected} == expected
+    assert aggregate(servers[1], mine) == aggregate(servers[0], theirs)

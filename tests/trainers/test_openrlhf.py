@@ -1,0 +1,127 @@
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import openrlhf
+import pytest
+import torch
+from openrlhf.datasets import PromptDataset
+from openrlhf.datasets.utils import blending_datasets
+from openrlhf.utils.agent import SingleTurnAgentExecutor
+
+from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
+from tests.support.rows import BOX_ROW
+from tests.trainers.models import make_processor, make_tokenizer
+from tests.trainers.recipes import blocks, commands
+from tests.trainers.tables import perfect_answer, write_parquet
+
+(LAUNCH,) = commands("OpenRLHF", "")
+
+
+def flag(name):
+    return LAUNCH[LAUNCH.index(name) + 1]
+
+
+@pytest.fixture(scope="module")
+def adapter():
+    """The file that the docs' command substitution names."""
+    python, *arguments = flag("--reward.remote_url").removeprefix("$(").removesuffix(")").split()
+    assert python == "python"
+    return subprocess.check_output([sys.executable, *arguments], text=True).strip()
+
+
+def load(processor):
+    """The prompt, label and images of each sample, as OpenRLHF reads them under the docs' flags."""
+    keys = {name: flag(f"--data.{name}") for name in ("input_key", "label_key")}
+    data = SimpleNamespace(**keys, apply_chat_template="--data.apply_chat_template" in LAUNCH)
+    strategy = SimpleNamespace(args=SimpleNamespace(data=data), print=print, is_rank_0=lambda: False)
+    dataset = PromptDataset(
+        blending_datasets(flag("--data.prompt_dataset"), strategy=strategy), processor, strategy
+    )
+    return [dataset[index][1:] for index in range(len(dataset))]
+
+
+def samples_of(labels, words="Go."):
+    write_parquet(
+        [{"prompt": [{"role": "user", "content": words}], "ground_truth": label} for label in labels]
+    )
+    return load(make_tokenizer())
+
+
+def execute(file, samples, texts, *, processor=None, max_length=4000):
+    """The executor's outputs when the engine generates these texts."""
+    executor, tokenizer = SingleTurnAgentExecutor([file]), make_tokenizer()
+    sampling = SimpleNamespace(max_tokens=400, logprobs=None)
+
+    def rollout(sample, text):
+        async def generate(*_, **__):
+            tokens = tokenizer.encode(f"{text}<|im_end|>")
+            return SimpleNamespace(outputs=[SimpleNamespace(token_ids=tokens, finish_reason="stop")])
+
+        prompt, label, images = sample
+        engine = SimpleNamespace(generate=generate)
+        return executor.execute(prompt, label, sampling, max_length, processor or tokenizer, engine, images)
+
+    async def run():
+        return await asyncio.gather(*(rollout(*pair) for pair in zip(samples, texts, strict=True)))
+
+    return asyncio.run(run())
+
+
+def rewards(outputs):
+    return [output["reward"] for output in outputs]
+
+
+@pytest.mark.parametrize("store", [json.dumps, dict], ids=["JSON", "struct"])
+def test_the_executor_gets_every_verifiers_rewards_from_parquet(adapter, store):
+    samples = samples_of([store(row) for row, _, _ in ROLLOUTS], "Reply like this. Answer: B")
+    outputs = execute(adapter, samples, [text for _, text, _ in ROLLOUTS])
+    assert rewards(outputs) == [reward for *_, reward in ROLLOUTS]
+    # The trainer makes a tensor of each value, and joins those of a batch.
+    for key in outputs[0]["extra_logs"]:
+        column = torch.cat([torch.tensor([output["extra_logs"][key]]) for output in outputs])
+        assert column.shape == (len(outputs),) and column.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("words", "max_length"),
+    [
+        (f"Answer as {PERFECT_BOX}", 4000),
+        (f"{'Look closely. ' * 40}Answer as {PERFECT_BOX}", 600),
+        (f"Answer as {PERFECT_BOX} for the cafe\u0301", 4000),
+    ],
+    ids=["same", "truncated", "normalised"],
+)
+def test_the_prompts_example_is_never_scored(adapter, words, max_length):
+    samples = samples_of([json.dumps(BOX_ROW)] * 2, words)
+    assert rewards(execute(adapter, samples, ["No idea.", HALF_BOX], max_length=max_length)) == [0, 0.5]
+
+
+def test_a_built_file_is_scored_though_its_image_tokens_are_expanded(adapter, build):
+    build("train.parquet")
+    processor = make_processor()
+    samples = load(processor)
+    answers = [perfect_answer(label) for _, label, _ in samples]
+    outputs = execute(adapter, samples * 2, answers + ["No idea."] * len(samples), processor=processor)
+    assert rewards(outputs) == [1] * len(samples) + [0] * len(samples)
+    assert outputs[0]["observation_tokens"].count(processor.image_token_id) == 4 * len(samples[0][2]) > 0
+
+
+def test_an_invalid_row_gets_no_reward_and_is_logged(adapter, caplog):
+    assert rewards(execute(adapter, samples_of([json.dumps(INVALID_ROW)]), [HALF_BOX])) == [None]
+    assert any(record.levelname == "ERROR" and INVALID_CAUSE in record.message for record in caplog.records)
+
+
+def test_the_docs_own_file_scores_plain_labels():
+    Path("reward.py").write_text(blocks("OpenRLHF", "python")[0])
+    assert rewards(execute("reward.py", samples_of(["1/2"] * 2), [r"\boxed{0.5}", r"\boxed{2}"])) == [1, 0]
+
+
+def test_the_docs_flags_are_openrlhfs():
+    # The module builds its parser only as a script, and needs DeepSpeed and vLLM for that.
+    source = (Path(openrlhf.__file__).parent / "cli/train_ppo_ray.py").read_text()
+    flags = [word for word in LAUNCH[LAUNCH.index("--") + 1 :] if word.startswith("--")]
+    assert flags and [word for word in flags if f'"{word}"' not in source] == []

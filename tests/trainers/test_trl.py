@@ -1,0 +1,122 @@
+import json
+import math
+import pickle
+from statistics import fmean
+
+import pytest
+import trl
+from datasets import load_dataset
+from PIL import Image
+from transformers import Qwen2Config, Qwen2ForCausalLM
+from trl import GRPOConfig, GRPOTrainer
+from trl.data_utils import prepare_multimodal_messages
+
+from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, ROLLOUTS, SAMPLES
+from tests.trainers.models import make_tokenizer
+from tests.trainers.recipes import blocks
+from tests.trainers.tables import perfect_answer, write_parquet
+from trackscore.integrations.trl import Reward
+
+GENERATIONS = 48
+LAYOUTS = {
+    "JSON": lambda row: {"ground_truth": json.dumps(row)},
+    "struct": lambda row: {"ground_truth": row},
+    "own columns": lambda row: row,
+}
+
+
+def train(rows, reward):
+    """One step on all the rows, by a random model that can only say one of the samples' answers."""
+    tokenizer, texts = make_tokenizer(), [text for _, text, _ in ROLLOUTS]
+    tokenizer.add_tokens(texts)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1, "num_key_value_heads": 1}
+    others = set(range(len(tokenizer))) - set(tokenizer.convert_tokens_to_ids(texts))
+    trainer = GRPOTrainer(
+        model=Qwen2ForCausalLM(Qwen2Config(vocab_size=len(tokenizer), num_hidden_layers=1, **sizes)),
+        processing_class=tokenizer,
+        reward_funcs=[reward],
+        train_dataset=load_dataset(
+            "parquet", data_files=write_parquet(rows), split="train", cache_dir="cache"
+        ),
+        args=GRPOConfig(
+            max_steps=1,
+            logging_steps=1,
+            num_generations=GENERATIONS,
+            per_device_train_batch_size=GENERATIONS * len(rows),
+            max_completion_length=1,
+            generation_kwargs={"suppress_tokens": sorted(others)},
+            use_cpu=True,
+            bf16=False,
+            save_strategy="no",
+            report_to="none",
+        ),
+    )
+    trainer.train()
+    return trainer
+
+
+@pytest.mark.parametrize("chat", [False, True], ids=["text", "chat"])
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_training_step_gets_every_verifiers_rewards_from_parquet(client, layout, chat):
+    rows = [
+        {"prompt": [{"role": "user", "content": sample.name}] if chat else sample.name, **layout(sample.row)}
+        for sample in SAMPLES
+    ]
+    trainer = train(rows, pickle.loads(pickle.dumps(Reward())))
+
+    logs, scores = trainer._logs, []
+    prompts, texts = (
+        [item[0]["content"] if chat else item for item in logs[key]] for key in ("prompt", "completion")
+    )
+    for start in range(0, len(prompts), GENERATIONS):
+        (sample,) = [sample for sample in SAMPLES if sample.name == prompts[start]]
+        scores += client.score(sample.row, texts[start : start + GENERATIONS])
+        assert any(score.reward for score in scores[start:]), sample.name
+    assert len(scores) == GENERATIONS * len(SAMPLES)
+    assert list(logs["rewards"]["trackscore"]) == pytest.approx([score.reward for score in scores])
+
+    metrics = trainer.state.log_history[0]
+    visibility = [score.visibility_accuracy for score in scores if score.visibility_accuracy is not None]
+    assert metrics["trackscore/format_ok"] == pytest.approx(fmean(score.format_ok for score in scores))
+    assert metrics["trackscore/visibility_accuracy"] == pytest.approx(fmean(visibility))
+    assert metrics["grad_norm"] > 0
+
+
+def test_an_invalid_row_moves_neither_the_policy_nor_the_mean_reward(caplog):
+    rows = [{"prompt": "good", **SAMPLES[1].row}, {"prompt": "bad", **INVALID_ROW}]
+    trainer = train(rows, Reward())
+
+    logs, metrics = trainer._logs, trainer.state.log_history[0]
+    samples = list(zip(logs["prompt"], logs["rewards"]["trackscore"], logs["advantages"], strict=True))
+    assert {advantage for prompt, _, advantage in samples if prompt == "bad"} == {0}
+    assert metrics["reward"] == pytest.approx(
+        fmean(reward for prompt, reward, _ in samples if prompt == "good")
+    )
+    assert metrics["trackscore/masked"] == 0.5
+    assert math.isfinite(metrics["loss"]) and metrics["grad_norm"] > 0
+    assert INVALID_CAUSE in caplog.text
+
+
+def test_the_recipe_loads_a_built_file_with_each_frame_in_its_place(build, monkeypatch):
+    given = {}
+
+    class WithoutAModel:
+        def __init__(self, **arguments):
+            given.update(arguments)
+
+        def train(self):
+            pass
+
+    build("--format trl")
+    monkeypatch.setattr(trl, "GRPOTrainer", WithoutAModel)
+    exec(blocks("TRL", "python")[0], {})
+
+    samples = list(given["train_dataset"])
+    for sample in samples:
+        parts = prepare_multimodal_messages(sample["prompt"], sample["images"])[-1]["content"]
+        assert [isinstance(part.get("image"), Image.Image) for part in parts[:4]] == [False, True] * 2
+        assert "<image>" not in str(parts)
+    columns = {name: [sample[name] for sample in samples] for name in samples[0] if name != "prompt"}
+    answers = [perfect_answer(truth) for truth in columns["ground_truth"]]
+    (reward,) = given["reward_funcs"]
+    assert reward(completions=answers, **columns) == [1] * len(samples)

@@ -1,0 +1,129 @@
+import asyncio
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from hydra import compose, initialize_config_module
+from verl import DataProto
+from verl.experimental.reward_loop.reward_loop import RewardLoopWorker
+from verl.trainer.ppo.metric_utils import process_validation_metrics
+from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
+
+from tests.client.integrations.samples import (
+    HALF_BOX,
+    INVALID_CAUSE,
+    INVALID_ROW,
+    MATH_SOURCE,
+    ROLLOUTS,
+    SAMPLES,
+)
+from tests.support.rows import BOX_ROW
+from tests.trainers.models import make_processor, make_tokenizer
+from tests.trainers.recipes import commands
+from tests.trainers.tables import perfect_answer, write_parquet
+from trackscore import InvalidRowError
+from trackscore._base_client import BaseClient
+
+
+@pytest.fixture
+def configure(server, monkeypatch, tmp_path):
+    """verl's own configuration under the docs' lines, which alone say where the server is."""
+    monkeypatch.delenv("TRACKSCORE_TARGET")
+    make_tokenizer().save_pretrained("model")
+
+    def run(*more, target=server.target, options=False):
+        launch, further = commands("verl", target)
+        assert launch[:3] == ["python", "-m", "verl.trainer.main_ppo"]
+        local = [f"actor_rollout_ref.model.path={tmp_path}/model", "data.filter_overlong_prompts=false"]
+        with initialize_config_module("verl.trainer.config", version_base=None):
+            return compose("ppo_trainer", [*launch[3:], *(further if options else []), *local, *more])
+
+    return run
+
+
+def load(config, processor=None):
+    return RLHFDataset(config.data.train_files, make_tokenizer(), config.data, processor)
+
+
+def dataset_of(config, ground_truths, source="mixed"):
+    prompt = [{"role": "user", "content": "Go."}]
+    write_parquet(
+        [
+            {"prompt": prompt, "data_source": source, "reward_model": {"ground_truth": truth}}
+            for truth in ground_truths
+        ]
+    )
+    return load(config)
+
+
+def reward_loop(config, samples, texts):
+    """What a reward worker returns for these dataset items and generated texts."""
+    tokens = make_tokenizer()([f"{text}<|im_end|>" for text in texts], padding=True, return_tensors="pt")
+    batch = {**collate_fn(samples), "responses": tokens.input_ids}
+    batch["attention_mask"] = torch.cat([torch.ones(len(texts), 3, dtype=int), tokens.attention_mask], dim=1)
+
+    async def run():
+        return await RewardLoopWorker(config).compute_score_batch(DataProto.from_single_dict(batch))
+
+    return asyncio.run(run())
+
+
+def rewards(results):
+    return [result["reward_score"] for result in results]
+
+
+@pytest.mark.parametrize("store", [json.dumps, dict], ids=["JSON", "struct"])
+@pytest.mark.parametrize("manager", ["naive", "dapo"])
+def test_the_reward_loop_gets_every_verifiers_rewards_from_parquet(configure, store, manager):
+    config = configure(f"reward.reward_manager.name={manager}")
+    dataset = dataset_of(config, [store(row) for row, _, _ in ROLLOUTS])
+    results = reward_loop(config, list(dataset), [text for _, text, _ in ROLLOUTS])
+    assert rewards(results) == [reward for *_, reward in ROLLOUTS]
+
+    extras = [result["reward_extra_info"] for result in results]
+    stacked = {key: np.array([extra[key] for extra in extras]) for key in extras[0]}
+    names = [sample.name for sample in SAMPLES for _ in sample.rewards]
+    metrics = process_validation_metrics(names, names, stacked)
+    assert metrics["box"]["acc"]["mean@2"] == 0.75
+    assert all(math.isfinite(figure["mean@2"]) for source in metrics.values() for figure in source.values())
+
+
+def test_a_prompts_rollouts_share_a_group(configure, monkeypatch):
+    sizes, submit = [], BaseClient._submit
+    monkeypatch.setattr(BaseClient, "_submit", lambda *call: sizes.append(len(call[2])) or submit(*call))
+    config = configure()
+    results = reward_loop(config, [dataset_of(config, [json.dumps(BOX_ROW)])[0]] * 64, [HALF_BOX] * 64)
+    assert rewards(results) == [0.5] * 64
+    assert sum(sizes) == 64 > len(sizes)
+
+
+@pytest.mark.parametrize(("source", "expected"), [(MATH_SOURCE, [1, 0]), ("my_sums", [1, 1])])
+def test_a_plain_gold_is_routed_by_its_data_source(configure, source, expected):
+    config = configure(options=True)
+    dataset = dataset_of(config, ["0.50"] * 2, source)
+    assert rewards(reward_loop(config, list(dataset), [r"\boxed{0.50}", r"\boxed{1/2}"])) == expected
+
+
+def test_options_and_a_quoted_list_of_addresses_reach_the_client(configure, server):
+    config = configure(options=True, target=f"""'"{server.target},localhost:{server.port}"'""")
+    bare_list = '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>'
+    assert rewards(reward_loop(config, list(dataset_of(config, [BOX_ROW])), [bare_list])) == [0.5]
+
+
+def test_an_invalid_row_is_raised_and_logged(configure, caplog):
+    config = configure()
+    with pytest.raises(InvalidRowError, match=INVALID_CAUSE):
+        reward_loop(config, list(dataset_of(config, [json.dumps(INVALID_ROW)])), [HALF_BOX])
+    assert INVALID_CAUSE in caplog.text
+
+
+def test_a_built_file_loads_with_its_frames_and_scores(configure, build):
+    build("train.parquet")
+    config = configure()
+    samples = list(load(config, make_processor()))
+    for sample in samples:
+        assert [part["type"] for part in sample["raw_prompt"][-1]["content"][:4]] == ["text", "image"] * 2
+    answers = [perfect_answer(sample["ground_truth"]) for sample in samples]
+    assert rewards(reward_loop(config, samples, answers)) == [1] * len(samples)
