@@ -74,6 +74,18 @@ def _samples(video: Video, task: str, sampling: Sampling, rng: random.Random) ->
             [_describe(phrase.text, phrase.tracks, rng.sample(clips, len(clips))) for phrase in phrases]
         )
         return
+    # If every object appears too late for a whole clip, the ends of the last one have to do.
+    latest = max(clips, key=lambda clip: clip.start)
+    ends = [latest[start:] for start in range(1, len(latest) - 1)]
+    whole = _draw(video, task, clips, sampling, rng)
+    if first := next(whole, None):
+        yield first
+    yield from whole if first else _draw(video, task, ends, sampling, rng)
+
+
+def _draw(
+    video: Video, task: str, clips: list[range], sampling: Sampling, rng: random.Random
+) -> Iterator[Sample]:
     seen, failures = set(), 0
     for clip in cycle(clips):
         sample = _follow(video, task, clip, rng.randint(1, sampling.objects), rng)
@@ -92,7 +104,8 @@ def _clips(video: Video, sampling: Sampling) -> list[range]:
     if last < 0:
         return []
     usual = round(video.annotations_per_second * _DEFAULT_GAP_SECONDS)
-    stride = sampling.stride or max(min(usual, last // max(sampling.frames - 1, 1)), 1)
+    # A clip that filled the video could only start at its first frame, and would miss the later objects.
+    stride = sampling.stride or max(min(usual, last // (2 * max(sampling.frames - 1, 1))), 1)
     span = min(sampling.frames - 1, last // stride) * stride
     return [range(start, start + span + 1, stride) for start in range(last - span + 1)]
 

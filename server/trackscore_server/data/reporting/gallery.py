@@ -102,8 +102,12 @@ class Gallery:
     def _card(self, rollout: Rollout, row: TrackingRow | None) -> Json:
         item, index = rollout.item, rollout.index
         completion, score = item.completions[index], item.scores[index]
+        # `audit --answers` names the policy behind each completion.
+        policies = item.record.fields.get("policies")
+        named = isinstance(policies, list) and len(policies) == len(item.completions)
         card: Json = {
             "index": index,
+            "policy": shorten(str(item.record.fields["policies"][index])) if named else None,
             "reward": score.reward,
             "reason": score.reason,
             "detail": shorten(score.reason_detail or ""),

@@ -29,6 +29,8 @@ function rectangle([x1, y1, x2, y2], attributes) {
 // Points and labels lie over the stretched grid, not in it, so that they keep their shape and size.
 function pin([x, y], kind, index, label) {
   const node = html("span", { class: `pin ${kind}`, "data-object": index }, html("b", {}, label));
+  node.classList.toggle("near-top", y < GRID * 0.15);
+  node.classList.toggle("near-right", x > GRID * 0.85);
   node.style.left = `${(x / GRID) * 100}%`;
   node.style.top = `${(y / GRID) * 100}%`;
   node.style.setProperty("--colour", colourOf(index));

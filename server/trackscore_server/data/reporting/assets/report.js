@@ -28,6 +28,7 @@ function heading(rollout, row) {
     html("span", { class: "chip" }, rollout.set),
     html("b", {}, row.kind),
     html("span", { class: "label" }, row.label),
+    rollout.policy !== null && html("span", { class: "chip" }, rollout.policy),
     html("span", { class: "quiet" }, `line ${row.line}, index ${rollout.index}`),
     html(
       "span", { class: "figures" },
@@ -109,8 +110,15 @@ function textAnswer(rollout, row) {
   );
 }
 
-function fold(name, text, open) {
-  const glimpse = html("span", { class: "glimpse" }, text.length > 200 ? `\u2026${text.slice(-200)}` : text || "(empty)");
+// The answer if there is one, and else the end, where it should have been.
+function gist(completion) {
+  const start = completion.lastIndexOf("<answer>");
+  if (start >= 0) return completion.slice(start);
+  return completion.length > 120 ? `\u2026${completion.slice(-120)}` : completion || "(empty)";
+}
+
+function fold(name, text, { preview = text, open = false } = {}) {
+  const glimpse = html("span", { class: "glimpse" }, preview.slice(0, 240));
   const attributes = { class: name.toLowerCase(), ...(open && { open: "" }) };
   return html("details", attributes, html("summary", {}, html("b", {}, name), glimpse), html("pre", {}, text));
 }
@@ -123,8 +131,8 @@ function card(rollout) {
     rollout.reason !== null && html("p", { class: "reason" }, html("code", {}, rollout.reason), " ", rollout.detail),
     row.frames ? filmstrip(rollout, row) : textAnswer(rollout, row),
     Boolean(row.frames) && omissions(rollout, row),
-    fold("Completion", rollout.completion, !row.frames),
-    row.prompt && fold("Prompt", row.prompt, false),
+    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: !row.frames }),
+    row.prompt && fold("Prompt", row.prompt),
   );
 }
 
@@ -164,7 +172,7 @@ function setUpList() {
   const rank = (rollout) => SETS.indexOf(rollout.set) * 4 + (rollout.set === "best" ? -1 : 1) * rollout.reward;
   const entries = [...DATA.rollouts].sort((a, b) => rank(a) - rank(b)).map((rollout) => {
     const row = DATA.rows[rollout.row];
-    const text = [rollout.completion, row.label, row.query, row.prompt].join("\n").toLowerCase();
+    const text = [rollout.completion, rollout.policy, row.label, row.query, row.prompt].join("\n").toLowerCase();
     return { rollout, row, text, node: card(rollout) };
   });
   byId("rollouts").append(...entries.map((entry) => entry.node));
