@@ -30,7 +30,7 @@ _SEPARATOR = r"(?:\s+|\s*[/|&,;]\s*|\s+(?i:or|and)\s+)"
 def last_marked_letter(text: str, question: Question) -> str | None:
     text = nfkc(text)
     searches = [_prefix_payloads(text, question.prefix)] if question.prefix else []
-    searches.append((found.start(), *found.span(1)) for found in _MARKED_LINE.finditer(text))
+    searches.append(_answer_payloads(text))
     # Of equals, `max` keeps the first, which is the prefix's.
     letters = chain.from_iterable(_letters(text, payloads, question) for payloads in searches)
     return max(letters, key=itemgetter(0), default=(0, None))[1]
@@ -51,10 +51,16 @@ class _Run:
 
 
 def _prefix_payloads(text: str, prefix: str) -> Iterator[Payload]:
-    spaces, line = _Run(_SPACE_RUN, text), _Run(_REST_OF_LINE, text)
-    for found in re.finditer(re.escape(prefix), text, re.IGNORECASE):
-        start = spaces.end_from(found.end())
-        yield found.start(), start, line.end_from(start)
+    line = _Run(_REST_OF_LINE, text)
+    for found in re.finditer(re.escape(prefix) + _SPACE_RUN.pattern, text, re.IGNORECASE):
+        yield found.start(), found.end(), line.end_from(found.end())
+
+
+def _answer_payloads(text: str) -> Iterator[Payload]:
+    for found in _MARKED_LINE.finditer(text):
+        # The emphasis that opens "**Answer" is part of the marker, so a prefix that includes it ties.
+        before = text[max(found.start() - 2, 0) : found.start()]
+        yield found.start() - len(before) + len(before.rstrip("*_")), *found.span(1)
 
 
 def _letters(text: str, payloads: Iterator[Payload], question: Question) -> Iterator[tuple[int, str]]:

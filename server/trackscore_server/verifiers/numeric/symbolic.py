@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, verify
+from sympy.core.random import seed  # type: ignore[import-untyped]
 
 from trackscore_server.verifiers.pool.limits import cpu_limit
 
@@ -18,14 +19,18 @@ _COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
 
 
 def gold_parses(gold: str, step_seconds: float) -> bool:
-    return any(_read_gold(gold, step_seconds)[1])
+    return any(not isinstance(item, str) or item.strip() for item in _read_gold(gold, step_seconds)[0])
 
 
-def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str | None]:
-    """Whether the completion is right, and its answer as read."""
+def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str | None] | None:
+    """Whether the completion is right, and its answer as read; None if it holds no expression."""
     golds, gold_texts = _read_gold(gold, step_seconds)
     with cpu_limit(step_seconds):
         answers = _parse(completion, _COMPLETION_TARGETS)
+    if not answers:
+        return None
+    # sympy deduces facts in random order. Unseeded, `10.18\infty` now and then passes for `10.18`.
+    seed(0)
     with cpu_limit(step_seconds):
         # A parse ends with the text that it was made from. Equal texts settle the matter, whatever would
         # become of comparing the expressions, so they go first.
@@ -33,7 +38,7 @@ def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str 
             verify(gold=one, target=other, timeout_seconds=None, raise_on_error=True)
             for one, other in product(reversed(golds), reversed(answers))
         )
-        texts = [str(answer) for answer in answers]
+        texts = _printed(answers)
     matching = [text for text in texts if text.strip() and text.strip() in gold_texts]
     return right, next(iter(matching or texts), None)
 
@@ -42,11 +47,19 @@ def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str 
 def _read_gold(gold: str, seconds: float) -> tuple[list[Any], list[str]]:
     with cpu_limit(seconds):
         golds = _parse(f"\\boxed{{{gold}}}", _GOLD_TARGETS)
-        return golds, [str(item).strip() for item in golds]
+        return golds, [text.strip() for text in _printed(golds)]
 
 
 def _parse(text: str, targets: tuple[Any, ...]) -> list[Any]:
     return list(parse(text, targets, parsing_timeout=None, raise_on_error=True))
+
+
+def _printed(items: list[Any]) -> list[str]:
+    """Nothing, if one cannot be printed, as with an integer of 5,000 digits. It can still be right."""
+    try:
+        return [str(item) for item in items]
+    except Exception:
+        return []
 
 
 def _check_library() -> None:
@@ -55,7 +68,8 @@ def _check_library() -> None:
     This also builds the parser's tables, on no completion's time.
     """
     for gold, completion in (("\\frac{1}{4}", "\\boxed{0.25}"), ("\\sqrt{4} x", "\\boxed{x + x}")):
-        if not compare(gold, completion, 60)[0]:
+        verdict = compare(gold, completion, 60)
+        if not (verdict and verdict[0]):
             raise RuntimeError(f"math-verify does not accept {completion} for {gold}; reinstall it")
 
 

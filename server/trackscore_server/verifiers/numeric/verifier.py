@@ -39,7 +39,7 @@ class NumericVerifier:
             if box is None or not box.strip():
                 return unanswered(NO_BOX if box is None else "the last \\boxed{} is blank")
             try:
-                right, extracted = call("compare", gold, text, seconds, cpu_seconds=3 * seconds)
+                verdict = call("compare", gold, text, seconds, cpu_seconds=3 * seconds)
             except OutOfTime:
                 reason, detail = (
                     pb.REASON_TIMEOUT,
@@ -48,8 +48,9 @@ class NumericVerifier:
             except CallFailed as failure:
                 reason, detail = pb.REASON_EVALUATION_FAILED, f"math-verify failed: {failure}"
             else:
-                if extracted is None:
+                if verdict is None:
                     return unanswered("math-verify finds no expression in the completion")
+                right, extracted = verdict
                 return answered(right=right, extracted=extracted)
             return pb.Score(reward=0, reason=reason, reason_detail=detail)
 

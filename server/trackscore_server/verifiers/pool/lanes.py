@@ -123,22 +123,40 @@ class Pool:
 
     def _begin(self, job: _Job) -> Process:
         self._check_wanted(job)
-        with self._lock:
-            # The last one used has the warmest caches, and most likely this caller's gold in them.
-            idle = self._idle.pop() if self._idle else None
-        job.process = process = idle or self._spawn()
+        job.process = process = self._take_idle(job) or self._spawn()
         if not process.started:
             while not self._wait(process, job):
                 pass
             process.receive()
         process.send(job.request)
+        with self._lock:
+            # Should this call hang, the next one need not wait for a process to start.
+            if not self._idle and self._has_room():
+                self._idle.append(self._spawn())
         return process
+
+    def _has_room(self) -> bool:
+        """Whether there can be a spare process, beside one for each job under way."""
+        return min(self._job_counts.values()) < self._width
+
+    def _take_idle(self, job: _Job) -> Process | None:
+        with self._lock:
+            # The spare is for quick calls: a slow one can afford to wait for a start.
+            spares = 1 if job.slow and self._has_room() else 0
+            while len(self._idle) > spares:
+                # The last one used has the warmest caches, and most likely this caller's gold in them.
+                process = self._idle.pop()
+                if not process.has_ended():
+                    return process
+                process.kill()
+        return None
 
     def _wait(self, process: Process, job: _Job) -> bool:
         if process.has_replied(wait_seconds=_POLL_SECONDS):
             return True
         self._check_wanted(job)
         if process.busy_seconds > STALL_SECONDS + job.cpu_seconds / _LEAST_CPU_SHARE:
+            process.reusable = False
             raise PoolError(f"a pool process gave no answer in {process.busy_seconds:.0f} s")
         return False
 
@@ -154,9 +172,6 @@ class Pool:
                 return False
             job.process.kill()
             job.process = None
-        elif not self._idle:
-            # So that the next quick call need not wait for a start.
-            self._idle.append(self._spawn())
         self._job_counts[False] -= 1
         job.slow = True
         self._enqueue(job)
@@ -166,7 +181,7 @@ class Pool:
         process, job.process = job.process, None
         if process and process.reusable:
             with self._lock:
-                self._idle.append(process)
+                self._idle.insert(len(self._idle) if process.started else 0, process)
         elif process:
             process.kill()
 

@@ -45,7 +45,9 @@ class Process:
     """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
 
     def __init__(self, module: str, memory_bytes: int) -> None:
-        self.started = self.reusable = False
+        self.started = False
+        self.reusable = True
+        """False while it works on a request, and once it is unfit for another."""
         self._asked_at = time.monotonic()
         ours, theirs = socket.socketpair()
         with ours, theirs:
@@ -76,7 +78,11 @@ class Process:
     def has_replied(self, *, wait_seconds: float) -> bool:
         return bool(self._poll.poll(wait_seconds * 1000))
 
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def receive(self) -> Any:
+        self.reusable = False
         try:
             value, failure, worn_out = pickle.load(self._channel)
         except (EOFError, ConnectionError, pickle.UnpicklingError):
