@@ -90,4 +90,27 @@ SAMPLES = [
             ),
         },
     ),
+    Sample(
+        "mcqa: choose what the duck does next; the gold is B",
+        {
+            "verifier": "mcqa",
+            "options": [{"A": "It takes off"}, {"B": "It dives"}, {"C": "It stays put"}],
+            "expected_answer": "B",
+        },
+        {
+            "boxes the letter": r"Its tail goes up, so \boxed{B}.",
+            "boxes another": r"\boxed{C: It stays put}",
+            "forgets the box": "The answer is B.",
+        },
+    ),
+    Sample(
+        r"math: compare the box with \frac{1}{4}, as text",
+        {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{4}"}},
+        {"writes 1/4": r"\boxed{1/4}", "writes 0.25": r"\boxed{0.25}"},
+    ),
+    Sample(
+        r"numeric: compare the box with \frac{1}{4}, by value",
+        {"verifier": "numeric", "expected_answer": r"\frac{1}{4}"},
+        {"writes 0.25": r"\boxed{0.25}", "writes 2/5": r"\boxed{\frac{2}{5}}"},
+    ),
 ]
