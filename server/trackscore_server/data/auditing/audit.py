@@ -16,13 +16,11 @@ class Audit:
         self.rows: Counter[str] = Counter()
         self.usable = 0
         self.findings: dict[str, list[dict[str, Any]]] = {finding: [] for finding in FINDINGS}
-        self._valid: Counter[str] = Counter()
         self._tried: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
 
     def add(self, verdict: Verdict) -> None:
         self.rows[verdict.kind] += 1
-        self._valid[verdict.kind] += bool(verdict.rewards)
         self.usable += verdict.usable
         for finding, detail in verdict.findings.items():
             entry = {"line": verdict.record.line, **verdict.record.labels, "task": verdict.kind}
@@ -32,10 +30,14 @@ class Audit:
             for rule, reward in by_rule.items():
                 self._totals[verdict.kind, policy, rule] += reward
 
+    @property
+    def valid(self) -> int:
+        return self.rows.total() - len(self.findings["invalid"])
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": self.rows.total(),
-            "valid": self._valid.total(),
+            "valid": self.valid,
             "solvable": self.usable,
             "rows_by_task": dict(sorted(self.rows.items())),
             "mean_rewards": self._mean_rewards(),
@@ -43,7 +45,7 @@ class Audit:
         }
 
     def __str__(self) -> str:
-        parts = [f"{self.rows.total():,} rows: {self._valid.total():,} valid, {self.usable:,} solvable"]
+        parts = [f"{self.rows.total():,} rows: {self.valid:,} valid, {self.usable:,} solvable"]
         counts = [[words, f"{len(self.findings[finding]):,}"] for finding, words in FINDINGS.items()]
         parts.append(format_table([["finding", "rows"], *counts]))
 
@@ -70,7 +72,7 @@ class Audit:
         for kind, tried in sorted(self._tried.items()):
             for policy in sorted(tried, key=lambda name: (name != PERFECT, name)):
                 # A letter that a question lacks still costs its policy that question.
-                rows = self._valid[kind] if kind == "mcqa" else tried[policy]
+                rows = tried[PERFECT if kind == "mcqa" else policy]
                 by_rule = {rule: self._totals[kind, policy, rule] / rows for rule in RULES}
                 means.setdefault(kind, {})[policy] = {"rows": rows, **by_rule}
         return means

@@ -99,9 +99,11 @@ def _examine_text(verdict: Verdict, group: Group, judge: Judge) -> None:
         letters = sorted({option.letter.upper() for option in group.mcqa.options if option.letter.isalpha()})
     # Rows differ in where they look for the answer, so the first form that works is used throughout.
     forms = list(_forms(group))
-    before, after = next(
-        (form for form in forms if is_full(judge.rewards(group, [form[0] + gold + form[1]])[0])), forms[0]
-    )
+    working = next((f for f in forms if is_full(judge.rewards(group, [f[0] + gold + f[1]])[0])), None)
+    if not working and group.mcqa.output_regex:
+        # Only the row's own pattern can read its answer, and what that wants cannot be guessed.
+        return
+    before, after = working or forms[0]
     said = {PERFECT: gold} | {f"always_{letter}": letter for letter in letters if len(letter) == 1}
     verdict.answers = {policy: before + text + after for policy, text in said.items()}
     for policy, reward in zip(said, judge.rewards(group, list(verdict.answers.values())), strict=True):

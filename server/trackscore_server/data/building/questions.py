@@ -84,8 +84,9 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     if not all(picture.source for picture in pictures_of(chat)):
         raise ValueError("the prompt has a place for a picture that images does not give")
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
-    values.as_mapping(fields.get("reward_model"), "reward_model")
-    gold = _verl_gold(fields).strip()
+    given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
+    # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
+    gold = str(given) if isinstance(given, list | dict | bool) else _verl_gold(fields).strip()
     if not gold or not (truth := _truth(source, question, gold)):
         reading.leave_out(
             f"questions from {source} " + ("that need a judge model" if gold else "with no answer")

@@ -123,6 +123,7 @@ class Step:
             read_chat(fields),
             fields.get("question"),
             fields.get("source_id"),
+            fields.get("uuid"),
             fields.get("_ng_task_index"),
         )
         truth = self.encoder.group(fields).SerializeToString(deterministic=True)

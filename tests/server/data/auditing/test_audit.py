@@ -66,6 +66,7 @@ def audit(tmp_path):
         (make_row("ref", [RIGHT_HALF]), {"easy": "always_centre"}),
         (changed(make_row("pt", [LEFT_HALF]), item={"reference_xy": LEFT}), {"easy": "repeat_reference"}),
         (choice("b", grading_mode="lenient_answer_colon"), {}),
+        (choice("B", letters="", template_metadata={"output_regex": "pick (.)"}), {}),
         (choice("C"), {"invalid": ""}),
         ({"verifier": "math", "expected_answer": "1}"}, {"unsolvable": "gold answer itself"}),
     ],

@@ -77,7 +77,7 @@ def test_filters_narrow_the_list(show):
     def shown():
         return texts(find("article:not([hidden]) .completion pre"))
 
-    assert len(shown()) == 5 and len(find("rect.mark")) == 1
+    assert len(shown()) == 5 and len(find("rect.mark:not(.backing)")) == 1
     find("#sets [value=best]")[0].click()
     assert shown()[0] == hit and "Needle" not in shown()
     find("#sets [value=all]")[0].click()

@@ -120,13 +120,13 @@ def _phrases(entry: Any, tracks: dict[str, Track], reading: Reading) -> list[Phr
     by_text: defaultdict[str, set[str]] = defaultdict(set)
     for item in items:
         fields = values.as_mapping(item, "an expression")
-        text, ids = " ".join(values.as_text(fields.get("exp"), "exp").split()), fields.get("obj_id")
+        text, ids = read.as_phrase(fields.get("exp"), "exp"), fields.get("obj_id")
         if ids is None or not text:
             reading.leave_out("expressions without text or obj_id")
         else:
             by_text[text].update(read.as_name(id_, "obj_id") for id_ in (ids if type(ids) is list else [ids]))
     phrases = []
-    for text, names in by_text.items():
+    for text, names in sorted(by_text.items()):
         if names <= tracks.keys():
             phrases.append(Phrase(text, [track for name, track in tracks.items() if name in names]))
         else:

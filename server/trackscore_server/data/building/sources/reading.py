@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -93,6 +94,11 @@ def read_size(fields: values.Fields, height_key: str, width_key: str) -> Size:
 def as_name(value: Any, name: str) -> str:
     """An id that may be written as text or as a number: "1", 1 and 1.0 are the same."""
     return value.strip() if isinstance(value, str) else str(values.as_integer(value, name))
+
+
+def as_phrase(value: Any, name: str) -> str:
+    """On one line, and with accents stored in one way, so that texts which read the same are the same."""
+    return unicodedata.normalize("NFC", " ".join(values.as_text(value, name).split()))
 
 
 def frame_number(name: str | Path) -> int | None:

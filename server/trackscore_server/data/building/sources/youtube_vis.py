@@ -85,7 +85,7 @@ def _load(file: Path, id_: str, entry: _Entry, reading: Reading) -> Video:
             by_category["" if category is None else read.as_name(category, "category_id")].append(track)
         phrases = []
         for pair in entry.pairs:
-            text = " ".join(values.as_text(pair.get("noun_phrase"), "noun_phrase").split())
+            text = read.as_phrase(pair.get("noun_phrase"), "noun_phrase")
             tracks = by_category.get(read.as_name(pair.get("category_id"), "category_id"), [])
             stated = pair.get("num_masklets")
             if text and stated in (None, len(tracks)):

@@ -59,6 +59,7 @@ function drawFrame(rollout, frame) {
     if (number !== frame.number) continue;
     const index = rollout.credit.findIndex((object) => object.assigned === id);
     if (place.length === 4) {
+      grid.append(rectangle(place, { class: "mark backing", color: "#fff", "data-object": index }));
       grid.append(rectangle(place, { class: "mark", color: colourOf(index), "data-object": index }));
       view.append(pin(place, "mark tag", index, id));
     } else {
