@@ -5,9 +5,16 @@ STACK_NODE := examples/typescript/node_modules/.installed
 
 .PHONY: test-stack stack-tools check-breaking baseline
 
-# Needs the Debian packages of tests/stack/install-tools.
+# Needs the Debian packages of tests/stack/install-tools. The files spend much of their time waiting, and
+# each has a network of its own, so they run side by side, the slowest first.
+STACK_FILES := $(patsubst tests/stack/test_%.py,%,$(wildcard tests/stack/test_*.py))
 test-stack: stack-tools
-	.envs/stack/bin/pytest tests/stack $(PYTEST_ARGS)
+	$(MAKE) --jobs=3 --keep-going --output-sync --no-print-directory \
+		$(addprefix test-stack-,ray proxy $(filter-out ray proxy,$(STACK_FILES)))
+
+# One file, as in `make test-stack-ray`.
+test-stack-%: stack-tools
+	.envs/stack/bin/pytest tests/stack/test_$*.py $(PYTEST_ARGS)
 
 stack-tools: $(STACK) $(STACK_PROGRAMS) $(STACK_WHEELS) $(STACK_NODE)
 
