@@ -3,11 +3,15 @@ GYM := .envs/gym/.installed
 GYM_SERVER := deploy/nemo-gym/resources_servers/trackscore
 ISOLATED := TRACKSCORE_TEST_SERVER_PYTHON=$(CURDIR)/$(BIN)/python $(BIN)/python tests/trainers/isolated.py
 
-.PHONY: test-trainers example
+.PHONY: test-trainers test-torch-trainers test-nemo-gym example
 
 test-trainers: $(VENV)
-	$(MAKE) --no-print-directory --jobs=2 $(TRAINERS) $(GYM)
+	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-torch-trainers test-nemo-gym
+
+test-torch-trainers: $(VENV) $(TRAINERS)
 	$(ISOLATED) .envs/trainers/bin/pytest tests/trainers --ignore-glob='*nemo_gym*' $(PYTEST_ARGS)
+
+test-nemo-gym: $(VENV) $(GYM)
 	$(ISOLATED) .envs/gym/bin/pytest $(wildcard tests/trainers/test_nemo_gym*.py) $(PYTEST_ARGS)
 
 # The server has an environment of its own, as it would beside any real trainer.

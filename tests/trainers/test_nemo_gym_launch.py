@@ -130,6 +130,7 @@ def test_gym_collects_rollouts_under_every_agent_name(
     for name in ("mcqa", "math_with_judge"):
         start += [f"--resources-server=trackscore/{name}"]
         start += [f"++{name}.resources_servers.trackscore.client.target={server.target}"]
+    start += ["++sav_tracks.resources_servers.trackscore.num_workers=2"]
     with running([*start, *model_settings, *ray_settings, *venv_settings], ready="servers ready!"):
         subprocess.run([PROGRAMS / collect[0], *collect[1:]], check=True, timeout=600)
 
