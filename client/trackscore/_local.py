@@ -7,6 +7,9 @@ import sys
 from trackscore._errors import ServerUnavailableError
 from trackscore._transport.security import FilePath
 
+READY, FAILED = "ready", "failed"
+"""The first word of the one line that a server writes to the process that started it."""
+
 
 class LocalServer:
     def __init__(self, *, workers: int, config: FilePath | None) -> None:
@@ -24,10 +27,9 @@ class LocalServer:
             env={**os.environ, "PYTHONSAFEPATH": "1"},
         )
         assert self._process.stdout
-        # The server writes one line: its address, or why it cannot start.
         with self._process.stdout as output:
             word, _, self.address = output.readline().strip().partition(" ")
-        if word != "ready":
+        if word != READY:
             self.stop()
             cause = self.address or f"it exited with status {self._process.returncode}"
             raise ServerUnavailableError(f"the private server did not start: {cause}")

@@ -1,11 +1,10 @@
 """A server as the child of a long-lived process, such as a Ray actor, which restarts it when it dies.
 
-The child reads its configuration and token from standard input, and writes "ready" or why it failed.
+The child reads its configuration and token from standard input.
 """
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -14,16 +13,13 @@ from contextlib import suppress
 
 import msgspec
 
+from trackscore._local import READY
 from trackscore._transport.backoff import backoff_seconds
-from trackscore_server import lifeline
-from trackscore_server.config import Config, ConfigError
-from trackscore_server.service.launch import log_to_stderr
+from trackscore_server.config import Config
+from trackscore_server.service.child import serve_for_parent
 from trackscore_server.service.port import StartError
-from trackscore_server.service.supervisor import supervise
 
 log = logging.getLogger(__name__)
-
-_READY = "ready"
 
 
 class HostedServer:
@@ -39,7 +35,7 @@ class HostedServer:
 
     def wait_until_ready(self) -> None:
         """Raises `StartError` if the first try failed."""
-        if (outcome := self._first_outcome.result()) != _READY:
+        if (outcome := self._first_outcome.result()) != READY:
             raise StartError(outcome)
 
     def stop(self) -> None:
@@ -66,14 +62,13 @@ class HostedServer:
             # Leaving the block closes the lifeline, and waits for the child to end.
             with self._process as process:
                 assert process.stdout
-                outcome = (
-                    process.stdout.readline().decode().strip() or "it exited; its error is on standard error"
-                )
+                word, _, rest = process.stdout.readline().decode().strip().partition(" ")
+                outcome = READY if word == READY else rest or "it exited; its error is on standard error"
                 if not self._first_outcome.done():
                     self._first_outcome.set_result(outcome)
                 while process.poll() is None and not self._stopping.wait(0.1):
                     pass
-            failures = 0 if outcome == _READY else failures + 1
+            failures = 0 if outcome == READY else failures + 1
             if self._stopping.wait(backoff_seconds(failures, most=30)):
                 return
             cause = outcome if failures else f"status {process.returncode}"
@@ -83,12 +78,7 @@ class HostedServer:
 
 def main() -> None:
     config, token = msgspec.json.decode(sys.stdin.buffer.readline(), type=tuple[Config, str | None])
-    lifeline.when_stdin_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
-    log_to_stderr(logging.INFO)
-    try:
-        supervise(config, token=token, on_ready=lambda address: print(_READY, flush=True))
-    except (ConfigError, StartError) as error:
-        print(error)
+    serve_for_parent(lambda: config, token=token, log_level=logging.INFO)
 
 
 if __name__ == "__main__":

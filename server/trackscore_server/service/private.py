@@ -1,15 +1,11 @@
-"""The server behind `Client.local()`.
-
-It writes "ready ADDRESS" or "failed CAUSE", and ends with its parent.
-"""
+"""The server behind `Client.local()`."""
 
 import argparse
 import logging
-import os
-import signal
 
+from trackscore._local import FAILED
 from trackscore._transport.targets import DEFAULT_HOST
-from trackscore_server import extras, lifeline
+from trackscore_server import extras
 
 
 def main() -> None:
@@ -20,27 +16,22 @@ def main() -> None:
     try:
         extras.require_service()
     except ModuleNotFoundError as error:
-        print("failed", extras.install_hint(error.name))
+        print(FAILED, extras.install_hint(error.name))
         return
 
     import msgspec
 
-    from trackscore_server.config import ConfigError, TlsSettings, load_config
-    from trackscore_server.service.launch import log_to_stderr
-    from trackscore_server.service.port import StartError
-    from trackscore_server.service.supervisor import supervise
+    from trackscore_server.config import Config, TlsSettings, load_config
+    from trackscore_server.service.child import serve_for_parent
 
-    log_to_stderr(logging.WARNING)
-    lifeline.when_stdin_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
-    try:
+    def load() -> Config:
         config = load_config(arguments.config, flags={"workers": arguments.workers})
         # A deployment's file gives the same rewards here, without its ports and certificates.
-        config = msgspec.structs.replace(
+        return msgspec.structs.replace(
             config, host=DEFAULT_HOST, port=0, metrics_port=None, tls=TlsSettings(), drain_seconds=0
         )
-        supervise(config, on_ready=lambda address: print("ready", address, flush=True))
-    except (ConfigError, StartError) as error:
-        print("failed", error)
+
+    serve_for_parent(load, token=None, log_level=logging.WARNING)
 
 
 if __name__ == "__main__":
