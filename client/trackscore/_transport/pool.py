@@ -18,7 +18,7 @@ _PROBE_TIMEOUT_SECONDS = 5.0
 # miss the last one 0.25% of the time, and the next survey makes up for that.
 _TRIES_PER_WORKER = 6
 # A proxy hides how many servers it has, so look a little further even when none seems missing.
-_SPARE_TRIES = 2
+_SPARE_TRIES = 3
 
 
 class Pool:
