@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, verify
-from sympy.core.random import seed  # type: ignore[import-untyped]
+from sympy.core.random import seed
 
 from trackscore_server.verifiers.pool.limits import cpu_limit
 
