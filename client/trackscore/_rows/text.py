@@ -11,7 +11,7 @@ _GRADING_MODES = values.enum_choices(pb.GradingMode)
 
 
 def fill_mcqa(message: pb.McqaRow, row: Fields) -> None:
-    message.expected_answer = _gym_gold(row) or _verl_gold(row)
+    message.expected_answer = _gym_gold(row) or verl_gold(row)
     if (mode := values.get(row, "grading_mode")) is not None:
         message.grading_mode = values.as_choice(mode, "grading_mode", _GRADING_MODES)
     if (options := values.get(row, "options")) is not None:
@@ -37,18 +37,18 @@ def fill_mcqa(message: pb.McqaRow, row: Fields) -> None:
 
 
 def fill_math(message: pb.MathRow, row: Fields) -> None:
-    message.expected_answer = _verl_gold(row) or _gym_gold(row)
+    message.expected_answer = verl_gold(row) or _gym_gold(row)
 
 
 def fill_numeric(message: pb.NumericRow, row: Fields) -> None:
-    message.expected_answer = _gym_gold(row) or _verl_gold(row)
+    message.expected_answer = _gym_gold(row) or verl_gold(row)
 
 
 def _gym_gold(row: Fields) -> str:
     return _text_or_number(values.get(row, "expected_answer"), "expected_answer")
 
 
-def _verl_gold(row: Fields) -> str:
+def verl_gold(row: Fields) -> str:
     gold = values.get(_table(row, "reward_model"), "ground_truth")
     return _text_or_number(gold, "reward_model.ground_truth")
 

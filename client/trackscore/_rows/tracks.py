@@ -52,13 +52,13 @@ def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:
                         as_number(v, "bbox") for v in as_list(bbox, "bbox", length=4)
                     ]
             elif (mask := fields.get("mask")) is not None:
-                _fill_mask(target.mask, as_mapping(mask, "mask (COCO RLE)"))
+                fill_mask(target.mask, as_mapping(mask, "mask (COCO RLE)"))
         except InvalidRowError as error:
             where = f"targets[{index}]" if frame is None else f"frame {frame}"
             raise InvalidRowError(f"object {track.id}, {where}: {error}") from None
 
 
-def _fill_mask(mask: pb.Mask, fields: Fields) -> None:
+def fill_mask(mask: pb.Mask, fields: Fields) -> None:
     height, width = as_list(fields.get("size"), "mask size", length=2)
     mask.height, mask.width = as_integer(height, "mask size"), as_integer(width, "mask size")
     counts = fields.get("counts")

@@ -20,7 +20,7 @@ COMMANDS = {
     "serve": "run the gRPC server",
     "health": "ask a server whether it is serving",
     "score": "score the rollouts in a file",
-    "build": "make training rows from an annotated data set",
+    "build": "make training rows from an annotated dataset",
     "audit": "find the rows that would spoil a run, and what blind policies earn",
     "report": "show what the policy did, on one HTML page",
 }

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from trackscore._rows import Encoder
 from trackscore_server.cli import options, status
-from trackscore_server.cli.checks import check_outputs, scoring_settings
+from trackscore_server.cli.checks import check_files, read_config
 from trackscore_server.cli.status import CommandError
 from trackscore_server.data.auditing.audit import Audit
 from trackscore_server.data.auditing.outputs import answers_line, keeping
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     encoder.router = options.router(arguments)
     audit, kept = Audit(), 0
     with ExitStack() as stack:
-        judge = stack.enter_context(Judge(scoring_settings(arguments), encoder))
+        judge = stack.enter_context(Judge(read_config(arguments), encoder))
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
         for record in tqdm(read_records(arguments.file), unit=" rows", disable=None, leave=False):
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    check_outputs(arguments.file, arguments.keep, arguments.answers)
+    check_files(arguments.file, arguments.keep, arguments.answers)
     if arguments.drop_easy and not arguments.keep:
         raise CommandError("--drop-easy needs --keep FILE")
     if arguments.keep and (parquet := is_parquet(arguments.file)) != named_parquet(arguments.keep):

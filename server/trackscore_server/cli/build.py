@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from trackscore._rows.tracks import CHOICES
 from trackscore_server.cli import status
-from trackscore_server.cli.checks import check_outputs, positive
+from trackscore_server.cli.checks import check_files, positive
 from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.data.building.ledger import Ledger, is_validation
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[*SOURCES, "qa"],
         help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa verl-style question sets",
     )
-    parser.add_argument("path", metavar="PATH", help="an annotation file, or a data set's folder")
+    parser.add_argument("path", metavar="PATH", help="an annotation file, or a dataset's folder")
     parser.add_argument("-o", "--output", metavar="FILE", help="the rows (default: standard output)")
     parser.add_argument(
         "--format",
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames-dir",
         metavar="FOLDER",
-        help="where the pictures are, or are extracted to (default: the data set's own, else frames/ "
+        help="where the pictures are, or are extracted to (default: the dataset's own, else frames/ "
         "beside the output)",
     )
     group, usual = parser.add_argument_group("sampling from videos"), Sampling()
@@ -130,7 +130,7 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, tuple[str | None, str]]
         paths["validation"] = arguments.validation
     elif arguments.validation_share:
         raise CommandError("--validation-share needs --validation FILE")
-    check_outputs(arguments.path, *(path or "-" for path in paths.values()))
+    check_files(arguments.path, *(path or "-" for path in paths.values()))
     outputs = {}
     for side, path in paths.items():
         layout = arguments.format or ("verl" if named_parquet(path) else "gym")

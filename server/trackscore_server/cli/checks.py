@@ -1,12 +1,10 @@
-"""Checks on the arguments of the data commands."""
+"""Checks on the arguments that several commands share."""
 
 import argparse
 import os
 
-from trackscore_server.cli.options import check_files
 from trackscore_server.cli.status import CommandError
-from trackscore_server.config import ConfigError, load_config
-from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.config import Config, ConfigError, load_config
 
 
 def positive(text: str) -> int:
@@ -15,12 +13,15 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def check_outputs(source: str, *outputs: str | None) -> None:
-    """As `check_files`, and no two outputs may be the same."""
+def check_files(source: str, *outputs: str | None) -> None:
+    """Fails before any work is done if the input is missing, or an output would overwrite it or another."""
+    if source != "-":
+        os.stat(source)
     seen = set()
-    for output in (None, *outputs):
-        check_files(source, output)
+    for output in outputs:
         if output is not None:
+            if source != "-" and os.path.isfile(output) and os.path.samefile(source, output):
+                raise CommandError(f"{output} is the input; name another file for the output")
             place = output if output == "-" else os.path.realpath(output)
             if place in seen:
                 raise CommandError(
@@ -29,7 +30,7 @@ def check_outputs(source: str, *outputs: str | None) -> None:
             seen.add(place)
 
 
-def scoring_settings(arguments: argparse.Namespace) -> ScoringSettings:
+def read_config(arguments: argparse.Namespace) -> Config:
     """From `--config`, as an embedded server would read it."""
     try:
         return load_config(arguments.config)

@@ -1,13 +1,12 @@
 """Flags that several commands share."""
 
 import argparse
-import os
 
 from trackscore import Client
 from trackscore._rows.routing import Router
 from trackscore._rows.tracks import CHOICES
+from trackscore_server.cli.checks import read_config
 from trackscore_server.cli.status import CommandError
-from trackscore_server.config import ConfigError, load_config
 
 
 def name_and_value(text: str) -> tuple[str, str]:
@@ -70,15 +69,7 @@ def connect(arguments: argparse.Namespace) -> Client:
         if arguments.target is not None:
             return Client(arguments.target, **options)
         # Loaded here too, so that a mistake in it counts as a wrong call and not as a failed server.
-        workers = load_config(arguments.config).workers or 1
+        workers = read_config(arguments).workers or 1
         return Client.local(config=arguments.config, workers=workers, **options)
-    except (ValueError, ConfigError) as error:
+    except ValueError as error:
         raise CommandError(error) from None
-
-
-def check_files(source: str, output: str | None) -> None:
-    """Fails before any work is done if the input is missing, or the output would overwrite it."""
-    if source != "-":
-        os.stat(source)
-        if output and os.path.isfile(output) and os.path.samefile(source, output):
-            raise CommandError(f"{output} is the input; name another file for the output")

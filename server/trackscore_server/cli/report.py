@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trackscore._rows import Encoder
 from trackscore_server.cli import options, status
-from trackscore_server.cli.checks import positive, scoring_settings
+from trackscore_server.cli.checks import check_files, positive, read_config
 from trackscore_server.cli.progress import warn, with_progress
 from trackscore_server.cli.status import CommandError
 from trackscore_server.data.files import write_text
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_files(arguments.file, arguments.output)
+    check_files(arguments.file, arguments.output)
     folders = [Path(arguments.file).parent, Path()]
     if arguments.frames_dir:
         folders.insert(0, Path(arguments.frames_dir))
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise CommandError(f"--frames-dir {arguments.frames_dir} is not a folder")
     encoder = Encoder(reward_rule=arguments.reward_rule, parsing=arguments.parsing)
     encoder.router = options.router(arguments)
-    step = Step(encoder, scoring_settings(arguments), shown=arguments.rollouts, seed=arguments.seed)
+    step = Step(encoder, read_config(arguments), shown=arguments.rollouts, seed=arguments.seed)
 
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         for item in with_progress(score_records(client, read_records(arguments.file), encoder.router)):

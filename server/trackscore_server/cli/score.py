@@ -6,14 +6,12 @@ import sys
 from collections.abc import Iterator
 
 from trackscore_server.cli import options, status
+from trackscore_server.cli.checks import check_files
 from trackscore_server.cli.progress import with_progress
 from trackscore_server.data.files import write_text
 from trackscore_server.data.records import read_records
 from trackscore_server.data.rollouts import ScoredRecord, score_records
 from trackscore_server.data.summary import Summary
-
-# Copied to the output when a row has them, so that results can be joined to rows.
-_LABELS = ("name", "source_id", "uuid")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options.check_files(arguments.file, arguments.output)
+    check_files(arguments.file, arguments.output)
     router, summary = options.router(arguments), Summary()
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         scored = score_records(client, read_records(arguments.file), router, details=arguments.details)
@@ -45,10 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _lines(item: ScoredRecord, *, details: bool) -> Iterator[str]:
-    row = item.record.fields
-    labels = {key: row[key] for key in _LABELS if isinstance(row.get(key), str | int)}
     for index, score in enumerate(item.scores):
         fields = score.to_dict()
         if not details:
             del fields["object_scores"]
-        yield json.dumps({"line": item.record.line, "index": index, **labels, **fields}) + "\n"
+        yield json.dumps({"line": item.record.line, "index": index, **item.record.labels, **fields}) + "\n"

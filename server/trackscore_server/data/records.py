@@ -40,7 +40,7 @@ def read_records(path: FilePath) -> Iterator[Record]:
     """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
 
     JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
-    A row kept in a `ground_truth` column, as trainers' data sets have it, is merged into the fields.
+    A row kept in a `ground_truth` column, as trainers' datasets have it, is merged into the fields.
     """
     with ExitStack() as stack:
         if parquet.is_parquet(path):

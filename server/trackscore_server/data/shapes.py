@@ -31,12 +31,11 @@ class Shapes(Masks):
     def __init__(self, masks: Sequence[Mask], limits: Limits) -> None:
         super().__init__(masks, limits)
         self.sizes = [(mask.height, mask.width) for mask in masks]
-        self._run_bounds = [*self._first_run.tolist(), len(self._run_ends)]
 
     def bounds(self, index: int) -> tuple[int, int, int, int] | None:
         """The tightest box in pixels, whose right and bottom lie just outside; None for an empty mask."""
         height = self.sizes[index][0]
-        edges = self._run_ends[self._run_bounds[index] : self._run_bounds[index + 1]] - self._offsets[index]
+        edges = self.run_ends(index)
         starts, ends = edges[:-1:2], edges[1::2]
         filled = ends > starts
         if not filled.any():

@@ -11,7 +11,7 @@ from PIL import Image
 
 from trackscore._rows import values
 from trackscore._rows.routing import ROUTES
-from trackscore._rows.text import _verl_gold
+from trackscore._rows.text import verl_gold
 from trackscore_server.data.building import prompts
 from trackscore_server.data.building.sources.reading import blaming, find_files
 from trackscore_server.data.building.video import CorruptFile, Reading
@@ -86,7 +86,7 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
     given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
     # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
-    gold = str(given) if isinstance(given, list | dict | bool) else _verl_gold(fields).strip()
+    gold = str(given) if isinstance(given, list | dict | bool) else verl_gold(fields).strip()
     if not gold or not (truth := _truth(source, question, gold)):
         reading.leave_out(
             f"questions from {source} " + ("that need a judge model" if gold else "with no answer")

@@ -118,6 +118,7 @@ def _follow(video: Video, task: str, clip: range, count: int, rng: random.Random
     tracks: list[Track] = []
     objects: list[Json] = []
     for track in rng.sample(candidates, len(candidates)):
+        reference: list[int] | None
         if task == "box":
             reference = _grid_box(track.sightings[clip[0]], video)
             targets = _box_targets(track, clip[1:], video)

@@ -56,7 +56,7 @@ def compare(row: TrackingRow, predictions: Predictions) -> list[Frame]:
         similarity = np.zeros((len(targets), len(entries)))
         if len(entries):
             places = np.tile(predictions.places[:, entries], len(targets))
-            similarity.flat = truth.credit(targets.repeat(len(entries)), places)
+            similarity.ravel()[:] = truth.credit(targets.repeat(len(entries)), places)
         frames.append(Frame(truth.owners[targets], predictions.tracks[entries], similarity))
     # With nothing there to match, the other frames can stand as one.
     stray = predictions.tracks[~np.isin(predictions.frames, true_frames)]

@@ -43,7 +43,7 @@ class Masks:
         self._heights, self._widths = integers(heights), integers(widths)
         areas = self._heights * self._widths
         runs, lengths = _decode(encoded)
-        last_run = lengths.cumsum() - 1
+        self._last_run = last_run = lengths.cumsum() - 1
         self._first_run = last_run - lengths + 1
 
         # As unsigned numbers, negative runs are too long as well.
@@ -62,6 +62,11 @@ class Masks:
         # Most points miss the span of the foreground, and need no search.
         self._span_starts = self._run_ends[self._first_run]
         self._span_ends = self._run_ends[np.maximum(last_run - lengths % 2, self._first_run)]
+
+    def run_ends(self, index: int) -> Ints:
+        """The pixel after each run of one mask, counting down its columns."""
+        ends: Ints = self._run_ends[self._first_run[index] : self._last_run[index] + 1] - self._offsets[index]
+        return ends
 
     def contain(self, index: Ints, x: Floats, y: Floats) -> Bools:
         """For each i, whether mask `index[i]` holds the grid point (`x[i]`, `y[i]`)."""

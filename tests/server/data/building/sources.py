@@ -1,4 +1,4 @@
-"""Small made-up data sets in each format, and the commands run on them in this process."""
+"""Small made-up datasets in each format, and the commands run on them in this process."""
 
 import contextlib
 import io

@@ -14,7 +14,7 @@ class Source:
     never_gives: Mapping[str, str]
     """The tasks that the format has no data for, each with the reason."""
     lacks_phrases: str = ""
-    """Why a data set in this format may give no `ref` rows."""
+    """Why a dataset in this format may give no `ref` rows."""
 
 
 SOURCES = {

@@ -16,7 +16,7 @@ from pycocotools import mask as coco
 
 from trackscore import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.tracks import _fill_mask
+from trackscore._rows.tracks import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.data.building.video import CorruptFile, Sighting
 from trackscore_server.data.files import is_damaged, open_text
@@ -151,7 +151,7 @@ def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[i
         if rle is not None:
             mask = masks[index] = Mask()
             try:
-                _fill_mask(mask, values.as_mapping(rle, "a mask (COCO RLE)"))
+                fill_mask(mask, values.as_mapping(rle, "a mask (COCO RLE)"))
                 if (mask.height, mask.width) != size:
                     raise ValueError(
                         f"the mask is {mask.width} x {mask.height}, and the video {size[1]} x {size[0]}"
