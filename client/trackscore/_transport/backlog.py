@@ -9,6 +9,8 @@ from trackscore.v1.scoring_pb2 import Limits
 
 # Several groups to a message save per-message work; small messages keep the workers evenly loaded.
 _MESSAGE_BYTES, _MESSAGE_GROUPS = 1 << 20, 32
+# Below both of these, a message costs more than an even load saves.
+_FEW_BYTES, _FEW_GROUPS = 1 << 19, 10
 # A piece that was lost this often travels with nothing else in flight, so further losses are its own.
 _LOSSES_TO_SUSPECT = 2
 _LOSSES_TO_GIVE_UP = _LOSSES_TO_SUSPECT + 3
@@ -24,10 +26,12 @@ class Backlog:
         if any(pieces[0].losses >= _LOSSES_TO_SUSPECT for pieces in busy):
             return []
         taken: list[Piece] = []
-        room = min(_MESSAGE_BYTES, limits.max_message_bytes)
-        most = min(_MESSAGE_GROUPS, max(1, len(self.pieces) // share))
-        while self.pieces and len(taken) < most:
-            piece = self.pieces[0]
+        size, room = 0, min(_MESSAGE_BYTES, limits.max_message_bytes)
+        fair_share = len(self.pieces) // share
+        while self.pieces and len(taken) < _MESSAGE_GROUPS:
+            piece, small = self.pieces[0], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
+            if len(taken) >= fair_share and not small:
+                break
             if piece.job.future.done():
                 self.pieces.popleft()
             elif not piece.fits(limits):
@@ -35,11 +39,11 @@ class Backlog:
                 self.put_back(piece.cut(limits))
             elif piece.losses >= _LOSSES_TO_SUSPECT:
                 return taken if taken or busy else [self.pieces.popleft()]
-            elif taken and len(piece.payload) > room:
+            elif taken and size + len(piece.payload) > room:
                 break
             else:
                 taken.append(self.pieces.popleft())
-                room -= len(piece.payload)
+                size += len(piece.payload)
         return taken
 
     def put_back(self, pieces: Sequence[Piece]) -> None:

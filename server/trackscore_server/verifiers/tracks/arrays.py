@@ -30,7 +30,10 @@ def on_grid(coordinates: Floats) -> Bools:
 
 def pixel(coordinate: Floats, extent: Ints | int) -> Ints:
     """The pixel column or row under a grid coordinate. The order of operations is part of the rule."""
-    return np.minimum((coordinate / GRID * extent).astype(np.int64), extent - 1)
+    scaled = coordinate / GRID
+    scaled *= extent
+    pixels = scaled.astype(np.int64)
+    return np.minimum(pixels, extent - 1, out=pixels)
 
 
 def position(sorted_values: Ints, values: Ints) -> Ints:

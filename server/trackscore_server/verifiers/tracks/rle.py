@@ -14,6 +14,8 @@ from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, integ
 
 # A character of the compressed form is 48 plus five bits of a number, least significant first.
 _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F
+_AS_LAST_DIGIT = bytes((((byte - _FIRST_CHARACTER) & _DIGIT ^ _SIGN) - _SIGN) & 0xFF for byte in range(256))
+_EARLIER_DIGITS = bytes(range(_FIRST_CHARACTER + _MORE, 256))
 # Twelve characters make 60 bits, which cannot overflow.
 _MAX_DIGITS = 12
 # Decoding takes some 50 bytes a character, so large rows go in batches.
@@ -71,9 +73,14 @@ class Masks:
     def contain(self, index: Ints, x: Floats, y: Floats) -> Bools:
         """For each i, whether mask `index[i]` holds the grid point (`x[i]`, `y[i]`)."""
         heights = self._heights[index]
-        place = self._offsets[index] + pixel(x, self._widths[index]) * heights + pixel(y, heights)
+        place = pixel(x, self._widths[index])
+        place *= heights
+        place += pixel(y, heights)
+        place += self._offsets[index]
         inside: Bools = (place >= self._span_starts[index]) & (place < self._span_ends[index])
         near = inside.nonzero()[0]
+        # In order, each search retraces the last one's steps, which more than pays for the sort.
+        near = near[place[near].argsort()]
         run = self._run_ends.searchsorted(place[near], side="right") - self._first_run[index[near]]
         inside[near] = run & 1
         return inside
@@ -132,7 +139,8 @@ def _decode(encoded: Sequence[str | Ints]) -> tuple[Ints, Ints]:
 
 
 def _decompress(strings: Sequence[str], *, first_index: int) -> tuple[Ints, Ints]:
-    codes = np.frombuffer("".join(strings).encode("ascii"), np.uint8) - np.uint8(_FIRST_CHARACTER)
+    text = "".join(strings).encode("ascii")
+    codes = np.frombuffer(text, np.uint8) - np.uint8(_FIRST_CHARACTER)
     last_character = np.array([len(string) for string in strings]).cumsum() - 1
 
     def refuse(character: int, fault: str) -> BadMask:
@@ -145,9 +153,10 @@ def _decompress(strings: Sequence[str], *, first_index: int) -> tuple[Ints, Ints
 
     # Start from each number's last, signed digit, and take in the earlier digits of those that have any.
     more = codes >= _MORE
-    padded = np.zeros(2 + len(codes) - np.count_nonzero(more), np.int64)
+    padded = np.frombuffer(b"\0\0" + text.translate(_AS_LAST_DIGIT, _EARLIER_DIGITS), np.int8).astype(
+        np.int64
+    )
     numbers = padded[2:]
-    numbers[:] = (codes[~more] ^ _SIGN).view(np.int8) - np.int8(_SIGN)
     earlier = more.nonzero()[0]
     before_last = (~more[earlier + 1]).nonzero()[0]
     place = earlier[before_last]
