@@ -1,0 +1,52 @@
+import doctest
+import importlib
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.servers import run_cli
+from tests.support.shared import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT / top).with_suffix("").parts).removesuffix(".__init__")
+    for top in ("client", "server")
+    for path in sorted((ROOT / top).rglob("*.py"))
+    if ">>> " in path.read_text()
+]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/api.md"])
+def test_the_python_examples_run(name):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.S)
+    assert blocks
+    assert subprocess.run([sys.executable, "-c", "\n".join(blocks)], timeout=120).returncode == 0
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_docstring_examples_give_what_they_show(module):
+    results = doctest.testmod(importlib.import_module(module))
+    assert results.attempted
+    assert not results.failed
+
+
+def test_the_example_rollouts_are_all_valid():
+    result = run_cli("score", ROOT / "examples/rollouts.jsonl")
+    assert result.returncode == 0
+    assert result.stdout
