@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import count
 
 from trackscore._base_client import BaseClient, Pair, Self
-from trackscore._errors import TrackscoreError
 from trackscore._rows import Completion, Row
 from trackscore._score import Score
 from trackscore._transport.jobs import Job
@@ -56,7 +55,7 @@ class AsyncClient(BaseClient):
             feeder.cancel()
             while not jobs.empty():
                 if job := jobs.get_nowait():
-                    job.future.cancel()
+                    job.withdraw()
 
     async def close(self) -> None:
         """Ends the connections, and the private server if there is one."""
@@ -69,9 +68,19 @@ class AsyncClient(BaseClient):
         await self.close()
 
     async def _await_scores(self, job: Job, index: int | None = None) -> list[Score]:
-        # `_scores` decides whether a failure is raised or masked.
-        with suppress(TrackscoreError):
-            await asyncio.wrap_future(job.future)
+        loop, over = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            # The loop may have been closed meanwhile.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(over.set)
+
+        job.on_over = wake
+        try:
+            if not job.is_over:
+                await over.wait()
+        finally:
+            job.withdraw()
         return self._scores(job, index)
 
 

@@ -125,7 +125,7 @@ class BaseClient:
     def _scores(self, job: Job, index: int | None = None) -> list[Score]:
         """Waits for the job. `index` is its place in the caller's input."""
         try:
-            return [read_score(message, details=job.details) for message in job.future.result()]
+            return [read_score(message, details=job.details) for message in job.wait()]
         except (InvalidRowError, WorkerCrashError) as error:
             if self._mask:
                 return [Score(None, error=str(error)) for _ in range(job.count)]
@@ -133,7 +133,7 @@ class BaseClient:
             raise located from None
         finally:
             # An interrupted wait withdraws the group.
-            job.future.cancel()
+            job.withdraw()
 
 
 def _shut_down(dispatcher: Dispatcher, server: LocalServer | None) -> None:

@@ -1,12 +1,14 @@
 """The blocking client."""
 
 import contextvars
+import os
 import queue
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from itertools import count
 
 from trackscore._base_client import BaseClient, Pair, Self
+from trackscore._errors import TrackscoreError
 from trackscore._rows import Completion, Row
 from trackscore._score import Score
 from trackscore._transport.jobs import Job
@@ -35,20 +37,23 @@ class Client(BaseClient):
         If it raises, so does this, after the scores of the pairs before.
         """
         jobs: queue.SimpleQueue[Job | BaseException | None] = queue.SimpleQueue()
-        room = threading.Semaphore(self._max_pending_groups)
-        stopped = threading.Event()
+        # Not a semaphore, whose lock Ctrl-C could leave held.
+        freed: queue.SimpleQueue[int] = queue.SimpleQueue()
+        stopped, pid = False, os.getpid()
 
         def feed(items: Iterator[Pair]) -> None:
+            pending = 0
             try:
                 for row, completions in items:
-                    if stopped.is_set():
+                    if stopped:
                         break
                     job = self._submit(row, completions, details)
                     jobs.put(job)
-                    for _ in range(self._places(job)):
-                        room.acquire()
-                    if stopped.is_set():
-                        job.future.cancel()
+                    pending += self._places(job)
+                    while pending >= self._max_pending_groups and not stopped:
+                        pending -= freed.get()
+                    if stopped:
+                        job.withdraw()
                         break
                 jobs.put(None)
             except BaseException as error:
@@ -60,20 +65,24 @@ class Client(BaseClient):
         ).start()
         try:
             for index in count():
+                if os.getpid() != pid:
+                    raise TrackscoreError(
+                        "this iterator belongs to the parent process; call score_groups again"
+                    )
                 item = jobs.get()
                 if item is None:
                     return
                 if isinstance(item, BaseException):
                     raise item
                 scores = self._scores(item, index)
-                room.release(self._places(item))
+                freed.put(self._places(item))
                 yield scores
         finally:
-            stopped.set()
-            room.release(self._max_pending_groups)
+            stopped = True
+            freed.put(0)
             while not jobs.empty():
                 if isinstance(item := jobs.get(), Job):
-                    item.future.cancel()
+                    item.withdraw()
 
     def close(self) -> None:
         """Ends the connections, and the private server if there is one."""

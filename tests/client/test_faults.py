@@ -1,5 +1,8 @@
+import ctypes
 import itertools
 import signal
+import subprocess
+import sys
 import time
 from urllib.request import urlopen
 
@@ -7,6 +10,7 @@ import pytest
 
 from tests.support.rows import BOX_ROW, check_numbered, numbered_pairs
 from tests.support.servers import Server, closed_port, faulty_server, is_gone, wait_until
+from tests.support.shared import ROOT
 from trackscore import Client, ServerFaultError, ServerUnavailableError, WorkerCrashError
 
 COUNT = 1500
@@ -137,3 +141,34 @@ def test_a_slow_producer_consumer_or_group_is_not_a_fault():
         check_numbered([*results, *stream], 3)
         assert client.score(BOX_ROW, ["work 3"])[0].reason == "no_answer"
         assert server.log.count("working") == 1
+
+
+def test_a_pause_of_the_client_is_not_blamed_on_the_server(server):
+    with Client(server.target, timeout_seconds=2) as client:
+        first, stream = start_step(client)
+        # Unlike time.sleep, this keeps the GIL.
+        ctypes.PyDLL(None).sleep(3)
+        finish_step(first, stream)
+
+
+def test_interrupted_calls_leave_the_client_in_step(server):
+    program = f"""
+import random, signal
+from tests.support.rows import check_numbered, numbered_group, numbered_pairs
+from trackscore import Client
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+rng, (pair, _) = random.Random(0), numbered_group(99, size=1, padding=300_000)
+with Client({server.target!r}) as client:
+    for _ in range(400):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-4, 3e-3))
+            for _ in range(100):
+                client.score(*pair)
+        except KeyboardInterrupt:
+            pass
+        check_numbered(client.score_groups(numbered_pairs(range(8))), 8)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, timeout=200
+    )
+    assert result.returncode == 0, result.stderr

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.rows import check_numbered, numbered_pairs
-from trackscore import Client
+from trackscore import Client, TrackscoreError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
@@ -55,3 +55,14 @@ def test_a_fork_in_mid_stream_loses_nothing(client):
 def test_a_forked_child_can_make_its_own_client(client):
     score_and_check(client)
     assert succeeds_in_a_fork(lambda: score_and_check(Client(client.target)))
+
+
+def test_a_forked_child_cannot_continue_its_parents_iterator(client):
+    def refused():
+        with pytest.raises(TrackscoreError, match="parent process"):
+            next(stream)
+
+    stream = client.score_groups(numbered_pairs(range(500)))
+    first = next(stream)
+    assert succeeds_in_a_fork(refused)
+    check_numbered([first, *stream], 500)

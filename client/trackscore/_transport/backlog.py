@@ -32,7 +32,7 @@ class Backlog:
             piece, small = self.pieces[0], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
             if len(taken) >= fair_share and not small:
                 break
-            if piece.job.future.done():
+            if piece.job.is_over:
                 self.pieces.popleft()
             elif not piece.fits(limits):
                 self.pieces.popleft()

@@ -1,9 +1,11 @@
 """Spreads a client's groups over its workers, and resends what goes unanswered."""
 
 import logging
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -18,7 +20,7 @@ from trackscore._errors import (
 from trackscore._transport import forks, wire
 from trackscore._transport.backlog import Backlog
 from trackscore._transport.backoff import backoff_seconds
-from trackscore._transport.jobs import Piece
+from trackscore._transport.jobs import Job, Piece
 from trackscore._transport.pool import Pool
 from trackscore._transport.security import Security
 from trackscore._transport.stream import Connection, Stream
@@ -29,6 +31,7 @@ log = logging.getLogger("trackscore")
 # One message being scored and one on the way, so that a worker never waits for this process.
 _MESSAGES_IN_FLIGHT = 2
 _TICK_SECONDS = 0.02
+_PAUSE_SECONDS = 0.25
 # An open stream holds a place on the server, so it is kept only between calls in quick succession.
 _LINGER_SECONDS = 0.5
 _WARN_AFTER_SECONDS = 3.0
@@ -54,20 +57,22 @@ class Dispatcher:
         self._lock = threading.RLock()
         self._backlog = Backlog()
         self._pool = self._new_pool()
-        self._ticking = False
+        self._running = False
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._suspensions = 0
         self._progress_at = self._warned_at = 0.0
         self._last_failure = ""
 
     def submit(self, pieces: Iterable[Piece]) -> None:
+        """Only hands the pieces to the dispatcher's thread: the caller's may be interrupted anywhere."""
         with self._lock:
             if self._closed:
                 raise TrackscoreError("the client is closed")
             self._backlog.pieces += pieces
-            if not self._ticking:
-                self._ticking = True
-                threading.Thread(target=self._tick_while_busy, name="trackscore-timer", daemon=True).start()
-            self._dispatch()
+            running = self._running
+        self._wake.put(None)
+        if not running:
+            threading.Thread(target=self._run_while_busy, name="trackscore-dispatch", daemon=True).start()
 
     def suspend(self) -> None:
         """Ends every call and connection. Unanswered groups are resent after `resume`."""
@@ -185,18 +190,41 @@ class Dispatcher:
         for piece in list(pieces):
             piece.job.fail(error(message))
 
-    def _tick_while_busy(self) -> None:
+    def _run_while_busy(self) -> None:
+        with self._lock:
+            if self._running:
+                return
+            self._running = True
+        ticked_at = time.monotonic()
         while True:
             with self._lock:
+                while not self._wake.empty():
+                    self._wake.get()
                 waiting = self._backlog.pieces
-                while waiting and waiting[0].job.future.done():
+                while waiting and waiting[0].job.is_over:
                     waiting.popleft()
                 if not waiting and not self._streams():
-                    self._ticking = False
+                    self._running = False
                     return
+                now = time.monotonic()
+                if now - ticked_at > _PAUSE_SECONDS:
+                    self._excuse(now - ticked_at, now)
+                ticked_at = now
                 if not self._suspensions:
-                    self._tick(time.monotonic())
-            time.sleep(_TICK_SECONDS)
+                    self._tick(now)
+            with suppress(queue.Empty):
+                self._wake.get(timeout=_TICK_SECONDS)
+
+    def _excuse(self, seconds: float, now: float) -> None:
+        """This process was stopped, or its GIL held, for so long. That is no silence of the server's."""
+        oldest = min((job.created_at for job in self._open_jobs()), default=0.0)
+        self._progress_at = min(max(self._progress_at, oldest) + seconds, now)
+        for stream in self._streams():
+            stream.active_at = min(stream.active_at + seconds, now)
+
+    def _open_jobs(self) -> list[Job]:
+        queues = self._backlog.pieces, *(stream.unanswered for stream in self._streams())
+        return [piece.job for pieces in queues for piece in pieces if not piece.job.is_over]
 
     def _tick(self, now: float) -> None:
         for stream in self._streams():
@@ -215,21 +243,21 @@ class Dispatcher:
         if now - self._progress_at < min(self._timeout_seconds, _WARN_AFTER_SECONDS):
             return
         target, cause = ",".join(self._names), self._last_failure or "no response"
-        for pieces in (self._backlog.pieces, *(stream.unanswered for stream in self._streams())):
-            for job in [piece.job for piece in pieces if not piece.job.future.done()]:
-                waited = now - max(job.created_at, self._progress_at)
-                if waited > self._timeout_seconds:
-                    job.fail(
-                        ServerUnavailableError(
-                            f"no trackscore server at {target} answered for {self._timeout_seconds:g} s "
-                            f"({cause}). Is `trackscore serve` running there?"
-                        )
+        for job in self._open_jobs():
+            waited = now - max(job.created_at, self._progress_at)
+            if waited > self._timeout_seconds:
+                hint = "" if self._pool.connections else ". Is `trackscore serve` running there?"
+                seconds = f"{self._timeout_seconds:g} s"
+                job.fail(
+                    ServerUnavailableError(
+                        f"no trackscore server at {target} made progress for {seconds} ({cause}){hint}"
                     )
-                elif waited > _WARN_AFTER_SECONDS and now - self._warned_at > self._timeout_seconds:
-                    self._warned_at = now
-                    log.warning(
-                        "waiting up to %g s for trackscore at %s (%s)", self._timeout_seconds, target, cause
-                    )
+                )
+            elif waited > _WARN_AFTER_SECONDS and now - self._warned_at > self._timeout_seconds:
+                self._warned_at = now
+                log.warning(
+                    "waiting up to %g s for trackscore at %s (%s)", self._timeout_seconds, target, cause
+                )
 
 
 def _load(connection: Connection) -> float:

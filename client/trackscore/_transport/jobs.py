@@ -1,9 +1,9 @@
 """A caller's group, and the pieces in which it travels."""
 
+import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from queue import SimpleQueue
 
 from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultError, TrackscoreError
 from trackscore._rows import Completion, add_predictions
@@ -12,18 +12,36 @@ from trackscore.v1 import scoring_pb2 as pb
 # Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
 _PIECE_CHARACTERS = 1 << 25
 _ERRORS = {pb.ERROR_CODE_INVALID_ROW: InvalidRowError, pb.ERROR_CODE_LIMIT_EXCEEDED: LimitExceededError}
+_serial_numbers = itertools.count()
 
 
 class Job:
-    """One group. `future` gives its scores in order, or raises; cancelling it withdraws the group."""
+    """One group, and in the end its scores or its error.
+
+    Not a `Future`: Ctrl-C can leave one's lock held, which would stop the dispatcher for good.
+    """
 
     def __init__(self, count: int, *, details: bool) -> None:
         self.count, self.details = count, details
-        self.future: Future[list[pb.Score]] = Future()
         self.created_at = time.monotonic()
         self.size_bytes = 0
+        self.is_over = False
+        """It has its outcome, or its caller has withdrawn it."""
+        self.on_over: Callable[[], object] = lambda: None
+        """Called from one of the dispatcher's threads."""
+        self._outcome: SimpleQueue[list[pb.Score] | TrackscoreError] = SimpleQueue()
         self._parts: dict[int, Sequence[pb.Score]] = {}
         self._answered = 0
+
+    def wait(self) -> list[pb.Score]:
+        """The scores in order. Call it once."""
+        outcome = self._outcome.get()
+        if isinstance(outcome, TrackscoreError):
+            raise outcome
+        return outcome
+
+    def withdraw(self) -> None:
+        self.is_over = True
 
     def pieces(self, row: pb.Group, completions: Sequence[Completion]) -> list["Piece"]:
         """The job as messages. `row` is a group without predictions."""
@@ -39,12 +57,16 @@ class Job:
         self._parts[start] = scores
         self._answered += len(scores)
         if self._answered == self.count:
-            with suppress(InvalidStateError):
-                self.future.set_result([score for key in sorted(self._parts) for score in self._parts[key]])
+            self._end([score for key in sorted(self._parts) for score in self._parts[key]])
 
     def fail(self, error: TrackscoreError) -> None:
-        with suppress(InvalidStateError):
-            self.future.set_exception(error)
+        self._end(error)
+
+    def _end(self, outcome: list[pb.Score] | TrackscoreError) -> None:
+        if not self.is_over:
+            self._outcome.put(outcome)
+            self.is_over = True
+            self.on_over()
 
 
 class Piece:
@@ -53,6 +75,7 @@ class Piece:
     def __init__(self, job: Job, start: int, request: pb.ScoreStreamRequest, losses: int = 0) -> None:
         (group,) = request.groups
         self.job, self.start, self.count = job, start, len(group.predictions)
+        self._id = group.id = str(next(_serial_numbers))
         self.payload = request.SerializeToString()
         """A request with this group alone. Joined payloads are a request with all their groups."""
         self.losses = losses
@@ -89,7 +112,9 @@ class Piece:
 
     def answer(self, result: pb.GroupResult) -> None:
         scores = result.scores[:]
-        if result.HasField("error"):
+        if result.id != self._id:
+            self.job.fail(ServerFaultError("the server answered for another group"))
+        elif result.HasField("error"):
             self.job.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
         elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
             self.job.fail(ServerFaultError("the server did not give one reward for each completion"))
