@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from trackscore._transport import wire
 from trackscore_server.verifiers.settings import Limits
 
-# A call that has kept the server waiting this long loses its place, when another needs it.
-_PATIENCE_SECONDS = 2.0
+# When a worker is full, calls take turns of this length.
+_TURN_SECONDS = 2.0
+# A call keeps its thread until its accepted groups are answered, and only a few threads are spare.
+_MOST_LEAVING = 4
 
 
 class Refused(Exception):
@@ -23,16 +25,10 @@ class Call:
         self.hand_back = hand_back
         """Ends the call with a retryable status, once its accepted groups are answered."""
         self.cancel = cancel
+        self.admitted_at = time.monotonic()
         self.idle_since: float | None = None
         self.sending_since: float | None = None
         self.evicted = False
-
-    def cancel_if_unread(self) -> bool:
-        """No status can reach a peer that does not read, so such a call is cancelled."""
-        unread = _overdue(self.sending_since)
-        if unread:
-            self.cancel()
-        return unread
 
 
 class Admission:
@@ -48,10 +44,8 @@ class Admission:
         with self._changed:
             if self._draining:
                 raise Refused(wire.DRAINING)
-            if (
-                sum(not other.evicted for other in self._calls) >= self._limits.max_calls
-                and not self._evict()
-            ):
+            staying = [other for other in self._calls if not other.evicted]
+            if len(staying) >= self._limits.max_calls and not self._evict(staying):
                 raise Refused(wire.OVERLOADED)
             self._calls.append(call)
         try:
@@ -87,17 +81,21 @@ class Admission:
                 self._changed.wait(0.1)
 
     def _cancel_unread(self) -> None:
+        """No status can reach a peer that does not read."""
         for call in self._calls:
-            call.cancel_if_unread()
+            if _overdue(call.sending_since):
+                call.cancel()
 
-    def _evict(self) -> bool:
-        for call in self._calls:
-            if not call.evicted and (call.cancel_if_unread() or _overdue(call.idle_since)):
-                call.evicted = True
-                call.hand_back(wire.IDLE)
-                return True
-        return False
+    def _evict(self, staying: list[Call]) -> bool:
+        """Frees the place of a call that has had its turn: one that is not using it, else the oldest."""
+        self._cancel_unread()
+        call = next((c for c in staying if _overdue(c.idle_since) or _overdue(c.sending_since)), staying[0])
+        if len(self._calls) - len(staying) >= _MOST_LEAVING or not _overdue(call.admitted_at):
+            return False
+        call.evicted = True
+        call.hand_back(wire.IDLE if _overdue(call.idle_since) else wire.OVERLOADED)
+        return True
 
 
 def _overdue(since: float | None) -> bool:
-    return since is not None and time.monotonic() - since > _PATIENCE_SECONDS
+    return since is not None and time.monotonic() - since > _TURN_SECONDS

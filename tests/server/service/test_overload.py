@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import grpc
 
 from tests.support import raw
-from tests.support.rows import check_numbered, make_row, numbered_pairs
+from tests.support.rows import check_numbered, make_row, numbered_group, numbered_pairs
 from tests.support.servers import Server, faulty_server, wait_until
 from trackscore import Client
 from trackscore._rows import Encoder
@@ -74,3 +74,14 @@ def test_more_clients_than_places_all_get_every_reward():
     with Server("--set=limits.max_calls=2") as server, ThreadPoolExecutor(12) as pool:
         for results in pool.map(step, [server.target] * 12):
             check_numbered(results, 100)
+
+
+def test_a_steady_user_cannot_keep_a_newcomer_out():
+    with Server("--set=limits.max_calls=1") as server, ThreadPoolExecutor(1) as pool:
+        with Client(server.target) as steady, Client(server.target, timeout_seconds=20) as newcomer:
+            results = [steady.score(*numbered_group(0)[0])]
+            late = pool.submit(list, newcomer.score_groups(numbered_pairs(range(5))))
+            while not late.done():
+                results.append(steady.score(*numbered_group(len(results))[0]))
+        check_numbered(late.result(), 5)
+        check_numbered(results, len(results))
