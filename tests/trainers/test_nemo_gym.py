@@ -38,8 +38,8 @@ def ours(name="sav_tracks", **settings):
     return serve(TrackscoreServer, TrackscoreConfig, OUR_CONFIGS, name, **settings)
 
 
-def verify(http, row, text):
-    body = {"responses_create_params": PROMPT, **row, "response": make_response(text)}
+def verify(http, row, text, **response):
+    body = {"responses_create_params": PROMPT, **row, "response": {**make_response(text), **response}}
     reply = http.post("/verify", content=json.dumps(body), headers={"content-type": "application/json"})
     assert reply.status_code == 200, reply.text
     return reply.json()
@@ -109,6 +109,11 @@ def test_an_invalid_row_is_masked_and_left_out_of_the_metrics(caplog, row, cause
     assert bad.keys() - row.keys() >= good.keys() - BOX_ROW.keys()
     metrics = aggregate(http, [[bad], [good]])["key_metrics"]
     assert (metrics["mean/reward"], metrics["coverage/masked_rollouts"]) == (1, 1)
+
+
+def test_a_failed_response_is_masked_and_not_scored_as_an_empty_answer():
+    reply = verify(ours(), BOX_ROW, "", status="failed")
+    assert (reply["mask_sample"], "gave no completion" in reply["failure_reason"]) == (True, True)
 
 
 def test_a_missing_server_fails_the_request():

@@ -2,13 +2,21 @@
 
 from typing import Any
 
+from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 
 
 def response_text(response: Any, *, verifier: str) -> str:
-    """The assistant messages' text, without reasoning items. Raises `InvalidRowError` for another shape."""
+    """The assistant messages' text, without reasoning items.
+
+    Raises `InvalidRowError` for a failed response, or one of another shape.
+    """
+    fields = values.as_mapping(response, "response")
+    if fields.get("error") or fields.get("status") in ("failed", "cancelled"):
+        cause = fields.get("error") or fields.get("status")
+        raise InvalidRowError(f"the model's server gave no completion to score: {cause!r:.200}")
     parts = []
-    for item in values.as_list(values.as_mapping(response, "response").get("output"), "response.output"):
+    for item in values.as_list(fields.get("output"), "response.output"):
         item = values.as_mapping(item, "an item of response.output")
         if (item.get("type") or "message") != "message" or (item.get("role") or "assistant") != "assistant":
             continue

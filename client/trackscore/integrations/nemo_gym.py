@@ -14,7 +14,7 @@ from nemo_gym.base_resources_server import (
 )
 from nemo_gym.reward_profile import compute_pass_majority_metrics, highest_k_metrics
 
-from trackscore import AsyncClient, Score
+from trackscore import AsyncClient, InvalidRowError, Score
 from trackscore._rows import values
 from trackscore._rows.responses import response_text
 from trackscore.integrations._samples import client_options, log_masked, logged
@@ -130,9 +130,14 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
             row["verifier"] = original.verifier
         if self.config.grading_mode:
             row["grading_mode"] = self.config.grading_mode
-        text = response_text(body.response.model_dump(include={"output"}), verifier=original.verifier)
-        with logged(row):
-            (score,) = await self._client.score(row, [text], details=True)
+        try:
+            response = body.response.model_dump(include={"output", "status", "error"})
+            text = response_text(response, verifier=original.verifier)
+        except InvalidRowError as error:
+            text, score = "", Score(None, error=str(error))
+        else:
+            with logged(row):
+                (score,) = await self._client.score(row, [text], details=True)
         if score.error is not None:
             log_masked(score, 1)
 

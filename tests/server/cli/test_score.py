@@ -140,3 +140,10 @@ def test_a_missing_server_is_its_own_status_and_leaves_no_output(tmp_path):
         result = run_cli("score", "-", "--target", target, "--timeout=1", "-o", tmp_path / "out", input=row)
     assert (result.returncode, list(tmp_path.iterdir())) == (3, [])
     assert f"no trackscore server at {target}" in result.stderr
+
+
+def test_a_failed_response_is_an_error_and_a_truncated_one_is_scored(score):
+    responses = [{"status": "failed", "error": {"code": "server_error"}}, {"status": "incomplete"}]
+    result = score(*({**BOX_ROW, "response": {**response, "output": []}} for response in responses))
+    assert [line["reward"] for line in results(result.stdout)] == [None, 0]
+    assert "server_error" in result.stderr
