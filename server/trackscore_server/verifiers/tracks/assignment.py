@@ -1,7 +1,7 @@
 """Pairs the ids that a policy chose with the true objects, one to one."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -28,9 +28,11 @@ def assign(truth: Truth, entries: Entries, rule: Rule, keep_alive: Callable[[], 
         return objects
     object_counts = truth.object_counts[entries.rollout_rows].tolist()
     blocks = _gains(truth, entries, rule, keep_alive)
-    if len(object_counts) == 1 and len(objects) > truth.width:
-        tracks, gains = _shortlist(blocks, truth.width)
-        chosen, columns = linear_sum_assignment(gains[:, : object_counts[0]], maximize=True)
+    # A rollout this large is always alone. Going by its own size keeps its ties the same in any batch.
+    count = object_counts[0]
+    if len(object_counts) == 1 and len(objects) > count and len(objects) * count > PAIR_BUDGET:
+        tracks, gains = _shortlist(blocks, count)
+        chosen, columns = linear_sum_assignment(gains, maximize=True)
         objects[tracks[chosen]] = columns
         return objects
 
@@ -71,11 +73,10 @@ def _shortlist(blocks: Iterator[Floats], object_count: int) -> tuple[Ints, Float
     With n objects, an optimal assignment gives each object one of its n best tracks.
     """
     best, best_gains = [], []
-    for gains in blocks:
-        for column in gains.T:
-            top = column.argpartition(-object_count)[-object_count:].copy()
-            best.append(top)
-            best_gains.append(column[top])
+    for column in islice(chain.from_iterable(gains.T for gains in blocks), object_count):
+        top = column.argpartition(-object_count)[-object_count:].copy()
+        best.append(top)
+        best_gains.append(column[top])
     tracks = np.unique(best)
     gains = np.full((len(tracks), object_count), -1.0)
     gains[tracks.searchsorted(best), np.arange(object_count)[:, None]] = best_gains

@@ -83,3 +83,11 @@ def test_the_right_id_is_found_among_thousands():
 
 def test_a_box_too_small_to_have_an_area_earns_zero_and_not_nan():
     assert reward(make_row("box", [[0, 0, 0, 0]]), [(1, 1, [0, 0, 1e-200, 1e-200])]) == 0
+
+
+@given(strategies.cases(["ref"]))
+def test_ties_are_settled_the_same_alone_and_beside_other_rollouts(case):
+    row, entries = case
+    answer = make_answer("ref", *entries)
+    alone, beside = (SCORER.score(ENCODER.group(row, [answer] * count, details=True)) for count in (1, 2))
+    assert alone.scores[0] == beside.scores[0]
