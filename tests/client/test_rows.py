@@ -127,3 +127,10 @@ def test_an_invalid_row_is_an_error_that_locates_the_fault(client, row, message)
     with pytest.raises(InvalidRowError) as raised:
         client.score(row, ["anything"])
     assert message in str(raised.value)
+
+
+def test_the_floats_that_pandas_makes_of_booleans_with_gaps(client):
+    targets = [{"frame": 1, "visible": float("nan"), "mask": LEFT_HALF}, {"frame": 2, "visible": 0.0}]
+    row = {"task": "pt", "objects": [{"id": 1, "targets": targets}], "require_answer_tags": 0.0}
+    answer = make_answer("pt", (1, 1, LEFT), (1, 2, None)).removeprefix("<answer>").removesuffix("</answer>")
+    assert rewards(client.score(row, [answer])) == [1]

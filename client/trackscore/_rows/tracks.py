@@ -43,7 +43,7 @@ def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:
             fields, target = as_mapping(item, "the target"), add()
             target.frame = frame = as_integer(fields.get("frame"), "frame")
             visible = fields.get("visible")
-            if visible is not True and visible is not None and not values.as_boolean(visible, "visible"):
+            if visible is not True and _is_hidden(fields):
                 target.hidden = True
             elif boxes:
                 if (bbox := fields.get("bbox")) is not None:
@@ -56,6 +56,11 @@ def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:
         except InvalidRowError as error:
             where = f"targets[{index}]" if frame is None else f"frame {frame}"
             raise InvalidRowError(f"object {track.id}, {where}: {error}") from None
+
+
+def _is_hidden(target: Fields) -> bool:
+    visible = values.get(target, "visible")
+    return visible is not None and not values.as_boolean(visible, "visible")
 
 
 def fill_mask(mask: pb.Mask, fields: Fields) -> None:

@@ -75,8 +75,9 @@ def as_number(value: Any, name: str) -> float:
 
 def as_boolean(value: Any, name: str) -> bool:
     flag = value if type(value) is bool else plain(value)
-    if isinstance(flag, bool):
-        return flag
+    # pandas reads a boolean column that has gaps as floats.
+    if isinstance(flag, bool | float) and flag in (0, 1):
+        return bool(flag)
     raise mistyped(name, "true or false", value)
 
 

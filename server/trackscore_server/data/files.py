@@ -1,11 +1,13 @@
 """Opens text files as people save them, and writes files whole or not at all."""
 
 import codecs
+import errno
 import gzip
 import io
 import os
 import sys
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -33,7 +35,11 @@ def open_text(path: FilePath) -> Iterator[TextIO]:
         stream: Any = stack.enter_context(open(source, "rb"))
         if stream.peek(2)[:2] == b"\x1f\x8b":
             stream = stack.enter_context(gzip.open(stream))
-        yield io.TextIOWrapper(stream, _encoding(stream.peek(4)[:4]), errors="trackscore-mark")
+        try:
+            head = stream.peek(4)[:4]
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise OSError(errno.EIO, f"the gzip data is damaged: {error}", os.fspath(path)) from None
+        yield io.TextIOWrapper(stream, _encoding(head), errors="trackscore-mark")
 
 
 def is_damaged(text: str) -> bool:

@@ -14,6 +14,7 @@ from trackscore_server.data.files import FilePath, is_damaged, open_text
 
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
+_ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
 _DECODER = json.JSONDecoder()
 _OBJECT_START = re.compile(r'\s*\{\s*"')
 # A row has at least one of these, and a gold answer that merely looks like JSON has none.
@@ -64,7 +65,7 @@ def _records(file: TextIO) -> Iterator[Record]:
     if first is None:
         return
     number, text = first
-    if text == "{" or text.startswith("["):
+    if text == "{" or _ARRAY_START.match(text):
         yield from _document(f"{text}\n{file.read()}", number)
         return
     for number, text in chain([first], lines):

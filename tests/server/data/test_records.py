@@ -81,3 +81,12 @@ def test_output_appears_whole_or_not_at_all(tmp_path):
         output.write("half")
         raise KeyboardInterrupt
     assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+def test_a_log_line_on_top_does_not_make_the_file_an_array(read):
+    assert [record.fields for record in read(b"[INFO] started\n" + LINES.encode())] == [{}, *ROWS]
+
+
+def test_a_gzip_file_that_ends_in_its_header_is_named(read):
+    with pytest.raises(OSError, match="gzip data is damaged"):
+        read(FORMS["gzip"][:5])
