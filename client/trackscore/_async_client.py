@@ -59,7 +59,7 @@ class AsyncClient(BaseClient):
 
     async def close(self) -> None:
         """Ends the connections, and the private server if there is one."""
-        await asyncio.to_thread(self._finalizer)
+        await asyncio.to_thread(self._closer.close)
 
     async def __aenter__(self: Self) -> Self:
         return self

@@ -1,9 +1,9 @@
 """What `Client` and `AsyncClient` share: options, submitting a group, and reading its outcome."""
 
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
+from trackscore._closing import Closer
 from trackscore._errors import InvalidRowError, TrackscoreError, WorkerCrashError
 from trackscore._local import LocalServer
 from trackscore._rows import Completion, Encoder, Row
@@ -77,7 +77,7 @@ class BaseClient:
         Needs the `server` extra. `config` is a TOML file; `options` are those of the constructor.
         """
         client = cls("127.0.0.1:1", **options)
-        client._finalizer()
+        client._closer.close()
         server = LocalServer(workers=workers, config=config)
         client._names, client._security = [server.address], Security(tls=None, token=None, environment=False)
         client._start(server)
@@ -93,9 +93,7 @@ class BaseClient:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same options, and connections of its own. It never owns a private server."""
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_dispatcher", "_finalizer")
-        }
+        return {name: value for name, value in vars(self).items() if name not in ("_dispatcher", "_closer")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -108,7 +106,7 @@ class BaseClient:
             timeout_seconds=self._timeout_seconds,
             max_connections=self._max_connections,
         )
-        self._finalizer = weakref.finalize(self, _shut_down, self._dispatcher, server)
+        self._closer = Closer(self, self._dispatcher, server)
 
     def _submit(self, row: Row, completions: Iterable[Completion], details: bool) -> Job:
         if isinstance(completions, str | bytes):
@@ -134,9 +132,3 @@ class BaseClient:
         finally:
             # An interrupted wait withdraws the group.
             job.withdraw()
-
-
-def _shut_down(dispatcher: Dispatcher, server: LocalServer | None) -> None:
-    dispatcher.close()
-    if server:
-        server.stop()

@@ -86,7 +86,7 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Ends the connections, and the private server if there is one."""
-        self._finalizer()
+        self._closer.close()
 
     def __enter__(self: Self) -> Self:
         return self

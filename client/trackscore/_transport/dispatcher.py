@@ -60,6 +60,7 @@ class Dispatcher:
         self._running = False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._suspensions = 0
+        self._ending: list[threading.Thread] = []
         self._progress_at = self._warned_at = 0.0
         self._last_failure = ""
 
@@ -83,8 +84,10 @@ class Dispatcher:
                 self._backlog.put_back(self._detach(stream))
             pool, self._pool = self._pool, self._new_pool()
             survey = pool.close()
-        for thread in (*threads, survey):
-            if thread and thread is not threading.current_thread():
+            # A fork must also wait for the threads that another caller has just told to end.
+            ending = self._ending = [t for t in (*self._ending, *threads, survey) if t and t.is_alive()]
+        for thread in ending:
+            if thread is not threading.current_thread():
                 thread.join(timeout=1)
 
     def resume(self) -> None:

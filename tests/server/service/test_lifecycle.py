@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import grpc
 import psutil
@@ -105,6 +106,38 @@ def test_a_private_server_ends_when_its_owner_is_killed():
         owner.kill()
     assert len(started) == 2
     wait_until(lambda: all(map(is_gone, started)))
+
+
+def test_dropping_a_client_closes_it_without_blocking_the_collector():
+    before = set(psutil.Process().children())
+    clients = [Client.local()]
+    (private,) = set(psutil.Process().children()) - before
+    check_numbered([clients[0].score(*pair) for pair in numbered_pairs(range(3))], 3)
+    # Closing waits for the server to exit, which a stopped one cannot.
+    private.suspend()
+    collector = threading.Thread(target=clients.clear, daemon=True)
+    collector.start()
+    collector.join(30)
+    blocked = collector.is_alive()
+    private.resume()
+    assert not blocked
+    wait_until(lambda: is_gone(private))
+
+
+def test_a_program_that_never_closes_its_client_exits_quietly_after_its_private_server():
+    program = (
+        "import psutil; from trackscore import Client; client = Client.local(); "
+        "client.score({'objects': [{'id': 1, 'targets': [{'frame': 1, 'bbox': [0, 0, 9, 9]}]}]}, ['x']); "
+        "print(psutil.Process().children()[0].pid, flush=True)"
+    )
+    for ending in ("", "; del client"):
+        with subprocess.Popen(
+            [sys.executable, "-c", program + ending], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as owner:
+            private = int(owner.stdout.readline())
+            assert owner.wait() == 0
+            assert not psutil.pid_exists(private)
+            assert owner.stderr.read() == b""
 
 
 def test_a_private_server_that_cannot_start_says_why(tmp_path):
