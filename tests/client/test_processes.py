@@ -1,11 +1,17 @@
 import itertools
 import multiprocessing
+import os
 import pickle
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from tests.support.rows import check_numbered, numbered_pairs
+from tests.support.shared import ROOT
 from trackscore import Client, TrackscoreError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -43,6 +49,19 @@ def test_a_used_client_works_on_both_sides_of_a_fork(client):
         score_and_check(client)
         assert succeeds_in_a_fork(score_and_check, client)
     score_and_check(client)
+
+
+def test_forks_that_close_a_programs_only_channels_never_hang(server):
+    # New programs, since any other channel in this one would keep gRPC from shutting down.
+    # Several, since the race between that shutdown and a fork needs a busy machine.
+    command = [sys.executable, "-m", "tests.client.forking", server.target]
+    programs = [subprocess.Popen(command, cwd=ROOT, start_new_session=True) for _ in range(4)]
+    try:
+        assert [program.wait(120) for program in programs] == [0] * 4
+    finally:
+        for program in programs:
+            with suppress(ProcessLookupError):
+                os.killpg(program.pid, signal.SIGKILL)
 
 
 def test_a_fork_in_mid_stream_loses_nothing(client):

@@ -1,8 +1,11 @@
 """gRPC breaks in a child that was forked with a call in flight, so every call is ended first."""
 
+import functools
 import os
 import weakref
 from typing import Protocol
+
+import grpc
 
 
 class Suspendable(Protocol):
@@ -13,6 +16,15 @@ class Suspendable(Protocol):
 
 _watched: weakref.WeakSet[Suspendable] = weakref.WeakSet()
 watch = _watched.add
+
+
+@functools.cache
+def keep_grpc_running() -> grpc.Channel:
+    """A channel that never connects and is never closed.
+
+    With its last channel gone, gRPC shuts down in the background. A fork during that can hang either side.
+    """
+    return grpc.insecure_channel("127.0.0.1:1")
 
 
 def _before() -> None:

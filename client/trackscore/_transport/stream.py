@@ -9,7 +9,7 @@ from typing import Any
 
 import grpc
 
-from trackscore._transport import wire
+from trackscore._transport import forks, wire
 from trackscore._transport.jobs import Piece
 from trackscore._transport.security import Security
 from trackscore.v1 import scoring_pb2 as pb
@@ -20,6 +20,7 @@ _stub: Callable[[grpc.Channel], Any] = ScoringServiceStub
 
 class Connection:
     def __init__(self, address: str, name: str, security: Security) -> None:
+        forks.keep_grpc_running()
         self.address = address
         self._metadata = security.metadata
         self._channel = security.channel(address, authority=name)
