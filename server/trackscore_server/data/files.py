@@ -13,7 +13,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-FilePath = str | os.PathLike[str]
+from trackscore._transport.security import FilePath
+
+DAMAGED_TEXT = "the text is not valid UTF-8 or UTF-16; save the file as UTF-8"
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),

@@ -4,7 +4,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import Any
 
-from trackscore_server.data.files import FilePath
+from trackscore._transport.security import FilePath
 
 # Rows with masks or pictures can take a megabyte each.
 BATCH_ROWS = 256

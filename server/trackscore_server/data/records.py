@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TextIO
 
+from trackscore._transport.security import FilePath
 from trackscore_server.data import parquet
-from trackscore_server.data.files import FilePath, is_damaged, open_text
+from trackscore_server.data.files import DAMAGED_TEXT, is_damaged, open_text
 
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
@@ -106,7 +107,7 @@ def _next_sibling(text: str, place: int) -> int:
 
 def _record(number: int, text: str, value: object) -> Record:
     if is_damaged(text):
-        return Record(number, text, error="the text is not valid UTF-8 or UTF-16; save the file as UTF-8")
+        return Record(number, text, error=DAMAGED_TEXT)
     if not isinstance(value, dict):
         return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
     try:

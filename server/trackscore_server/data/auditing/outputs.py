@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 
+from trackscore._transport.security import FilePath
 from trackscore_server.data import parquet
 from trackscore_server.data.auditing.verdicts import Verdict
-from trackscore_server.data.files import FilePath, replacing, write_text
+from trackscore_server.data.files import replacing, write_text
 from trackscore_server.data.records import Record
 
 

@@ -79,8 +79,9 @@ class Gallery:
     def _row(self, item: ScoredRecord, row: TrackingRow | None, urls: dict[str, int]) -> Json:
         fields, metadata = item.record.fields, item.record.fields.get("metadata")
         query = metadata.get("query") if isinstance(metadata, Mapping) else None
-        thumbnails = [self._thumbnails.get(picture) for picture in _pictures(item)]
-        self.missing.update(p for p, found in zip(_pictures(item), thumbnails, strict=True) if not found)
+        named = _pictures(item)
+        thumbnails = [self._thumbnails.get(picture) for picture in named]
+        self.missing.update(p for p, found in zip(named, thumbnails, strict=True) if not found)
         pictures = [urls.setdefault(found.url, len(urls)) if found else None for found in thumbnails]
         common = {
             "line": item.record.line,

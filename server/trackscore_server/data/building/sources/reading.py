@@ -19,7 +19,7 @@ from trackscore._rows import values
 from trackscore._rows.tracks import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.data.building.video import CorruptFile, Sighting
-from trackscore_server.data.files import is_damaged, open_text
+from trackscore_server.data.files import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_server.data.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
@@ -73,7 +73,7 @@ def read_text(path: Path) -> str:
     with open_text(path) as file:
         text = file.read()
     if is_damaged(text):
-        raise ValueError("the text is not valid UTF-8 or UTF-16; save the file as UTF-8")
+        raise ValueError(DAMAGED_TEXT)
     return text.lstrip("\ufeff")
 
 
