@@ -2,8 +2,8 @@ import argparse
 import platform
 
 from benchmarks.measures import SECTIONS, Plan
-from trackscore_server.data.tables import format_table
 from trackscore_server.service.cpus import available_cpus
+from trackscore_server.terminal import format_table
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Times real servers on synthetic steps."

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from trackscore.v1.scoring_pb2 import Score
+from trackscore_server.scoring.scorer import VERIFIERS
 from trackscore_server.service import worker
 from trackscore_server.verifiers.base import Context, Prediction
-from trackscore_server.verifiers.scorer import VERIFIERS
 
 
 class IdleVerifier:

@@ -13,7 +13,7 @@ from benchmarks.servers import running
 from benchmarks.steps import Step, mixed_step, text_step, with_options, yardstick
 from trackscore import Client
 from trackscore._rows import Encoder
-from trackscore_server.synthetic import CROWDED, TYPICAL, Shape, make_step
+from trackscore_server.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]
 

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
-from trackscore_server.synthetic import TYPICAL, Json, make_step
+from trackscore_server.demo.synthetic import TYPICAL, Json, make_step
 
 Step = list[tuple[Json, list[str]]]
 _WORKING = "The second view rules out one reading, so I compare the others with the first frame again. "

@@ -11,12 +11,13 @@ from trackscore._errors import (
     TrackscoreError,
     WorkerCrashError,
 )
+from trackscore._protocol import VERSION
+from trackscore._protocol.security import Tls
 from trackscore._rows import Completion, Row
 from trackscore._score import FrameScore, ObjectScore, Score
-from trackscore._transport.security import Tls
 from trackscore.v1.tracks_pb2 import Box, Point, Track, TrackFrame
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "AsyncClient",

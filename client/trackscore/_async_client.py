@@ -8,7 +8,7 @@ from itertools import count
 from trackscore._base_client import BaseClient, Pair, Self
 from trackscore._rows import Completion, Row
 from trackscore._score import Score
-from trackscore._transport.jobs import Job
+from trackscore._transport.groups import PendingGroup
 
 
 class AsyncClient(BaseClient):
@@ -27,35 +27,35 @@ class AsyncClient(BaseClient):
 
         If `pairs` raises, so does this, after the scores of the pairs before.
         """
-        jobs: asyncio.Queue[Job | None] = asyncio.Queue()
+        submitted: asyncio.Queue[PendingGroup | None] = asyncio.Queue()
         room = asyncio.Semaphore(self._max_pending_groups)
 
         async def feed() -> None:
             try:
                 async for row, completions in pairs if isinstance(pairs, AsyncIterable) else _in_turns(pairs):
-                    job = self._submit(row, completions, details)
-                    jobs.put_nowait(job)
-                    for _ in range(self._places(job)):
+                    pending = self._submit(row, completions, details)
+                    submitted.put_nowait(pending)
+                    for _ in range(self._places(pending)):
                         await room.acquire()
             finally:
-                jobs.put_nowait(None)
+                submitted.put_nowait(None)
 
         feeder = asyncio.ensure_future(feed())
         try:
             for index in count():
-                job = await jobs.get()
-                if job is None:
+                pending = await submitted.get()
+                if pending is None:
                     await feeder
                     return
-                scores = await self._await_scores(job, index)
-                for _ in range(self._places(job)):
+                scores = await self._await_scores(pending, index)
+                for _ in range(self._places(pending)):
                     room.release()
                 yield scores
         finally:
             feeder.cancel()
-            while not jobs.empty():
-                if job := jobs.get_nowait():
-                    job.withdraw()
+            while not submitted.empty():
+                if pending := submitted.get_nowait():
+                    pending.withdraw()
 
     async def close(self) -> None:
         """Ends the connections, and the private server if there is one."""
@@ -67,7 +67,7 @@ class AsyncClient(BaseClient):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _await_scores(self, job: Job, index: int | None = None) -> list[Score]:
+    async def _await_scores(self, pending: PendingGroup, index: int | None = None) -> list[Score]:
         loop, over = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
@@ -75,13 +75,13 @@ class AsyncClient(BaseClient):
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(over.set)
 
-        job.on_over = wake
+        pending.on_over = wake
         try:
-            if not job.is_over:
+            if not pending.is_over:
                 await over.wait()
         finally:
-            job.withdraw()
-        return self._scores(job, index)
+            pending.withdraw()
+        return self._scores(pending, index)
 
 
 async def _in_turns(pairs: Iterable[Pair]) -> AsyncIterator[Pair]:

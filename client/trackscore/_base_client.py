@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeVar
 from trackscore._closing import Closer
 from trackscore._errors import InvalidRowError, TrackscoreError, WorkerCrashError
 from trackscore._local import LocalServer
+from trackscore._protocol.security import FilePath, Security, Tls
+from trackscore._protocol.targets import parse_target
 from trackscore._rows import Completion, Encoder, Row
 from trackscore._score import Score, read_score
 from trackscore._transport.dispatcher import Dispatcher
-from trackscore._transport.jobs import Job
-from trackscore._transport.security import FilePath, Security, Tls
-from trackscore._transport.targets import parse_target
+from trackscore._transport.groups import PendingGroup
 
 Self = TypeVar("Self", bound="BaseClient")
 Pair = tuple[Row, Iterable[Completion]]
@@ -108,27 +108,27 @@ class BaseClient:
         )
         self._closer = Closer(self, self._dispatcher, server)
 
-    def _submit(self, row: Row, completions: Iterable[Completion], details: bool) -> Job:
+    def _submit(self, row: Row, completions: Iterable[Completion], details: bool) -> PendingGroup:
         if isinstance(completions, str | bytes):
             raise TypeError("completions must be a list of completions, not one text")
         completions = list(completions)
-        job = Job(len(completions), details=details)
-        self._dispatcher.submit(job.pieces(self._encoder.group(row, details=details), completions))
-        return job
+        pending = PendingGroup(len(completions), details=details)
+        self._dispatcher.submit(pending.pieces(self._encoder.group(row, details=details), completions))
+        return pending
 
-    def _places(self, job: Job) -> int:
-        """How much of `max_pending_groups` a job takes."""
-        return min(1 + job.size_bytes // _BYTES_PER_PENDING_GROUP, self._max_pending_groups)
+    def _places(self, pending: PendingGroup) -> int:
+        """How much of `max_pending_groups` a group takes."""
+        return min(1 + pending.size_bytes // _BYTES_PER_PENDING_GROUP, self._max_pending_groups)
 
-    def _scores(self, job: Job, index: int | None = None) -> list[Score]:
-        """Waits for the job. `index` is its place in the caller's input."""
+    def _scores(self, pending: PendingGroup, index: int | None = None) -> list[Score]:
+        """Waits for the group. `index` is its place in the caller's input."""
         try:
-            return [read_score(message, details=job.details) for message in job.wait()]
+            return [read_score(message, details=pending.details) for message in pending.wait()]
         except (InvalidRowError, WorkerCrashError) as error:
             if self._mask:
-                return [Score(None, error=str(error)) for _ in range(job.count)]
+                return [Score(None, error=str(error)) for _ in range(pending.count)]
             located: TrackscoreError = error if index is None else type(error)(f"groups[{index}]: {error}")
             raise located from None
         finally:
             # An interrupted wait withdraws the group.
-            job.withdraw()
+            pending.withdraw()

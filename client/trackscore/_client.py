@@ -11,7 +11,7 @@ from trackscore._base_client import BaseClient, Pair, Self
 from trackscore._errors import TrackscoreError
 from trackscore._rows import Completion, Row
 from trackscore._score import Score
-from trackscore._transport.jobs import Job
+from trackscore._transport.groups import PendingGroup
 
 
 class Client(BaseClient):
@@ -36,28 +36,28 @@ class Client(BaseClient):
         `pairs` is read on another thread, so results flow while it waits for its next item.
         If it raises, so does this, after the scores of the pairs before.
         """
-        jobs: queue.SimpleQueue[Job | BaseException | None] = queue.SimpleQueue()
+        submitted: queue.SimpleQueue[PendingGroup | BaseException | None] = queue.SimpleQueue()
         # Not a semaphore, whose lock Ctrl-C could leave held.
         freed: queue.SimpleQueue[int] = queue.SimpleQueue()
         stopped, pid = False, os.getpid()
 
         def feed(items: Iterator[Pair]) -> None:
-            pending = 0
+            places = 0
             try:
                 for row, completions in items:
                     if stopped:
                         break
-                    job = self._submit(row, completions, details)
-                    jobs.put(job)
-                    pending += self._places(job)
-                    while pending >= self._max_pending_groups and not stopped:
-                        pending -= freed.get()
+                    pending = self._submit(row, completions, details)
+                    submitted.put(pending)
+                    places += self._places(pending)
+                    while places >= self._max_pending_groups and not stopped:
+                        places -= freed.get()
                     if stopped:
-                        job.withdraw()
+                        pending.withdraw()
                         break
-                jobs.put(None)
+                submitted.put(None)
             except BaseException as error:
-                jobs.put(error)
+                submitted.put(error)
 
         context = contextvars.copy_context()
         threading.Thread(
@@ -69,7 +69,7 @@ class Client(BaseClient):
                     raise TrackscoreError(
                         "this iterator belongs to the parent process; call score_groups again"
                     )
-                item = jobs.get()
+                item = submitted.get()
                 if item is None:
                     return
                 if isinstance(item, BaseException):
@@ -80,8 +80,8 @@ class Client(BaseClient):
         finally:
             stopped = True
             freed.put(0)
-            while not jobs.empty():
-                if isinstance(item := jobs.get(), Job):
+            while not submitted.empty():
+                if isinstance(item := submitted.get(), PendingGroup):
                     item.withdraw()
 
     def close(self) -> None:

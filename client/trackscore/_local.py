@@ -5,10 +5,8 @@ import subprocess
 import sys
 
 from trackscore._errors import ServerUnavailableError
-from trackscore._transport.security import FilePath
-
-READY, FAILED = "ready", "failed"
-"""The first word of the one line that a server writes to the process that started it."""
+from trackscore._protocol.security import FilePath
+from trackscore._protocol.startup import READY
 
 
 class LocalServer:

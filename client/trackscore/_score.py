@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from trackscore._protocol.reasons import REASONS
 from trackscore.v1 import scoring_pb2, tracks_pb2
-
-REASONS = {number: name.removeprefix("REASON_").lower() for name, number in scoring_pb2.Reason.items()}
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from trackscore._transport.targets import DEFAULT_HOST, DEFAULT_PORT
+from trackscore._protocol.targets import DEFAULT_HOST, DEFAULT_PORT
 from trackscore_server.verifiers.settings import Count, ScoringSettings, Seconds, Section
 
 # Not plain TRACKSCORE_: Kubernetes sets TRACKSCORE_PORT for a Service of that name.

@@ -24,9 +24,9 @@ except ModuleNotFoundError as error:
     ) from None
 
 from trackscore import ServerUnavailableError
-from trackscore._transport import wire
-from trackscore._transport.security import FilePath
-from trackscore._transport.targets import join_address
+from trackscore._protocol import wire
+from trackscore._protocol.security import FilePath
+from trackscore._protocol.targets import join_address
 from trackscore_server.config import Config, load_config
 from trackscore_server.service.hosted import HostedServer
 from trackscore_server.service.port import StartError, claim_port

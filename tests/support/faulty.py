@@ -10,10 +10,10 @@ import sys
 import time
 
 from trackscore_server.config import Config
+from trackscore_server.scoring.scorer import VERIFIERS
 from trackscore_server.service import worker
 from trackscore_server.service.launch import log_to_stderr
 from trackscore_server.service.supervisor import supervise
-from trackscore_server.verifiers.scorer import VERIFIERS
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 

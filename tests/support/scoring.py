@@ -6,7 +6,7 @@ from tests.support import reference
 from tests.support.rows import LEFT_HALF, RIGHT_HALF, make_answer, make_row
 from trackscore._rows import Encoder
 from trackscore._score import read_score
-from trackscore_server.verifiers.scorer import Scorer
+from trackscore_server.scoring.scorer import Scorer
 
 SCORER, ENCODER = Scorer(), Encoder()
 PROBE_ROWS = {

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from trackscore._errors import WorkerCrashError
-from trackscore._transport.jobs import Piece
+from trackscore._transport.groups import Piece
 from trackscore.v1.scoring_pb2 import Limits
 
 # Several groups to a message save per-message work; small messages keep the workers evenly loaded.
@@ -32,7 +32,7 @@ class Backlog:
             piece, small = self.pieces[0], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
             if len(taken) >= fair_share and not small:
                 break
-            if piece.job.is_over:
+            if piece.pending.is_over:
                 self.pieces.popleft()
             elif not piece.fits(limits):
                 self.pieces.popleft()
@@ -54,7 +54,7 @@ class Backlog:
         for piece in pieces:
             piece.losses += 1
             if piece.losses >= _LOSSES_TO_GIVE_UP:
-                piece.job.fail(
+                piece.pending.fail(
                     WorkerCrashError(
                         f"a worker died or hung each of the {piece.losses} times it had this group: {cause}"
                     )

@@ -17,12 +17,13 @@ from trackscore._errors import (
     ServerUnavailableError,
     TrackscoreError,
 )
-from trackscore._transport import forks, wire
+from trackscore._protocol import wire
+from trackscore._protocol.backoff import backoff_seconds
+from trackscore._protocol.security import Security
+from trackscore._transport import forks
 from trackscore._transport.backlog import Backlog
-from trackscore._transport.backoff import backoff_seconds
-from trackscore._transport.jobs import Job, Piece
-from trackscore._transport.pool import Pool
-from trackscore._transport.security import Security
+from trackscore._transport.connections import Connections
+from trackscore._transport.groups import PendingGroup, Piece
 from trackscore._transport.stream import Connection, Stream
 from trackscore.v1.scoring_pb2 import ScoreStreamResponse
 
@@ -56,7 +57,7 @@ class Dispatcher:
         """Starts with no work and no connection, as a forked child must."""
         self._lock = threading.RLock()
         self._backlog = Backlog()
-        self._pool = self._new_pool()
+        self._connections = self._new_connections()
         self._running = False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._suspensions = 0
@@ -82,8 +83,8 @@ class Dispatcher:
             threads = [stream.thread for stream in self._streams()]
             for stream in self._streams():
                 self._backlog.put_back(self._detach(stream))
-            pool, self._pool = self._pool, self._new_pool()
-            survey = pool.close()
+            old, self._connections = self._connections, self._new_connections()
+            survey = old.close()
             # A fork must also wait for the threads that another caller has just told to end.
             ending = self._ending = [t for t in (*self._ending, *threads, survey) if t and t.is_alive()]
         for thread in ending:
@@ -101,8 +102,8 @@ class Dispatcher:
         with self._lock:
             self._fail(self._backlog.pieces, TrackscoreError, "the client was closed")
 
-    def _new_pool(self) -> Pool:
-        return Pool(
+    def _new_connections(self) -> Connections:
+        return Connections(
             self._names,
             self._security,
             max_connections=self._max_connections,
@@ -112,13 +113,13 @@ class Dispatcher:
         )
 
     def _streams(self) -> list[Stream]:
-        return [connection.stream for connection in self._pool.connections if connection.stream]
+        return [connection.stream for connection in self._connections.open if connection.stream]
 
     def _dispatch(self) -> None:
         if not self._backlog.pieces or self._suspensions:
             return
         now = time.monotonic()
-        usable = [c for c in self._pool.connections if not c.retired and c.usable_at <= now]
+        usable = [c for c in self._connections.open if not c.retired and c.usable_at <= now]
         while usable:
             connection = min(usable, key=_load)
             if _load(connection) >= _MESSAGES_IN_FLIGHT:
@@ -160,7 +161,7 @@ class Dispatcher:
                 connection.usable_at = time.monotonic() + backoff_seconds(connection.refusals)
                 connection.refusals += 1
             else:
-                self._pool.lose(connection)
+                self._connections.lose(connection)
 
             if code in _AUTHENTICATION_CODES:
                 self._fail(pieces, AuthenticationError, cause)
@@ -176,7 +177,7 @@ class Dispatcher:
 
     def _on_probe_error(self, address: str, error: Any) -> None:
         self._last_failure = cause = _describe(address, error)
-        if isinstance(error, OSError) or self._pool.connections:
+        if isinstance(error, OSError) or self._connections.open:
             return
         if error.code() in _AUTHENTICATION_CODES:
             self._fail(self._backlog.pieces, AuthenticationError, cause)
@@ -191,7 +192,7 @@ class Dispatcher:
 
     def _fail(self, pieces: Iterable[Piece], error: Callable[[str], TrackscoreError], message: str) -> None:
         for piece in list(pieces):
-            piece.job.fail(error(message))
+            piece.pending.fail(error(message))
 
     def _run_while_busy(self) -> None:
         with self._lock:
@@ -204,7 +205,7 @@ class Dispatcher:
                 while not self._wake.empty():
                     self._wake.get()
                 waiting = self._backlog.pieces
-                while waiting and waiting[0].job.is_over:
+                while waiting and waiting[0].pending.is_over:
                     waiting.popleft()
                 if not waiting and not self._streams():
                     self._running = False
@@ -220,14 +221,14 @@ class Dispatcher:
 
     def _excuse(self, seconds: float, now: float) -> None:
         """This process was stopped, or its GIL held, for so long. That is no silence of the server's."""
-        oldest = min((job.created_at for job in self._open_jobs()), default=0.0)
+        oldest = min((pending.created_at for pending in self._open_groups()), default=0.0)
         self._progress_at = min(max(self._progress_at, oldest) + seconds, now)
         for stream in self._streams():
             stream.active_at = min(stream.active_at + seconds, now)
 
-    def _open_jobs(self) -> list[Job]:
+    def _open_groups(self) -> list[PendingGroup]:
         queues = self._backlog.pieces, *(stream.unanswered for stream in self._streams())
-        return [piece.job for pieces in queues for piece in pieces if not piece.job.is_over]
+        return [piece.pending for pieces in queues for piece in pieces if not piece.pending.is_over]
 
     def _tick(self, now: float) -> None:
         for stream in self._streams():
@@ -236,9 +237,9 @@ class Dispatcher:
                 self._detach(stream)
             elif stream.unanswered and quiet_seconds > self._stall_seconds:
                 self._last_failure = f"{stream.connection.address}: no response for {quiet_seconds:.0f} s"
-                self._pool.lose(stream.connection)
+                self._connections.lose(stream.connection)
                 self._backlog.put_back_lost(self._detach(stream), self._last_failure)
-        self._pool.refresh(now)
+        self._connections.refresh(now)
         self._dispatch()
         self._check_deadline(now)
 
@@ -246,12 +247,12 @@ class Dispatcher:
         if now - self._progress_at < min(self._timeout_seconds, _WARN_AFTER_SECONDS):
             return
         target, cause = ",".join(self._names), self._last_failure or "no response"
-        for job in self._open_jobs():
-            waited = now - max(job.created_at, self._progress_at)
+        for pending in self._open_groups():
+            waited = now - max(pending.created_at, self._progress_at)
             if waited > self._timeout_seconds:
-                hint = "" if self._pool.connections else ". Is `trackscore serve` running there?"
+                hint = "" if self._connections.open else ". Is `trackscore serve` running there?"
                 seconds = f"{self._timeout_seconds:g} s"
-                job.fail(
+                pending.fail(
                     ServerUnavailableError(
                         f"no trackscore server at {target} made progress for {seconds} ({cause}){hint}"
                     )

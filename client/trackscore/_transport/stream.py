@@ -9,9 +9,10 @@ from typing import Any
 
 import grpc
 
-from trackscore._transport import forks, wire
-from trackscore._transport.jobs import Piece
-from trackscore._transport.security import Security
+from trackscore._protocol import wire
+from trackscore._protocol.security import Security
+from trackscore._transport import forks
+from trackscore._transport.groups import Piece
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
 

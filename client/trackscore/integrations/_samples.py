@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from trackscore._errors import InvalidRowError
+from trackscore._protocol.security import Tls
 from trackscore._rows import Row, values
 from trackscore._rows.values import Fields
 from trackscore._score import Score
-from trackscore._transport.security import Tls
 
 log = logging.getLogger("trackscore")
 

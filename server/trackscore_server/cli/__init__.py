@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import trackscore
 from trackscore_server import extras
 from trackscore_server.cli import status
-from trackscore_server.data.tables import printable
+from trackscore_server.terminal import printable
 
 COMMANDS = {
     "demo": "score a small synthetic step on a real server, and explain the rewards",

@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from trackscore._rows import Encoder
+from trackscore_server.audit.audit import Audit
+from trackscore_server.audit.outputs import answers_line, keeping
+from trackscore_server.audit.verdicts import EASY_REWARD, examine
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files, read_config
 from trackscore_server.cli.status import CommandError
-from trackscore_server.data.auditing.audit import Audit
-from trackscore_server.data.auditing.outputs import answers_line, keeping
-from trackscore_server.data.auditing.verdicts import EASY_REWARD, examine
-from trackscore_server.data.files import write_text
-from trackscore_server.data.judging import Judge
-from trackscore_server.data.parquet import is_parquet, named_parquet
-from trackscore_server.data.records import read_records
+from trackscore_server.files.parquet import is_parquet, named_parquet
+from trackscore_server.files.records import read_records
+from trackscore_server.files.text import write_text
+from trackscore_server.scoring.in_process import InProcessScorer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
     encoder.router = options.router(arguments)
     audit, kept = Audit(), 0
     with ExitStack() as stack:
-        judge = stack.enter_context(Judge(read_config(arguments), encoder))
+        scorer = stack.enter_context(InProcessScorer(read_config(arguments), encoder))
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
         for record in tqdm(read_records(arguments.file), unit=" rows", disable=None, leave=False):
-            verdict = examine(record, judge)
+            verdict = examine(record, scorer)
             audit.add(verdict)
             if keep and verdict.usable and not (arguments.drop_easy and "easy" in verdict.findings):
                 keep(record)

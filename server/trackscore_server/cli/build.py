@@ -11,19 +11,19 @@ from pathlib import Path
 from tqdm import tqdm
 
 from trackscore._rows.tracks import CHOICES
+from trackscore_server.build.annotations import CorruptFile, Reading
+from trackscore_server.build.ledger import Ledger, is_validation
+from trackscore_server.build.questions import find_question_files, question_examples
+from trackscore_server.build.sampler import Sampling
+from trackscore_server.build.sources import SOURCES
+from trackscore_server.build.tracking import tracking_examples
+from trackscore_server.build.writers import Example, open_writer
 from trackscore_server.cli import status
 from trackscore_server.cli.checks import check_files, positive
 from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
-from trackscore_server.data.building.ledger import Ledger, is_validation
-from trackscore_server.data.building.questions import find_question_files, question_examples
-from trackscore_server.data.building.sampler import Sampling
-from trackscore_server.data.building.sources import SOURCES
-from trackscore_server.data.building.tracking import tracking_examples
-from trackscore_server.data.building.video import CorruptFile, Reading
-from trackscore_server.data.building.writers import Example, open_writer
-from trackscore_server.data.judging import Judge
-from trackscore_server.data.parquet import named_parquet
+from trackscore_server.files.parquet import named_parquet
+from trackscore_server.scoring.in_process import InProcessScorer
 
 _DEFAULT_SHARE = 0.1
 
@@ -170,7 +170,7 @@ def _videos(
         raise CommandError(
             f"no videos found in {arguments.path}: {arguments.source} reads {source.looks_for}"
         )
-    with Judge() as judge:
+    with InProcessScorer() as scorer:
         for load in tqdm(loaders, unit=" videos", disable=None, leave=False):
             try:
                 yield from tracking_examples(
@@ -178,7 +178,7 @@ def _videos(
                     dataset=arguments.source,
                     tasks=tasks,
                     sampling=sampling,
-                    judge=judge,
+                    scorer=scorer,
                     leave_out=reading.leave_out,
                 )
             except CorruptFile as fault:

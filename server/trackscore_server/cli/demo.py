@@ -6,10 +6,10 @@ import time
 from trackscore import Client, Score
 from trackscore._rows.routing import Router
 from trackscore_server.cli import status
-from trackscore_server.cli.samples import SAMPLES
-from trackscore_server.data.rollouts import kind_of
-from trackscore_server.data.summary import Summary
-from trackscore_server.synthetic import Shape, make_step
+from trackscore_server.demo.samples import SAMPLES
+from trackscore_server.demo.synthetic import Shape, make_step
+from trackscore_server.runs.rollouts import kind_of
+from trackscore_server.runs.summary import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from trackscore._transport.security import Security
-from trackscore._transport.targets import parse_target
+from trackscore._protocol.security import Security
+from trackscore._protocol.targets import parse_target
 from trackscore_server.cli import status
-from trackscore_server.data.tables import printable
+from trackscore_server.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from tqdm import tqdm
 
-from trackscore_server.data.rollouts import ScoredRecord
-from trackscore_server.data.tables import printable
+from trackscore_server.runs.rollouts import ScoredRecord
+from trackscore_server.terminal import printable
 
 
 def warn(message: str) -> None:

@@ -9,12 +9,12 @@ from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files, positive, read_config
 from trackscore_server.cli.progress import warn, with_progress
 from trackscore_server.cli.status import CommandError
-from trackscore_server.data.files import write_text
-from trackscore_server.data.records import read_records
-from trackscore_server.data.reporting.gallery import Gallery
-from trackscore_server.data.reporting.page import notes, render
-from trackscore_server.data.reporting.step import Step
-from trackscore_server.data.rollouts import score_records
+from trackscore_server.files.records import read_records
+from trackscore_server.files.text import write_text
+from trackscore_server.report.gallery import Gallery
+from trackscore_server.report.page import notes, render
+from trackscore_server.report.step import Step
+from trackscore_server.runs.rollouts import score_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files
 from trackscore_server.cli.progress import with_progress
-from trackscore_server.data.files import write_text
-from trackscore_server.data.records import read_records
-from trackscore_server.data.rollouts import ScoredRecord, score_records
-from trackscore_server.data.summary import Summary
+from trackscore_server.files.records import read_records
+from trackscore_server.files.text import write_text
+from trackscore_server.runs.rollouts import ScoredRecord, score_records
+from trackscore_server.runs.summary import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

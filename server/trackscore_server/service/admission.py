@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from trackscore._transport import wire
+from trackscore._protocol import wire
 from trackscore_server.verifiers.settings import Limits
 
 # When a worker is full, calls take turns of this length.

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 import msgspec
 
-from trackscore._local import READY
-from trackscore._transport.backoff import backoff_seconds
+from trackscore._protocol.backoff import backoff_seconds
+from trackscore._protocol.startup import READY
 from trackscore_server.config import Config
 from trackscore_server.service.child import serve_for_parent
 from trackscore_server.service.port import StartError

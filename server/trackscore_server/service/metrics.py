@@ -7,9 +7,9 @@ from typing import Any
 import prometheus_client as prometheus
 from prometheus_client import multiprocess
 
+from trackscore._protocol import wire
+from trackscore._protocol.reasons import REASONS
 from trackscore._rows.routing import ROUTES
-from trackscore._score import REASONS
-from trackscore._transport import wire
 from trackscore.v1 import scoring_pb2 as pb
 
 _UNKNOWN = "unknown"

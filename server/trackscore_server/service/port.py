@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from trackscore._transport.targets import join_address
+from trackscore._protocol.targets import join_address
 
 
 class StartError(Exception):

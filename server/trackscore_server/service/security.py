@@ -8,8 +8,8 @@ from typing import Any
 
 import grpc
 
-from trackscore._transport import wire
-from trackscore._transport.security import token_from_environment
+from trackscore._protocol import wire
+from trackscore._protocol.security import token_from_environment
 from trackscore_server.config import Config, ConfigError, TlsSettings
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from trackscore._transport import wire
+from trackscore._protocol import wire
 from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.service.admission import Admission, Call, Refused
 from trackscore_server.service.metrics import Metrics
 from trackscore_server.service.streaming import StreamSession
 from trackscore_server.verifiers.base import Abandoned
-from trackscore_server.verifiers.scorer import Scorer
 
 _serialize = methodcaller("SerializeToString")
 

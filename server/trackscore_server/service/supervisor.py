@@ -13,8 +13,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from trackscore._transport.backoff import backoff_seconds
-from trackscore._transport.targets import join_address
+from trackscore._protocol.backoff import backoff_seconds
+from trackscore._protocol.targets import join_address
 from trackscore_server.config import Config
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.service.launch import Launch

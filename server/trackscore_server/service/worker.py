@@ -12,16 +12,15 @@ import msgspec
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-import trackscore
-from trackscore._transport import wire
+from trackscore._protocol import VERSION, wire
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server import lifeline
+from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.service.admission import Admission
 from trackscore_server.service.launch import Launch, log_to_stderr
 from trackscore_server.service.metrics import Metrics
 from trackscore_server.service.security import TokenCheck, tls_credentials
 from trackscore_server.service.servicer import Servicer
-from trackscore_server.verifiers.scorer import Scorer
 
 # An open stream holds a thread. These are left for health checks, reflection and refusals.
 _SPARE_THREADS = 16
@@ -44,7 +43,7 @@ def serve(launch: Launch, scorer: Scorer) -> None:
         ],
     )
     info = pb.GetServerInfoResponse(
-        version=trackscore.__version__,
+        version=VERSION,
         server_id=launch.server_id,
         worker_index=launch.worker_index,
         worker_count=launch.worker_count,

@@ -9,7 +9,7 @@ from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, floats, integers, on_grid, position
-from trackscore_server.verifiers.tracks.rle import BadMask, Masks
+from trackscore_server.verifiers.tracks.geometry.rle import BadMask, Masks
 
 
 class Truth:

@@ -9,8 +9,8 @@ from tests.support.rows import rewards
 from tests.support.scoring import ENCODER, score
 from tests.support.servers import Server, is_gone, wait_until
 from trackscore import Client, InvalidRowError, ServerFaultError
-from trackscore_server.verifiers.pool.process import Process
-from trackscore_server.verifiers.scorer import Scorer
+from trackscore_server.sandbox.process import Process
+from trackscore_server.scoring.scorer import Scorer
 
 ROW = {"verifier": "numeric", "expected_answer": r"\frac{1}{4}"}
 RIGHT, HANGS = r"\boxed{0.25}", r"\boxed{9^{9^{9}}}"
@@ -56,7 +56,7 @@ def test_a_gold_that_nothing_can_match_is_invalid_even_with_no_completions(clien
 
 
 def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
-    from trackscore_server.verifiers.numeric import symbolic
+    from trackscore_server.verifiers.text.numeric import symbolic
 
     parsed, parse = [], symbolic.parse
     monkeypatch.setattr(symbolic, "parse", lambda text, *a, **k: parsed.append(text) or parse(text, *a, **k))
@@ -76,7 +76,7 @@ def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
 def test_a_verdict_does_not_depend_on_sympys_random_state():
     import sympy.core.random
 
-    from trackscore_server.verifiers.numeric import symbolic
+    from trackscore_server.verifiers.text.numeric import symbolic
 
     verdicts = set()
     for state in range(100):
@@ -143,7 +143,7 @@ def test_a_stuck_process_does_not_outlive_a_killed_worker():
         ),
     ],
 )
-def test_a_pool_that_cannot_start_is_an_error_until_it_can(tmp_path, source, message):
+def test_a_sandbox_that_cannot_start_is_an_error_until_it_can(tmp_path, source, message):
     (tmp_path / "math_verify.py").write_text(source)
     with (
         Server(env={"PYTHONPATH": str(tmp_path)}) as server,

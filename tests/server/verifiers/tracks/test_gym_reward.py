@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import reference, strategies
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_row
 from tests.support.scoring import ENCODER, SCORER, reward, score
-from trackscore_server.synthetic import Shape, make_step
+from trackscore_server.demo.synthetic import Shape, make_step
 from trackscore_server.verifiers.tracks import assignment, verifier
 
 

@@ -1,0 +1,146 @@
+"""A caller's group, and the pieces in which it travels."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from queue import SimpleQueue
+
+from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultError, TrackscoreError
+from trackscore._rows import Completion, add_predictions
+from trackscore.v1 import scoring_pb2 as pb
+
+# Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
+_PIECE_CHARACTERS = 1 << 25
+_ERRORS = {pb.ERROR_CODE_INVALID_ROW: InvalidRowError, pb.ERROR_CODE_LIMIT_EXCEEDED: LimitExceededError}
+_serial_numbers = itertools.count()
+
+
+class PendingGroup:
+    """One group, and in the end its scores or its error.
+
+    Not a `Future`: Ctrl-C can leave one's lock held, which would stop the dispatcher for good.
+    """
+
+    def __init__(self, count: int, *, details: bool) -> None:
+        self.count, self.details = count, details
+        self.created_at = time.monotonic()
+        self.size_bytes = 0
+        self.is_over = False
+        """It has its outcome, or its caller has withdrawn it."""
+        self.on_over: Callable[[], object] = lambda: None
+        """Called from one of the dispatcher's threads."""
+        self._outcome: SimpleQueue[list[pb.Score] | TrackscoreError] = SimpleQueue()
+        self._parts: dict[int, Sequence[pb.Score]] = {}
+        self._answered = 0
+
+    def wait(self) -> list[pb.Score]:
+        """The scores in order. Call it once."""
+        outcome = self._outcome.get()
+        if isinstance(outcome, TrackscoreError):
+            raise outcome
+        return outcome
+
+    def withdraw(self) -> None:
+        self.is_over = True
+
+    def pieces(self, row: pb.Group, completions: Sequence[Completion]) -> list["Piece"]:
+        """The group as messages. `row` is a group without predictions."""
+        pieces = []
+        for start, stop in _spans(completions):
+            request = _request(row)
+            add_predictions(request.groups[0], completions[start:stop])
+            pieces.append(Piece(self, start, request))
+        self.size_bytes = sum(len(piece.payload) for piece in pieces)
+        return pieces
+
+    def add(self, start: int, scores: Sequence[pb.Score]) -> None:
+        self._parts[start] = scores
+        self._answered += len(scores)
+        if self._answered == self.count:
+            self._end([score for key in sorted(self._parts) for score in self._parts[key]])
+
+    def fail(self, error: TrackscoreError) -> None:
+        self._end(error)
+
+    def _end(self, outcome: list[pb.Score] | TrackscoreError) -> None:
+        if not self.is_over:
+            self._outcome.put(outcome)
+            self.is_over = True
+            self.on_over()
+
+
+class Piece:
+    """The group's row with the completions from `start` on."""
+
+    def __init__(
+        self, pending: PendingGroup, start: int, request: pb.ScoreStreamRequest, losses: int = 0
+    ) -> None:
+        (group,) = request.groups
+        self.pending, self.start, self.count = pending, start, len(group.predictions)
+        self._id = group.id = str(next(_serial_numbers))
+        self.payload = request.SerializeToString()
+        """A request with this group alone. Joined payloads are a request with all their groups."""
+        self.losses = losses
+        """How often a worker vanished with it."""
+        self.ends_message = False
+        self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
+
+    def fits(self, limits: pb.Limits) -> bool:
+        return (
+            len(self.payload) <= limits.max_message_bytes
+            and self.count <= limits.max_completions
+            and (self.count < 2 or self.count * self._targets <= limits.max_detail_frames)
+        )
+
+    def cut(self, limits: pb.Limits) -> list["Piece"]:
+        """Smaller pieces in its place; none, with the group failed, when the row itself is too large."""
+        (group,) = pb.ScoreStreamRequest.FromString(self.payload).groups
+        predictions, row = group.predictions, _request(group).groups[0]
+        row.ClearField("predictions")
+        row_bytes = row.ByteSize()
+        if predictions and row_bytes < limits.max_message_bytes:
+            if half := len(predictions) // 2:
+                return [self._with(row, 0, predictions[:half]), self._with(row, half, predictions[half:])]
+            size = predictions[0].tracks.ByteSize() or len(predictions[0].text.encode())
+            if size > limits.max_completion_bytes:
+                return [self._with(row, 0, [pb.Prediction(oversized_bytes=size)])]
+        self.pending.fail(
+            LimitExceededError(
+                f"the row takes {row_bytes:,} bytes, and with a completion must fit in "
+                f"{limits.max_message_bytes:,} (limits.max_message_bytes)"
+            )
+        )
+        return []
+
+    def answer(self, result: pb.GroupResult) -> None:
+        scores = result.scores[:]
+        if result.id != self._id:
+            self.pending.fail(ServerFaultError("the server answered for another group"))
+        elif result.HasField("error"):
+            self.pending.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
+        elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
+            self.pending.fail(ServerFaultError("the server did not give one reward for each completion"))
+        else:
+            self.pending.add(self.start, scores)
+
+    def _with(self, row: pb.Group, offset: int, predictions: Iterable[pb.Prediction]) -> "Piece":
+        request = _request(row)
+        request.groups[0].predictions.extend(predictions)
+        return Piece(self.pending, self.start + offset, request, self.losses)
+
+
+def _request(group: pb.Group) -> pb.ScoreStreamRequest:
+    request = pb.ScoreStreamRequest()
+    request.groups.add().CopyFrom(group)
+    return request
+
+
+def _spans(completions: Sequence[Completion]) -> Iterator[tuple[int, int]]:
+    start = characters = 0
+    for index, completion in enumerate(completions):
+        if characters > _PIECE_CHARACTERS:
+            yield start, index
+            start, characters = index, 0
+        if isinstance(completion, str):
+            characters += len(completion)
+    yield start, len(completions)

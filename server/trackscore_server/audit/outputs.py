@@ -1,0 +1,47 @@
+"""The files that an audit writes besides its findings."""
+
+import base64
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+
+from trackscore._protocol.security import FilePath
+from trackscore_server.audit.verdicts import Verdict
+from trackscore_server.files import parquet
+from trackscore_server.files.records import Record
+from trackscore_server.files.text import replacing, write_text
+
+
+@contextmanager
+def keeping(source: FilePath, target: FilePath) -> Iterator[Callable[[Record], None]]:
+    """Copies the records that it is given, unchanged. Parquet stays Parquet, and JSON gets a line a row."""
+    if parquet.is_parquet(source):
+        numbers: set[int] = set()
+        with replacing(target) as draft:
+            yield lambda record: numbers.add(record.line)
+            parquet.copy_rows(source, draft, numbers)
+        return
+    with write_text(target) as file:
+
+        def keep(record: Record) -> None:
+            # JSON has no line break inside a string, so this only takes out indentation.
+            file.write("".join(line.lstrip(" \t") for line in record.text.split("\n")) + "\n")
+
+        yield keep
+
+
+def answers_line(verdict: Verdict) -> str:
+    """The row with one completion for each policy, in place of any that it had."""
+    row = {
+        key: value for key, value in verdict.record.fields.items() if key not in ("completion", "response")
+    }
+    row |= {"policies": list(verdict.answers), "completions": list(verdict.answers.values())}
+    return json.dumps(row, separators=(",", ":"), default=_as_json) + "\n"
+
+
+def _as_json(value: object) -> object:
+    """For what only Parquet can hold: decimals, times, and the bytes of mask counts and pictures."""
+    if isinstance(value, bytes):
+        return value.decode() if value.isascii() else f"data:;base64,{base64.b64encode(value).decode()}"
+    return float(value) if isinstance(value, Decimal) else str(value)

@@ -1,0 +1,119 @@
+"""What the audit makes of one row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from trackscore import InvalidRowError
+from trackscore.v1.scoring_pb2 import Group
+from trackscore_server.audit.suspicions import suspicions
+from trackscore_server.files.records import Record
+from trackscore_server.rows.policies import blind_answers, perfect_answer, perfect_places
+from trackscore_server.rows.tracking import TrackingRow
+from trackscore_server.runs.rollouts import kind_of
+from trackscore_server.scoring.in_process import RULES, InProcessScorer, is_full
+
+PERFECT = "perfect"
+EASY_REWARD = 0.9
+FINDINGS = {
+    "invalid": "invalid",
+    "unsolvable": "not solvable",
+    "underpaid": "the gym rule underpays a perfect answer",
+    "xy_outside_mask": "an xy is outside its mask",
+    "mask_size": "a mask's size is not the video's",
+    "empty_mask": "a visible mask is empty",
+    "empty_box": "a visible box has no area",
+    "easy": f"a blind policy earns {EASY_REWARD} or more",
+}
+
+
+@dataclass
+class Verdict:
+    record: Record
+    kind: str = "unknown"
+    findings: dict[str, str] = field(default_factory=dict)
+    """The particulars of each of the `FINDINGS` that applies."""
+    answers: dict[str, str] = field(default_factory=dict)
+    """By policy, the perfect one first."""
+    rewards: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By policy and rule. A text row earns the same under both."""
+
+    @property
+    def usable(self) -> bool:
+        return self.findings.keys().isdisjoint(("invalid", "unsolvable"))
+
+
+def examine(record: Record, scorer: InProcessScorer) -> Verdict:
+    verdict = Verdict(record)
+    try:
+        if record.error:
+            raise InvalidRowError(record.error)
+        verdict.kind = kind_of(record.fields, scorer.encoder.router)
+        group = scorer.read(record.fields)
+        (_examine_tracks if group.HasField("tracks") else _examine_text)(verdict, group, scorer)
+    except InvalidRowError as error:
+        return Verdict(record, verdict.kind, {"invalid": str(error)})
+    return verdict
+
+
+def _examine_tracks(verdict: Verdict, group: Group, scorer: InProcessScorer) -> None:
+    row = TrackingRow(verdict.record.fields, group.tracks, scorer.settings)
+    places = perfect_places(row)
+    verdict.answers = {PERFECT: perfect_answer(row, places), **blind_answers(row)}
+    for rule in RULES:
+        rewards = scorer.rewards(group, list(verdict.answers.values()), rule=rule)
+        for policy, reward in zip(verdict.answers, rewards, strict=True):
+            verdict.rewards.setdefault(policy, {})[rule] = reward
+
+    best = verdict.rewards[PERFECT]
+    if not is_full(best["idf1"]):
+        missed = next((target for target, place in zip(row.visible, places, strict=True) if not place), None)
+        cause = f"nothing on the integer grid hits {missed}" if missed else "a true box is not in integers"
+        verdict.findings["unsolvable"] = f"a perfect answer earns {best['idf1']:.4g} under idf1: {cause}"
+    elif not is_full(best["gym"]):
+        verdict.findings["underpaid"] = f"a perfect answer earns {best['gym']:.4g}: {_why_underpaid(row)}"
+    for finding, particulars in suspicions(row):
+        verdict.findings.setdefault(finding, particulars)
+
+    easy = [
+        f"{policy} earns " + " and ".join(f"{reward:.3g} under {rule}" for rule, reward in by_rule.items())
+        for policy, by_rule in verdict.rewards.items()
+        if policy != PERFECT and round(max(by_rule.values()), 9) >= EASY_REWARD
+    ]
+    if easy:
+        verdict.findings["easy"] = "; ".join(easy)
+
+
+def _why_underpaid(row: TrackingRow) -> str:
+    seen = {target.id for target in row.visible}
+    unseen = [target.id for target in row.targets if target.id not in seen]
+    if row.task == "ref" and unseen:
+        return f"object {unseen[0]} is never visible"
+    return f"absence_score is {row.options.absence_score:g}"
+
+
+def _examine_text(verdict: Verdict, group: Group, scorer: InProcessScorer) -> None:
+    gold = getattr(group, verdict.kind).expected_answer.strip()
+    letters = []
+    if group.HasField("mcqa"):
+        gold = gold.upper()
+        letters = sorted({option.letter.upper() for option in group.mcqa.options if option.letter.isalpha()})
+    # Rows differ in where they look for the answer, so the first form that works is used throughout.
+    forms = list(_forms(group))
+    working = next((f for f in forms if is_full(scorer.rewards(group, [f[0] + gold + f[1]])[0])), None)
+    if not working and group.mcqa.output_regex:
+        # Only the row's own pattern can read its answer, and what that wants cannot be guessed.
+        return
+    before, after = working or forms[0]
+    said = {PERFECT: gold} | {f"always_{letter}": letter for letter in letters if len(letter) == 1}
+    verdict.answers = {policy: before + text + after for policy, text in said.items()}
+    for policy, reward in zip(said, scorer.rewards(group, list(verdict.answers.values())), strict=True):
+        verdict.rewards[policy] = dict.fromkeys(RULES, reward)
+    if not is_full(verdict.rewards[PERFECT]["gym"]):
+        verdict.findings["unsolvable"] = f"the gold answer itself earns 0: {verdict.answers[PERFECT]:.120}"
+
+
+def _forms(group: Group) -> Iterator[tuple[str, str]]:
+    """What may stand before and after the answer."""
+    yield "\\boxed{", "}"
+    if group.HasField("mcqa"):
+        yield from (("Answer: ", ""), (f"{group.mcqa.answer_prefix} ", ""), ("<answer>", "</answer>"))

@@ -1,0 +1,60 @@
+"""Which side of the split an example is on, and the account of what a build did."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable
+
+from trackscore_server.build.annotations import CorruptFile
+from trackscore_server.build.writers import Example
+from trackscore_server.files.chats import pictures_of
+from trackscore_server.terminal import format_table, printable
+
+
+def is_validation(key: str | bytes, share: float) -> bool:
+    """Goes by the key alone, so that builds with other seeds, tasks or folders never leak into each other."""
+    digest = hashlib.sha256(key if isinstance(key, bytes) else key.encode(errors="replace")).digest()
+    return int.from_bytes(digest[:6], "big") < share * (1 << 48)
+
+
+class Ledger:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self.rows: Counter[tuple[str, str]] = Counter()
+        """By kind and side."""
+        self.left_out: Counter[str] = Counter()
+        self.skipped = 0
+        self._pictures_missing = False
+
+    def add(self, example: Example, side: str) -> None:
+        self.rows[example.kind, side] += 1
+        for picture in [] if self._pictures_missing else pictures_of(example.chat):
+            if picture.path and not os.path.isfile(picture.path):
+                self._pictures_missing = True
+                self._warn(
+                    f"warning: pictures are missing, such as {picture.path}. "
+                    "Rows name the places where they belong; see --frames-dir"
+                )
+                break
+
+    def skip(self, fault: CorruptFile) -> None:
+        self.skipped += 1
+        self._warn(f"skipped {fault}")
+
+    def leave_out(self, what: str) -> None:
+        self.left_out[what] += 1
+
+    def count(self, *, kind: str | None = None, side: str | None = None) -> int:
+        return sum(n for key, n in self.rows.items() if kind in (None, key[0]) and side in (None, key[1]))
+
+    def describe(self, sides: list[str]) -> str:
+        lines = []
+        if self.rows:
+            table = [["task", *(sides if len(sides) > 1 else ["rows"])]]
+            for kind in (*sorted({kind for kind, _ in self.rows}), None):
+                table.append([kind or "all", *(f"{self.count(kind=kind, side=side):,}" for side in sides)])
+            lines.append(format_table(table))
+        lines += (f"left out {printable(what)}: {count:,}" for what, count in self.left_out.most_common())
+        if self.skipped:
+            lines.append(f"skipped as corrupt: {self.skipped:,}")
+        return "\n".join(lines)

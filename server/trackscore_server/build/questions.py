@@ -1,0 +1,147 @@
+"""Turns verl-style question sets into rows that a rule can score."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image
+
+from trackscore._rows import values
+from trackscore._rows.routing import ROUTES
+from trackscore._rows.text import verl_gold
+from trackscore_server.build import prompts
+from trackscore_server.build.annotations import CorruptFile, Reading
+from trackscore_server.build.sources.reading import blaming, find_files
+from trackscore_server.build.writers import Example, Json
+from trackscore_server.files.chats import Message, Picture, pictures_of, read_chat, text_of
+from trackscore_server.files.records import Record, read_records
+from trackscore_server.files.text import replacing
+
+_LETTER = re.compile("[A-G]")
+_NUMBER = re.compile(
+    r"[-+]?(\d+(\.\d+)?|\.\d+|\d+ ?/ ?0*[1-9]\d*|\\[dt]?frac\{-?\d+\}\{0*[1-9]\d*\})", flags=re.ASCII
+)
+_MARKER = r"[(\[\uff08]?([A-Z]) ?[.:)\]\uff09\uff0e\uff1a\u3001]"
+# Options on lines of their own are the surer sign, so they are looked for first.
+_MARKERS = (re.compile(rf"^[ \t*-]*{_MARKER}", re.MULTILINE), re.compile(rf"(?<![A-Za-z0-9(]){_MARKER}"))
+
+
+def find_question_files(path: Path) -> list[Path]:
+    return find_files(path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
+
+
+def question_examples(file: Path, reading: Reading) -> Iterator[Example]:
+    for record in _records(file, reading):
+        try:
+            with blaming(f"{file}, line {record.line}"):
+                converted = _convert(record, file, reading)
+            if converted:
+                yield _with_files(converted, f"{file}, line {record.line}", file, reading)
+        except CorruptFile as fault:
+            reading.skip(fault)
+
+
+def lettered_options(question: str) -> dict[str, str]:
+    """The last list of two or more options that runs A, B, C...
+
+    >>> lettered_options("Which is larger? (A) 3 (B) 12\\nSay why.")
+    {'A': '3', 'B': '12'}
+    """
+    for pattern in _MARKERS:
+        best: list[re.Match[str]] = []
+        run: list[re.Match[str]] = []
+        for marker in pattern.finditer(question):
+            if marker[1] == "A":
+                run = [marker]
+            elif run and ord(marker[1]) == ord("A") + len(run):
+                run.append(marker)
+                best = run
+        if best:
+            ends = [marker.start() for marker in best[1:]] + [len(question)]
+            texts = (question[marker.end() : end].strip() for marker, end in zip(best, ends, strict=True))
+            return {m[1]: text.partition("\n")[0].strip(" ,;") for m, text in zip(best, texts, strict=True)}
+    return {}
+
+
+def _records(file: Path, reading: Reading) -> Iterator[Record]:
+    try:
+        with blaming(file):
+            yield from read_records(file)
+    except CorruptFile as fault:
+        reading.skip(fault)
+
+
+def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
+    if record.error:
+        raise ValueError(record.error)
+    fields, chat = record.fields, read_chat(record.fields)
+    asked = [message for message in chat if message.role == "user"]
+    if not (question := text_of(asked[-1:]).strip()):
+        raise ValueError("prompt has no question from the user")
+    if not all(picture.source for picture in pictures_of(chat)):
+        raise ValueError("the prompt has a place for a picture that images does not give")
+    source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
+    given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
+    # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
+    gold = str(given) if isinstance(given, list | dict | bool) else verl_gold(fields).strip()
+    if not gold or not (truth := _truth(source, question, gold)):
+        reading.leave_out(
+            f"questions from {source} " + ("that need a judge model" if gold else "with no answer")
+        )
+        return None
+
+    kind = truth["verifier"]
+    if kind == "mcqa" or "\\boxed" not in text_of(chat):
+        asked[-1].parts.append("\n" + (prompts.BOXED_LETTER if kind == "mcqa" else prompts.BOXED_ANSWER))
+    agent = "mcqa_simple_agent" if kind == "mcqa" else "math_with_judge_simple_agent"
+    name = file.name if file == reading.path else file.relative_to(reading.path)
+    row = {
+        "agent_ref": {"type": "responses_api_agents", "name": agent},
+        "data_source": source,
+        "source_id": f"{name}:{record.line}",
+        "question": question,
+        "expected_answer": gold,
+        **truth,
+    }
+    return Example(row, chat, kind, source, question)
+
+
+def _truth(source: str, question: str, gold: str) -> Json | None:
+    if source in ROUTES["math"].data_sources:
+        return {"verifier": "math", "reward_model": {"style": "rule", "ground_truth": gold}}
+    if _LETTER.fullmatch(gold) and gold in (options := lettered_options(question)):
+        return {
+            "verifier": "mcqa",
+            "options": [{letter: text} for letter, text in options.items()],
+            "grading_mode": "strict_single_letter_boxed",
+        }
+    return {"verifier": "numeric"} if _NUMBER.fullmatch(gold) else None
+
+
+def _with_files(example: Example, where: str, file: Path, reading: Reading) -> Example:
+    """The example with a full path for each picture. Questions on one picture share a split key."""
+
+    def locate(picture: Picture) -> Picture:
+        if isinstance(picture.source, bytes):
+            return Picture(str(_save(picture.source, where, reading.extracted_dir)))
+        return Picture(str((reading.frames_dir or file.parent) / picture.path)) if picture.path else picture
+
+    chat = [
+        Message(message.role, [locate(part) if isinstance(part, Picture) else part for part in message.parts])
+        for message in example.chat
+    ]
+    first = next((picture.source for picture in pictures_of(example.chat)), example.split_key)
+    return replace(example, chat=chat, split_key=first)
+
+
+def _save(contents: bytes, where: str, folder: Path) -> Path:
+    with blaming(f"{where}, an embedded picture"), Image.open(io.BytesIO(contents)) as image:
+        path = folder / f"{hashlib.sha256(contents).hexdigest()[:32]}.{str(image.format).lower()}"
+    if not path.is_file():
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(contents)
+    return path

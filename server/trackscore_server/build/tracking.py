@@ -1,0 +1,69 @@
+"""From one video to its finished examples."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from trackscore import InvalidRowError
+from trackscore_server.build.annotations import Video
+from trackscore_server.build.extraction import extract_frames
+from trackscore_server.build.prompts import tracking_prompt
+from trackscore_server.build.sampler import Json, Sample, Sampling, sample_video
+from trackscore_server.build.writers import Example
+from trackscore_server.files.chats import Picture
+from trackscore_server.rows.policies import perfect_answer, perfect_places
+from trackscore_server.rows.tracking import TrackingRow
+from trackscore_server.scoring.in_process import InProcessScorer, is_full
+
+
+def tracking_examples(
+    video: Video,
+    *,
+    dataset: str,
+    tasks: Sequence[str],
+    sampling: Sampling,
+    scorer: InProcessScorer,
+    leave_out: Callable[[str], None],
+) -> Iterator[Example]:
+    """Raises `CorruptFile`, before the first example, if the video's movie is damaged."""
+    samples = sample_video(video, tasks, sampling)
+    if not samples:
+        leave_out("videos with no usable clip (too short for the stride, or with nothing to track)")
+    if video.movie:
+        wanted = {video.frames[index]: video.pictures[index] for sample in samples for index in sample.clip}
+        extract_frames(video.movie, wanted, (video.height, video.width))
+    for number, sample in enumerate(samples):
+        row = _row(video, sample, dataset, number)
+        if fault := _fault(row, scorer):
+            leave_out(f"rows {fault}")
+            continue
+        chat = tracking_prompt(sample, [Picture(str(video.pictures[index])) for index in sample.clip])
+        yield Example(row, chat, sample.task, f"{dataset}/{sample.task}", video.footage or video.name)
+
+
+def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
+    metadata = {
+        "dataset": dataset,
+        "video_id": video.name,
+        "frame_numbers": [video.frames[index] for index in sample.clip],
+        "object_ids": [track.name for track in sample.tracks],
+        "original_video_size": {"width": video.width, "height": video.height},
+    }
+    return {
+        "agent_ref": {"type": "responses_api_agents", "name": f"sav_{sample.task}_tracks_agent"},
+        "verifier": "sav_tracks",
+        "task": sample.task,
+        "coordinate_space": "grid1000",
+        "source_id": f"{video.name}:{sample.task}:{number}",
+        "metadata": metadata if sample.query is None else {**metadata, "query": sample.query},
+        "objects": sample.objects,
+    }
+
+
+def _fault(fields: Json, scorer: InProcessScorer) -> str | None:
+    """The scorer has the last word on whether a row is valid and solvable."""
+    try:
+        group = scorer.read(fields)
+    except InvalidRowError as error:
+        return f"that a server would refuse ({error})"
+    row = TrackingRow(fields, group.tracks, scorer.settings)
+    [reward] = scorer.rewards(group, [perfect_answer(row, perfect_places(row))], rule="idf1")
+    return None if is_full(reward) else "that are not solvable"

@@ -1,1 +1,0 @@
-"""Files in and out: rows, rollouts and what is made from them."""

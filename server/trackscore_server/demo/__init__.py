@@ -1,0 +1,1 @@
+"""Made-up rows and answers, for the demo, the benchmark and the tests."""

@@ -1,0 +1,116 @@
+"""The demo's rows and answers."""
+
+import json
+from dataclasses import dataclass
+
+from trackscore_server.demo.synthetic import Json, blob_mask
+
+
+@dataclass(frozen=True)
+class Sample:
+    title: str
+    row: Json
+    answers: dict[str, str]
+    """Completions, by what they are an example of."""
+
+
+def _blob(frame: int, x: int, y: int) -> Json:
+    return {"frame": frame, "mask": blob_mask(x, y, 80, (360, 640))}
+
+
+def _answer(id_key: str, *entries: tuple[int, int, list[int] | None]) -> str:
+    tracks = [
+        {
+            id_key: number,
+            "frame": frame,
+            **({"bbox" if len(place) == 4 else "xy": place} if place else {"visible": False}),
+        }
+        for number, frame, place in entries
+    ]
+    return f"<answer>{json.dumps({'tracks': tracks})}</answer>"
+
+
+SAMPLES = [
+    Sample(
+        "pt: follow a point through three frames; the object is hidden in the last",
+        {
+            "task": "pt",
+            "objects": [
+                {"id": 1, "targets": [_blob(1, 300, 500), _blob(2, 600, 500), {"frame": 3, "visible": False}]}
+            ],
+        },
+        {
+            "follows it": _answer("point", (1, 1, [310, 490]), (1, 2, [590, 510]), (1, 3, None)),
+            "never moves": _answer("point", *((1, frame, [300, 500]) for frame in (1, 2, 3))),
+            "runs out of tokens": '<answer>{"tracks": [{"point": 1, "fra',
+        },
+    ),
+    Sample(
+        "box: follow a box through two frames",
+        {
+            "task": "box",
+            "objects": [
+                {
+                    "id": 1,
+                    "targets": [
+                        {"frame": 1, "bbox": [100, 100, 300, 300]},
+                        {"frame": 2, "bbox": [200, 100, 400, 300]},
+                    ],
+                }
+            ],
+        },
+        {
+            "lags a little": _answer("box", (1, 1, [100, 100, 300, 300]), (1, 2, [160, 100, 360, 300])),
+            "gives x, y, w, h": _answer("box", (1, 1, [100, 100, 200, 200]), (1, 2, [200, 100, 200, 200])),
+        },
+    ),
+    Sample(
+        'ref: find "the two ducks" in two frames, under ids of its own choice',
+        {
+            "task": "ref",
+            "objects": [
+                {"id": 1, "targets": [_blob(1, 200, 300), _blob(2, 250, 300)]},
+                {"id": 2, "targets": [_blob(1, 700, 600), _blob(2, 750, 650)]},
+            ],
+        },
+        {
+            "finds both": _answer(
+                "id", (8, 1, [700, 600]), (8, 2, [750, 650]), (9, 1, [200, 300]), (9, 2, [250, 300])
+            ),
+            "swaps them halfway": _answer(
+                "id", (8, 1, [700, 600]), (8, 2, [250, 300]), (9, 1, [200, 300]), (9, 2, [750, 650])
+            ),
+            "adds a frame": _answer(
+                "id",
+                (8, 1, [700, 600]),
+                (8, 2, [750, 650]),
+                (9, 1, [200, 300]),
+                (9, 2, [250, 300]),
+                (9, 3, [300, 300]),
+            ),
+        },
+    ),
+    Sample(
+        "mcqa: choose what the duck does next; the gold is B",
+        {
+            "verifier": "mcqa",
+            "options": [{"A": "It takes off"}, {"B": "It dives"}, {"C": "It stays put"}],
+            "expected_answer": "B",
+        },
+        {
+            "boxes the letter": r"Its tail goes up, so \boxed{B}.",
+            "boxes another": r"\boxed{C: It stays put}",
+            "forgets the box": "The answer is B.",
+        },
+    ),
+    Sample(
+        r"math: compare the box with \frac{1}{4}, as text",
+        {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{4}"}},
+        {"writes 1/4": r"\boxed{1/4}", "writes 0.25": r"\boxed{0.25}"},
+    ),
+    Sample(
+        r"numeric: compare the box with \frac{1}{4}, by value",
+        {"verifier": "numeric", "expected_answer": r"\frac{1}{4}"},
+        {"writes 0.25": r"\boxed{0.25}", "writes 2/5": r"\boxed{\frac{2}{5}}"},
+    ),
+]

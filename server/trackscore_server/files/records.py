@@ -1,0 +1,137 @@
+"""Reads a file of rows: JSON Lines, one array, indented objects one after another, or Parquet."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, TextIO
+
+from trackscore._protocol.security import FilePath
+from trackscore_server.files import parquet
+from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
+
+LABELS = ("name", "source_id", "uuid")
+_BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
+_ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
+_DECODER = json.JSONDecoder()
+_OBJECT_START = re.compile(r'\s*\{\s*"')
+# A row has at least one of these, and a gold answer that merely looks like JSON has none.
+_ROW_KEYS = frozenset(("objects", "verifier", "agent_ref", "expected_answer", "reward_model"))
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    """Where the object starts, counting from 1; in Parquet, the row's number."""
+    text: str
+    """The object as it was written; empty for Parquet."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """Why there are no `fields`."""
+
+    @property
+    def labels(self) -> dict[str, str | int]:
+        """The fields that name the row, by which results can be joined to it."""
+        return {key: self.fields[key] for key in LABELS if isinstance(self.fields.get(key), str | int)}
+
+
+def read_records(path: FilePath) -> Iterator[Record]:
+    """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
+
+    JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
+    A row kept in a `ground_truth` column, as trainers' datasets have it, is merged into the fields.
+    """
+    with ExitStack() as stack:
+        if parquet.is_parquet(path):
+            records: Iterator[Record] = (
+                _record(number, "", row) for number, row in enumerate(parquet.read_rows(path), 1)
+            )
+        else:
+            records = _records(stack.enter_context(open_text(path)))
+        number = 0
+        try:
+            for record in records:
+                number = record.line
+                yield record
+        except (EOFError, zlib.error, OSError) as error:
+            yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
+
+
+def _records(file: TextIO) -> Iterator[Record]:
+    lines = ((number, text) for number, line in enumerate(file, 1) if (text := line.strip().lstrip("\ufeff")))
+    first = next(lines, None)
+    if first is None:
+        return
+    number, text = first
+    if text == "{" or _ARRAY_START.match(text):
+        yield from _document(f"{text}\n{file.read()}", number)
+        return
+    for number, text in chain([first], lines):
+        try:
+            yield _record(number, text, json.loads(text))
+        except (ValueError, RecursionError) as error:
+            yield Record(number, text, error=_not_json(error))
+
+
+def _document(text: str, number: int) -> Iterator[Record]:
+    place = counted = 0
+    in_array = False
+    while (gap := _BETWEEN_OBJECTS.match(text, place)) and (place := gap.end()) < len(text):
+        number, counted = number + text.count("\n", counted, place), place
+        if text[place] == "[]"[in_array]:
+            in_array, place = not in_array, place + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, place)
+            yield _record(number, text[place:end], value)
+        except (ValueError, RecursionError) as error:
+            end = _next_sibling(text, place)
+            lost = "" if end < len(text) else "; nothing after it could be read"
+            yield Record(number, text[place:end], error=_not_json(error) + lost)
+            in_array = in_array and not lost
+        place = end
+    if in_array:
+        yield Record(number, "", error="the array is never closed: the file may be cut short")
+
+
+def _next_sibling(text: str, place: int) -> int:
+    """Where the next object starts that is indented like the broken one at `place`."""
+    before = text[text.rfind("\n", 0, place) + 1 : place]
+    indent = re.escape(before) if not before.strip() else "[ \t]*"
+    sibling = re.compile(rf"\n{indent}(?=\{{)").search(text, place)
+    return sibling.end() if sibling else len(text)
+
+
+def _record(number: int, text: str, value: object) -> Record:
+    if is_damaged(text):
+        return Record(number, text, error=DAMAGED_TEXT)
+    if not isinstance(value, dict):
+        return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
+    try:
+        return Record(number, text, _with_ground_truth(value))
+    except (ValueError, RecursionError) as error:
+        return Record(number, text, error=f"ground_truth is {_not_json(error)}")
+
+
+def _with_ground_truth(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields.get("objects") is not None or fields.get("expected_answer") is not None:
+        return fields
+    reward_model = fields.get("reward_model")
+    nested = reward_model.get("ground_truth") if isinstance(reward_model, dict) else None
+    truth = row = nested if fields.get("ground_truth") is None else fields["ground_truth"]
+    if isinstance(truth, str) and _OBJECT_START.match(truth) and any(f'"{k}"' in truth for k in _ROW_KEYS):
+        row = json.loads(truth)
+    if not isinstance(row, dict) or _ROW_KEYS.isdisjoint(row):
+        return fields
+    spent = ("ground_truth", "reward_model") if nested == truth else ("ground_truth",)
+    outer = {key: value for key, value in fields.items() if key not in spent}
+    return outer | {key: value for key, value in row.items() if value is not None}
+
+
+def _not_json(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return "not readable as JSON: it nests too deeply, or has an integer that is too long"

@@ -1,0 +1,127 @@
+"""The figures at the top of the page, as HTML that needs no script."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from statistics import fmean
+
+import numpy as np
+
+from trackscore_server.metrics.tracking import Counts
+from trackscore_server.report.gallery import shorten
+from trackscore_server.report.step import Step
+from trackscore_server.terminal import printable
+
+_BINS = 20
+_NONE = "\N{EN DASH}"
+_MEANINGS = {
+    "mean reward": "over all rollouts",
+    "best of k": "each group's best reward, averaged",
+    "no spread": "groups whose rewards are all equal: GRPO learns nothing from them",
+    "format ok": "rollouts whose answer was read without fault",
+    "IDF1": "identity F1 over all tracking rollouts",
+    "HOTA": "detection and association, balanced",
+}
+
+
+@dataclass(frozen=True)
+class Figures:
+    rewards: list[float]
+    texts: dict[str, str]
+    """By heading."""
+
+
+def overview(step: Step) -> str:
+    kinds = sorted({group.kind for group in step.groups.values()})
+    whole = _figures(step, kinds)
+    sizes = sorted({len(group.rewards) for group in step.groups.values()}) or [0]
+    k = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+    tiles = "".join(
+        f'<div class="tile" data-figure="{name}"><h3>{f"best of {k}" if name == "best of k" else name}</h3>'
+        f"<b>{whole.texts[name]}</b><p>{meaning}</p></div>"
+        for name, meaning in _MEANINGS.items()
+    )
+    lines = [(kind, _figures(step, [kind])) for kind in kinds]
+    by_task = _table(
+        ["task", "rewards, 0 to 1", *whole.texts],
+        ([escape(kind), _histogram(figures.rewards), *figures.texts.values()] for kind, figures in lines),
+    )
+    return (
+        f'<section class="tiles">{tiles}</section>{_invalid_rows(step)}<div class="panels">'
+        f'<section class="panel" id="tasks"><h2>Reward by task</h2>{by_task}</section>'
+        f'<section class="panel" id="failures"><h2>Format failures</h2>{_failures(step)}</section></div>'
+    )
+
+
+def _figures(step: Step, kinds: Sequence[str]) -> Figures:
+    groups = [group for group in step.groups.values() if group.kind in kinds]
+    rewards = [reward for group in groups for reward in group.rewards]
+    totals = [step.summary.by_kind[kind] for kind in kinds]
+    scored = sum(total.rollouts for total in totals)
+    counts = Counts()
+    for kind in kinds:
+        counts.add(step.counts[kind])
+    # A lone rollout has no spread by necessity, which says nothing about its prompt.
+    flat = [group.is_flat for group in groups if len(group.rewards) > 1]
+    texts = {
+        "groups": f"{len(groups):,}",
+        "rollouts": f"{len(rewards):,}",
+        "mean reward": _show(_mean(rewards), ".3f"),
+        "best of k": _show(_mean([max(group.rewards) for group in groups]), ".3f"),
+        "no spread": _show(_mean(flat), ".1%"),
+        "format ok": _show(sum(total.format_ok for total in totals) / scored if scored else None, ".1%"),
+        "IDF1": _show(counts.idf1, ".3f"),
+        "HOTA": _show(counts.hota, ".3f"),
+    }
+    return Figures(rewards, texts)
+
+
+def _mean(numbers: Sequence[float]) -> float | None:
+    return fmean(numbers) if numbers else None
+
+
+def _show(number: float | None, style: str) -> str:
+    return _NONE if number is None else format(number, style)
+
+
+def _table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """The cells are HTML already."""
+    head = "".join(f"<th>{heading}</th>" for heading in headings)
+    body = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in line) + "</tr>" for line in lines)
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _histogram(rewards: Sequence[float]) -> str:
+    counts = np.histogram(rewards, _BINS, (0, 1))[0].tolist()
+    bars = []
+    for index, count in enumerate(counts):
+        height = max(count / max(counts) * 24, 1.5 if count else 0)
+        bars.append(
+            f'<rect x="{index * 7}" y="{24 - height:.1f}" width="6" height="{height:.1f}">'
+            f"<title>{index / _BINS:.2f} to {(index + 1) / _BINS:.2f}: {count:,}</title></rect>"
+        )
+    return f'<svg class="histogram" width="{_BINS * 7}" height="24">{"".join(bars)}</svg>'
+
+
+def _failures(step: Step) -> str:
+    totals = step.summary.all
+    if not totals.reasons:
+        return '<p class="quiet">None.</p>'
+    lines = (
+        [f"<code>{escape(reason)}</code>", f"{count:,}", f"{count / totals.rollouts:.1%}"]
+        for reason, count in totals.reasons.most_common()
+    )
+    return _table(["reason", "rollouts", "share"], lines)
+
+
+def _invalid_rows(step: Step) -> str:
+    count = step.summary.all.invalid_rows
+    if not count:
+        return ""
+    items = [f"line {line}: {escape(shorten(printable(error)))}" for line, error in step.invalid]
+    if count > len(items):
+        items.append(f"and {count - len(items):,} more")
+    return (
+        f'<details class="alert" id="invalid"><summary>Invalid rows, left out of the figures: {count:,}'
+        f"</summary><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul></details>"
+    )

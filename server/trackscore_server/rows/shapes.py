@@ -1,0 +1,80 @@
+"""Where a mask lies: its bounds, a grid point inside it, and a small bitmap of it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.verifiers.settings import Limits
+from trackscore_server.verifiers.tracks.arrays import GRID, Bools, Floats, pixel
+from trackscore_server.verifiers.tracks.geometry.rle import Masks
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+Point = tuple[int, int]
+
+_GRID_LINES = np.arange(GRID + 1)
+# Points along each side of a mask's bounds in the first search for a point inside it.
+_COARSE = 32
+
+
+class Shapes(Masks):
+    """Validated masks, asked by their index. Raises `BadMask`.
+
+    >>> shapes = Shapes([Mask(height=10, width=10, runs=[0, 50, 50])], Limits())
+    >>> shapes.bounds(0), shapes.holds(0, shapes.inner_point(0))
+    ((0, 0, 5, 10), True)
+    """
+
+    def __init__(self, masks: Sequence[Mask], limits: Limits) -> None:
+        super().__init__(masks, limits)
+        self.sizes = [(mask.height, mask.width) for mask in masks]
+
+    def bounds(self, index: int) -> tuple[int, int, int, int] | None:
+        """The tightest box in pixels, whose right and bottom lie just outside; None for an empty mask."""
+        height = self.sizes[index][0]
+        edges = self.run_ends(index)
+        starts, ends = edges[:-1:2], edges[1::2]
+        filled = ends > starts
+        if not filled.any():
+            return None
+        left, top = np.divmod(starts[filled], height)
+        right, bottom = np.divmod(ends[filled] - 1, height)
+        if (right > left).any():
+            # A run that goes on in the next column touches both the bottom and the top.
+            return int(left[0]), 0, int(right[-1]) + 1, height
+        return int(left[0]), int(top.min()), int(right[-1]) + 1, int(bottom.max()) + 1
+
+    def holds(self, index: int, point: Sequence[float]) -> bool:
+        """`point` must be on the grid."""
+        return bool(self.sample(index, np.array([point[0]], float), np.array([point[1]], float))[0, 0])
+
+    def sample(self, index: int, xs: Floats, ys: Floats) -> Bools:
+        """Whether the mask holds each crossing of these grid lines: shape (len(ys), len(xs))."""
+        inside = self.contain(np.full(len(xs) * len(ys), index), xs.repeat(len(ys)), np.tile(ys, len(xs)))
+        return inside.reshape(len(xs), len(ys)).T
+
+    def inner_point(self, index: int, *, avoiding: Sequence[int] = ()) -> Point | None:
+        """An integer grid point deep inside the mask and outside those to avoid; None if there is none.
+
+        Neither the centroid nor the centre of the bounds would do: both often lie outside the mask.
+        """
+        if (bounds := self.bounds(index)) is None:
+            return None
+        height, width = self.sizes[index]
+        all_xs = _GRID_LINES[slice(*pixel(_GRID_LINES, width).searchsorted(bounds[0::2]))]
+        all_ys = _GRID_LINES[slice(*pixel(_GRID_LINES, height).searchsorted(bounds[1::2]))]
+        coarse = (math.ceil(len(all_xs) / _COARSE) or 1, math.ceil(len(all_ys) / _COARSE) or 1)
+        for x_step, y_step in dict.fromkeys([coarse, (1, 1)]):
+            xs, ys = all_xs[x_step // 2 :: x_step], all_ys[y_step // 2 :: y_step]
+            inside = self.sample(index, xs, ys)
+            for other in avoiding:
+                inside &= ~self.sample(other, xs, ys)
+            if inside.any():
+                depth = distance_transform_edt(np.pad(inside, 1), sampling=(y_step * height, x_step * width))
+                deepest = np.argwhere(depth[1:-1, 1:-1] == depth.max())
+                row, column = deepest[len(deepest) // 2]
+                return int(xs[column]), int(ys[row])
+        return None

@@ -1,0 +1,94 @@
+"""A valid tracking row, with the parts that scoring ignores: reference places and each target's `xy`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trackscore import InvalidRowError
+from trackscore._rows import values
+from trackscore.v1.tracks_pb2 import TrackFrame, TracksRow
+from trackscore_server.rows.shapes import Shapes
+from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.tracks.answers import DIALECTS
+from trackscore_server.verifiers.tracks.arrays import on_grid
+from trackscore_server.verifiers.tracks.options import Options
+from trackscore_server.verifiers.tracks.truth import Truth
+
+Place = list[float]
+"""A point or a box on the grid."""
+
+
+@dataclass(frozen=True)
+class Target:
+    id: int
+    frame: int
+    number: int
+    """Its place among the row's targets, as `Truth` counts them."""
+    shape: int | None
+    """Its place among the visible targets, which `TrackingRow.shapes` goes by; None when it is hidden."""
+    message: TrackFrame
+    xy: Any
+    """As the row gives it, unchecked."""
+
+    @property
+    def box(self) -> Place:
+        box = self.message.box
+        return [box.x1, box.y1, box.x2, box.y2]
+
+    def __str__(self) -> str:
+        return f"object {self.id}, frame {self.frame}"
+
+
+class TrackingRow:
+    """`message` is the encoding of `fields`, and the scorer has accepted it."""
+
+    def __init__(self, fields: values.Fields, message: TracksRow, settings: ScoringSettings) -> None:
+        self.fields, self.message, self._limits = fields, message, settings.limits
+        self.options = Options.of(message, settings.tracks)
+        self.task = self.options.task
+        self.dialect = DIALECTS[self.task]
+        self.targets: list[Target] = []
+        self.visible: list[Target] = []
+        self.references: dict[int, Place] = {}
+        """What the prompt showed, by object id."""
+        for track, given in zip(message.objects, fields["objects"], strict=True):
+            reference = given.get(f"reference_{self.dialect.location_key}")
+            if self.task != "ref" and (place := as_place(reference, self.dialect.width)):
+                self.references[track.id] = place
+            for frame, item in zip(track.frames, given["targets"], strict=True):
+                shape = None if frame.hidden else len(self.visible)
+                target = Target(track.id, frame.frame, len(self.targets), shape, frame, item.get("xy"))
+                self.targets.append(target)
+                if shape is not None:
+                    self.visible.append(target)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """The visible targets' masks. A `box` row has none."""
+        return Shapes([target.message.mask for target in self.visible], self._limits)
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth([self.message], boxes=self.task == "box", limits=self._limits)
+
+    @property
+    def video_size(self) -> tuple[int, int] | None:
+        """Height and width in pixels, if the row's metadata gives them."""
+        try:
+            metadata = values.as_mapping(self.fields.get("metadata"), "metadata")
+            size = values.as_mapping(metadata.get("original_video_size"), "size")
+            height, width = (values.as_integer(size.get(key), key) for key in ("height", "width"))
+        except InvalidRowError:
+            return None
+        return (height, width) if min(height, width) > 0 else None
+
+
+def as_place(value: Any, width: int) -> Place | None:
+    """None for anything but `width` numbers on the grid."""
+    try:
+        place = [values.as_number(item, "place") for item in values.as_list(value, "place", length=width)]
+    except InvalidRowError:
+        return None
+    return place if on_grid(np.array(place)) else None

@@ -1,0 +1,1 @@
+"""The rollouts of a run: scoring a file of them, and their statistics."""

@@ -1,0 +1,194 @@
+"""Shares a few processes among many callers, so that slow calls do not hold up quick ones.
+
+There are two lanes, each first come, first served. A call starts in the quick lane and moves to the slow
+one when it turns out slow. A caller has one call under way at a time, so callers take turns.
+
+The sandbox's own threads do all the work. A scoring thread can block on a client that does not read, so it
+must not hold a place; and it is short-lived, so it must not start a process.
+"""
+
+import pickle
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from trackscore_server.sandbox.process import STALL_SECONDS, Lost, Process, SandboxError
+
+_QUICK_SECONDS = 0.5
+_POLL_SECONDS = 0.1
+_ATTEMPTS = 3
+# A process that gets less than this share of a CPU is not working.
+_LEAST_CPU_SHARE = 0.05
+
+
+@dataclass
+class _Call:
+    request: bytes
+    cpu_seconds: float
+    slow: bool
+    """Which lane it is in."""
+    process: Process | None = None
+    attempts: int = 0
+    was_slow: bool = False
+    withdrawn: bool = False
+    value: Any = None
+    error: Exception | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class Sandbox:
+    """Calls the functions of `module` in up to `2 * width` processes, which start on first use."""
+
+    def __init__(self, module: str, *, width: int, memory_bytes: int) -> None:
+        self._module, self._width, self._memory_bytes = module, width, memory_bytes
+        # Both are keyed by whether the lane is the slow one.
+        self._lanes = {
+            slow: ThreadPoolExecutor(width, thread_name_prefix="sandbox") for slow in (False, True)
+        }
+        self._call_counts = {False: 0, True: 0}
+        self._lock = threading.Lock()
+        self._idle: list[Process] = []
+        self._closed = False
+
+    def caller(self, keep_alive: Callable[[], None]) -> Callable[..., Any]:
+        """Gives `run(function_name, *arguments, cpu_seconds=...)`, for the calls of one group.
+
+        The function sets its own `cpu_limit`; `cpu_seconds` is the most that those add up to.
+        `run` raises `OutOfTime` or `CallFailed` for what the arguments caused, and else `SandboxError`.
+        """
+        slow = False
+
+        def run(function: str, *arguments: object, cpu_seconds: float) -> Any:
+            nonlocal slow
+            keep_alive()
+            call = _Call(pickle.dumps((function, arguments)), cpu_seconds, slow)
+            with self._lock:
+                self._enqueue(call)
+            try:
+                while not call.done.wait(_POLL_SECONDS):
+                    keep_alive()
+            finally:
+                call.withdrawn = True
+            # Slow calls come in runs, which would otherwise clog the quick lane for a moment each.
+            slow = call.was_slow
+            if call.error:
+                raise call.error
+            return call.value
+
+        return run
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for lane in self._lanes.values():
+            lane.shutdown()
+        while self._idle:
+            self._idle.pop().kill()
+
+    def _enqueue(self, call: _Call) -> None:
+        if self._closed:
+            raise SandboxError("the sandbox is closed")
+        self._lanes[call.slow].submit(self._run, call)
+        self._call_counts[call.slow] += 1
+
+    def _run(self, call: _Call) -> None:
+        try:
+            while not self._attempt(call):
+                with self._lock:
+                    if self._move_to_slow_lane(call):
+                        return
+        except Exception as error:
+            call.error = error
+        self._release(call)
+        with self._lock:
+            self._call_counts[call.slow] -= 1
+        call.done.set()
+
+    def _attempt(self, call: _Call) -> bool:
+        """Whether the call has its value. It returns without one while the call is slow in the quick lane."""
+        while True:
+            try:
+                process = call.process or self._begin(call)
+                while not self._wait(process, call):
+                    call.was_slow = process.busy_seconds > _QUICK_SECONDS
+                    if call.was_slow and not call.slow:
+                        return False
+                call.value = process.receive()
+                return True
+            except Lost:
+                self._release(call)
+                call.attempts += 1
+                if call.attempts == _ATTEMPTS:
+                    raise
+
+    def _begin(self, call: _Call) -> Process:
+        self._check_wanted(call)
+        call.process = process = self._take_idle(call) or self._spawn()
+        if not process.started:
+            while not self._wait(process, call):
+                pass
+            process.receive()
+        process.send(call.request)
+        with self._lock:
+            # Should this call hang, the next one need not wait for a process to start.
+            if not self._idle and self._has_room():
+                self._idle.append(self._spawn())
+        return process
+
+    def _has_room(self) -> bool:
+        """Whether there can be a spare process, beside one for each call under way."""
+        return min(self._call_counts.values()) < self._width
+
+    def _take_idle(self, call: _Call) -> Process | None:
+        with self._lock:
+            # The spare is for quick calls: a slow one can afford to wait for a start.
+            spares = 1 if call.slow and self._has_room() else 0
+            while len(self._idle) > spares:
+                # The last one used has the warmest caches, and most likely this caller's gold in them.
+                process = self._idle.pop()
+                if not process.has_ended():
+                    return process
+                process.kill()
+        return None
+
+    def _wait(self, process: Process, call: _Call) -> bool:
+        if process.has_replied(wait_seconds=_POLL_SECONDS):
+            return True
+        self._check_wanted(call)
+        if process.busy_seconds > STALL_SECONDS + call.cpu_seconds / _LEAST_CPU_SHARE:
+            process.reusable = False
+            raise SandboxError(f"a sandbox process gave no answer in {process.busy_seconds:.0f} s")
+        return False
+
+    def _check_wanted(self, call: _Call) -> None:
+        if call.withdrawn or self._closed:
+            raise SandboxError("the call was stopped")
+
+    def _move_to_slow_lane(self, call: _Call) -> bool:
+        """With room there, the call keeps its process. Without, it starts afresh, if others are waiting."""
+        assert call.process
+        if self._call_counts[True] >= self._width:
+            if self._call_counts[False] <= self._width:
+                return False
+            call.process.kill()
+            call.process = None
+        self._call_counts[False] -= 1
+        call.slow = True
+        self._enqueue(call)
+        return True
+
+    def _release(self, call: _Call) -> None:
+        process, call.process = call.process, None
+        if process and process.reusable:
+            with self._lock:
+                self._idle.insert(len(self._idle) if process.started else 0, process)
+        elif process:
+            process.kill()
+
+    def _spawn(self) -> Process:
+        try:
+            return Process(self._module, self._memory_bytes)
+        except OSError as error:
+            raise SandboxError(f"a sandbox process could not start: {error}") from None

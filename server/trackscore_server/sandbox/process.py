@@ -1,0 +1,111 @@
+"""One sandbox process, as its parent sees it."""
+
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from trackscore_server.sandbox.limits import OUT_OF_TIME_SIGNAL
+
+STALL_SECONDS = 120.0
+"""How long a process may take over what needs next to no work, before it counts as stalled."""
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+_ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",
+    # The order of a set must not make one process disagree with another.
+    "PYTHONHASHSEED": "0",
+    # Every thread reserves address space, which counts against the memory limit.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class SandboxError(Exception):
+    """The sandbox does not work. This says nothing about the call's arguments."""
+
+
+class Lost(SandboxError):
+    """Something outside the sandbox ended the process."""
+
+
+class CallFailed(Exception):
+    """The function raised an exception, ran out of memory or crashed."""
+
+
+class OutOfTime(CallFailed):
+    """The function went past its `cpu_limit`."""
+
+
+class Process:
+    """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
+
+    def __init__(self, module: str, memory_bytes: int) -> None:
+        self.started = False
+        self.reusable = True
+        """False while it works on a request, and once it is unfit for another."""
+        self._asked_at = time.monotonic()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            # A session of its own keeps Ctrl-C from it.
+            self._process = subprocess.Popen(
+                [sys.executable, "-Wignore", "-m", f"{__package__}.child", module, str(memory_bytes)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env={**os.environ, **_ENVIRONMENT},
+                start_new_session=True,
+            )
+            ours.settimeout(STALL_SECONDS)
+            self._channel = ours.makefile("rwb")
+            self._poll = select.poll()
+            self._poll.register(ours, select.POLLIN)
+
+    @property
+    def busy_seconds(self) -> float:
+        return time.monotonic() - self._asked_at
+
+    def send(self, request: bytes) -> None:
+        self.reusable, self._asked_at = False, time.monotonic()
+        # If the process has ended, `receive` finds out why.
+        with suppress(ConnectionError):
+            self._channel.write(request)
+            self._channel.flush()
+
+    def has_replied(self, *, wait_seconds: float) -> bool:
+        return bool(self._poll.poll(wait_seconds * 1000))
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def receive(self) -> Any:
+        self.reusable = False
+        try:
+            value, failure, worn_out = pickle.load(self._channel)
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            raise self._cause_of_death() from None
+        if failure and not self.started:
+            raise SandboxError(f"a sandbox process could not start: {failure}")
+        self.started, self.reusable = True, not worn_out
+        if failure:
+            raise CallFailed(failure)
+        return value
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._channel.close()
+
+    def _cause_of_death(self) -> Exception:
+        status = self._process.wait(STALL_SECONDS)
+        if not self.started:
+            return Lost(f"a sandbox process could not start: it ended with status {status}")
+        if -status == OUT_OF_TIME_SIGNAL:
+            return OutOfTime("out of time")
+        if -status in _CRASH_SIGNALS:
+            return CallFailed(f"crashed with {signal.Signals(-status).name}")
+        return Lost(f"a sandbox process ended with status {status}")

@@ -1,0 +1,1 @@
+"""Runs groups through their verifiers, with no gRPC in between."""

@@ -1,0 +1,1 @@
+"""The rewards for multiple-choice and math answers."""

@@ -1,0 +1,78 @@
+"""Calls math-verify. Only a sandbox process imports this: sympy is large, and can hang.
+
+The library's own timeouts are off. They count time on the clock, so a loaded machine would trip them; they
+cannot interrupt C code; and they pass for a wrong answer. `cpu_limit` takes their place.
+"""
+
+import logging
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, verify
+from sympy.core.random import seed
+
+from trackscore_server.sandbox.limits import cpu_limit
+
+_GOLD_TARGETS = (LatexExtractionConfig(),)
+_COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
+
+
+def gold_parses(gold: str, step_seconds: float) -> bool:
+    return any(not isinstance(item, str) or item.strip() for item in _read_gold(gold, step_seconds)[0])
+
+
+def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str | None] | None:
+    """Whether the completion is right, and its answer as read; None if it holds no expression."""
+    golds, gold_texts = _read_gold(gold, step_seconds)
+    with cpu_limit(step_seconds):
+        answers = _parse(completion, _COMPLETION_TARGETS)
+    if not answers:
+        return None
+    # sympy deduces facts in random order. Unseeded, `10.18\infty` now and then passes for `10.18`.
+    seed(0)
+    with cpu_limit(step_seconds):
+        # A parse ends with the text that it was made from. Equal texts settle the matter, whatever would
+        # become of comparing the expressions, so they go first.
+        right = any(
+            verify(gold=one, target=other, timeout_seconds=None, raise_on_error=True)
+            for one, other in product(reversed(golds), reversed(answers))
+        )
+        texts = _printed(answers)
+    matching = [text for text in texts if text.strip() and text.strip() in gold_texts]
+    return right, next(iter(matching or texts), None)
+
+
+@lru_cache(maxsize=64)
+def _read_gold(gold: str, seconds: float) -> tuple[list[Any], list[str]]:
+    with cpu_limit(seconds):
+        golds = _parse(f"\\boxed{{{gold}}}", _GOLD_TARGETS)
+        return golds, [text.strip() for text in _printed(golds)]
+
+
+def _parse(text: str, targets: tuple[Any, ...]) -> list[Any]:
+    return list(parse(text, targets, parsing_timeout=None, raise_on_error=True))
+
+
+def _printed(items: list[Any]) -> list[str]:
+    """Nothing, if one cannot be printed, as with an integer of 5,000 digits. It can still be right."""
+    try:
+        return [str(item) for item in items]
+    except Exception:
+        return []
+
+
+def _check_library() -> None:
+    """The library swallows its parser's exceptions, so a broken install would only give wrong rewards.
+
+    This also builds the parser's tables, on no completion's time.
+    """
+    for gold, completion in (("\\frac{1}{4}", "\\boxed{0.25}"), ("\\sqrt{4} x", "\\boxed{x + x}")):
+        verdict = compare(gold, completion, 60)
+        if not (verdict and verdict[0]):
+            raise RuntimeError(f"math-verify does not accept {completion} for {gold}; reinstall it")
+
+
+# It warns that its timeouts are off.
+logging.getLogger("math_verify").setLevel(logging.ERROR)
+_check_library()

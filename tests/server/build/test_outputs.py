@@ -1,0 +1,136 @@
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.server.build import sources as made
+from tests.server.build.sources import build, run
+from tests.support.shared import read_jsonl
+from trackscore_server.build import tracking
+from trackscore_server.files.records import read_records
+
+
+def videos(path):
+    return {row["metadata"]["video_id"] for row in read_jsonl(path)}
+
+
+def test_the_split_is_by_video_and_the_same_for_every_seed(tmp_path):
+    for number in range(20):
+        made.sa_v_json(tmp_path, f"sav_{number}", steps=2)
+    sides = []
+    for seed in (0, 1):
+        result = run(
+            "build", "sa-v", tmp_path, "--seed", seed, "-o=t", "--validation=v", "--validation-share=.3"
+        )
+        assert result.err.count("warning: pictures are missing") == 1
+        sides.append((videos("t"), videos("v")))
+    train, validation = sides[0]
+    assert sides[1] == sides[0]
+    assert train.isdisjoint(validation) and len(train | validation) == 20 and 2 <= len(validation) <= 10
+
+
+def test_mot17s_copies_of_one_video_stay_on_one_side(tmp_path):
+    for name in (f"M-{number}-{detector}" for number in range(8) for detector in ("DPM", "SDP")):
+        made.mot(tmp_path, ["1,1,0,0,9,9,1,1,1", "2,1,0,0,9,9,1,1,1"], name)
+    run("build", "mot", tmp_path, "-o=t", "--validation=v", "--validation-share=.5")
+    train, validation = ({name[:3] for name in videos(side)} for side in "tv")
+    assert train and validation and train.isdisjoint(validation)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:200],
+        lambda text: "[]",
+        lambda text: text.replace('"counts": "', '"counts": "9', 1),
+        lambda text: text.replace('"video_width": 80.0', '"video_width": 81'),
+    ],
+)
+def test_a_corrupt_file_is_named_and_the_rest_is_built(tmp_path, damage):
+    made.sa_v_json(tmp_path, "sav_1", "auto")
+    made.sa_v_json(tmp_path, "sav_3")
+    for name in ("sav_1", "sav_2"):
+        file = made.sa_v_json(tmp_path, name)
+        file.write_text(damage(file.read_text()))
+    result = run("build", "sa-v", tmp_path, "-o", "rows.jsonl")
+    assert result.status == 1
+    assert "sav_1_manual.json" in result.err and "sav_2_manual.json" in result.err
+    assert videos("rows.jsonl") == {"sav_1", "sav_3"}
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.parquet"])
+def test_an_interrupted_build_leaves_the_earlier_output_alone(tmp_path, monkeypatch, name):
+    made.sa_v_json(tmp_path / "in")
+    made.sa_v_json(tmp_path / "in", "sav_2")
+    (tmp_path / name).write_text("earlier")
+    sample = tracking.sample_video
+
+    def interrupt(video, *arguments):
+        if video.name == "sav_2":
+            raise KeyboardInterrupt
+        return sample(video, *arguments)
+
+    monkeypatch.setattr(tracking, "sample_video", interrupt)
+    assert run("build", "sa-v", "in", "-o", name).status == 130
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", name]
+    assert (tmp_path / name).read_text() == "earlier"
+
+
+@pytest.mark.parametrize("layout", ["verl", "trl"])
+def test_parquet_holds_the_same_rows_with_a_place_for_each_picture(tmp_path, layout):
+    made.expressions(made.davis(tmp_path) / "meta_expressions.json", **{"the <image> in a <video>": 1})
+    rows = build("davis", tmp_path)
+    assert run("build", "davis", tmp_path, "--format", layout, "-o", "rows.parquet").status == 0
+    stored = pq.read_table("rows.parquet").to_pylist()
+    for row, item, record in zip(rows, stored, read_records("rows.parquet"), strict=True):
+        paths, content = made.pictures(row), item["prompt"][0]["content"]
+        del row["responses_create_params"]
+        assert json.loads(item["ground_truth"]) == row
+        assert item["reward_model"] == {"style": "rule", "ground_truth": item["ground_truth"]}
+        assert record.fields.items() >= row.items()
+        if layout == "verl":
+            assert (item["images"], content.count("<image>"), "<video>" in content) == (
+                paths,
+                len(paths),
+                False,
+            )
+        else:
+            assert [image["path"] for image in item["images"]] == paths
+            assert [part["type"] for part in content] == ["text", "image"] * len(paths) + ["text"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"ground_truth": '{"objects": []}', "a": 1}, {"objects": [], "a": 1}),
+        ({"reward_model": {"ground_truth": {"objects": [], "task": None}}}, {"objects": []}),
+        ({"reward_model": {"ground_truth": "{1, 2}"}}, {"reward_model": {"ground_truth": "{1, 2}"}}),
+        ({"ground_truth": '{"objects": ['}, {}),
+    ],
+)
+def test_a_row_in_a_ground_truth_column_is_unpacked_and_a_gold_answer_is_not(tmp_path, fields, expected):
+    [record] = read_records(made.write_lines(tmp_path / "rows.jsonl", [fields]))
+    assert (record.fields, bool(record.error)) == (expected, not expected)
+
+
+def test_a_parquet_file_that_is_cut_short_is_an_error(tmp_path):
+    run("build", "sa-v", made.sa_v_json(tmp_path), "-o", "rows.parquet")
+    (tmp_path / "cut").write_bytes((tmp_path / "rows.parquet").read_bytes()[:-20])
+    [record] = read_records("cut")
+    assert "damaged" in record.error
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--format=verl"], "add -o FILE.parquet"),
+        (["-o=a", "--validation=a"], "two outputs"),
+        (["--validation-share=.2"], "needs --validation"),
+        (["--frames=1"], "at least 2"),
+        (["-o=sav_1_manual.json"], "is the input"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(tmp_path, flags, message):
+    result = run("build", "sa-v", made.sa_v_json(tmp_path), *flags)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err

@@ -1,0 +1,109 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
+
+from tests.server.build import sources as made
+from tests.support.rows import BOX_ROW, LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_answer, make_row
+
+CHOICE = {"verifier": "mcqa", "options": [{"A": "no"}, {"B": "yes"}], "expected_answer": "B"}
+
+
+@pytest.fixture
+def show(browser, report):
+    """Opens the page, and gives a function that finds its elements."""
+
+    def show(rows, *flags, **options):
+        browser.get(report(rows, *flags, **options).as_uri())
+        return lambda selector: browser.find_elements("css selector", selector)
+
+    yield show
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def texts(elements):
+    return [element.get_attribute("textContent").strip() for element in elements]
+
+
+def test_a_rollout_shows_its_ids_credit_and_predictions_in_place(show):
+    row = make_row("ref", [LEFT_HALF, LEFT_HALF, None], [RIGHT_HALF, None, RIGHT_HALF])
+    big = 2**63 - 1
+    completion = make_answer(
+        "ref", (big, 1, LEFT), (big, 2, [900, 100]), (4, 1, RIGHT), (4, 2, RIGHT), (9, 9, LEFT)
+    )
+    find = show([{**row, "completion": completion}])
+    assert texts(find(".assigned")) == [f"as id {big}", "as id 4"]
+    assert texts(find(".credit")) == [
+        *("1.00", "0.00 miss", "1.00 rightly hidden"),
+        *("1.00", "0.00 wrongly seen", "0.00 wrongly hidden"),
+    ]
+    assert (len(find(".frame.blank")), len(find("path.truth")), len(find(".pin.hit"))) == (3, 4, 2)
+    frame, pin = find('[data-frame="2"]')[0].rect, find(".pin.miss")[1].rect
+    place = ((pin["x"] - frame["x"]) / frame["width"], (pin["y"] - frame["y"]) / frame["height"])
+    assert place == pytest.approx((0.9, 0.1), abs=0.01)
+    assert "predictions: 1" in find("article")[0].text
+    assert texts(find(".completion pre")) == [completion]
+
+
+def test_the_overlay_sits_on_its_object_in_the_enlarged_frame(show, browser, tmp_path):
+    root = made.davis(tmp_path / "davis", numbers=range(2))
+    [row] = made.build("davis", root, "--task=pt")
+    find = show([{**row, "completion": ""}])
+    find(".film button")[0].click()
+    ActionChains(browser).send_keys(Keys.ARROW_RIGHT).perform()
+    assert find("#caption")[0].text == "frame 1 · object 1: 0.00"
+    shot = Image.open(io.BytesIO(find("#stage .frame")[0].screenshot_as_png)).convert("RGB")
+    red, _, blue = np.asarray(shot.resize((made.WIDTH, made.HEIGHT), Image.Resampling.BOX), int).transpose(
+        2, 0, 1
+    )
+    # The picture is a white ring on black, and the overlay is blue.
+    ring = made.ring(1)
+    for seen in (blue - red > 45, red > 100):
+        assert (seen & ring).sum() / (seen | ring).sum() > 0.9
+
+
+def test_filters_narrow_the_list(show):
+    hit = make_answer("box", (1, 1, [0, 0, 1000, 1000]))
+    rows = [
+        {**BOX_ROW, "completions": [hit, "Needle", "<answer>{</answer>"]},
+        {**CHOICE, "completions": ["\\boxed{A}"] * 2},
+    ]
+    find = show(rows)
+
+    def shown():
+        return texts(find("article:not([hidden]) .completion pre"))
+
+    assert len(shown()) == 5 and len(find("rect.mark:not(.backing)")) == 1
+    find("#sets [value=best]")[0].click()
+    assert shown()[0] == hit and "Needle" not in shown()
+    find("#sets [value=all]")[0].click()
+    for name, choice, expected in (
+        ("kind", "mcqa", ["\\boxed{A}"] * 2),
+        ("outcome", "invalid_json", ["<answer>{</answer>"]),
+        ("outcome", "in a group with no spread", ["\\boxed{A}"] * 2),
+    ):
+        menu = Select(find(f"#{name}")[0])
+        menu.select_by_visible_text(choice)
+        assert shown() == expected
+        menu.select_by_index(0)
+    find("#search")[0].send_keys("needle")
+    assert (shown(), find("#count")[0].text) == (["Needle"], "1 of 5")
+
+
+def test_markup_in_completions_and_rows_stays_text(show, browser):
+    markup = '</script><!--<script><script>ran=1</script><img id="x" src=x onerror="ran=1">$style ${a}'
+    named = {"source_id": markup, "prompt": markup, "metadata": {"query": markup}, "policies": [markup]}
+    rows = [
+        {**BOX_ROW, **named, "completion": markup + "\ud800"},
+        {"verifier": "math", "expected_answer": markup, "completion": f"\\boxed{{{markup}}}"},
+        {"verifier": "<b id=x>", "completion": ""},
+    ]
+    find = show(rows, status=1)
+    assert (browser.execute_script("return window.ran"), find("#x")) == (None, [])
+    assert markup + "\ufffd" in texts(find(".completion pre"))
+    assert texts(find(".query")) == [markup] and markup in texts(find(".text-answer code"))
+    assert "<b id=x>" in texts(find("#invalid li"))[0]
