@@ -9,6 +9,7 @@ services:
       TRACKSCORE_TOKEN: ${TRACKSCORE_TOKEN:-}
     volumes:
       - ./deploy/scorer.toml:/etc/trackscore/scorer.toml:ro
+      - ./deploy/plugins:/etc/trackscore/plugins:ro
     deploy:
       replicas: 2
     # Reaps the helper processes that a killed worker leaves behind.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trackscore.v1.scoring_pb2 import Score
-from trackscore_server.scoring.scorer import VERIFIERS
+from trackscore_server.scoring.registry import VERIFIERS
 from trackscore_server.service import worker
 from trackscore_server.verifiers.base import Context, Prediction
 

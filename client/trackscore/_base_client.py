@@ -45,7 +45,7 @@ class BaseClient:
             timeout_seconds: how long the servers may make no progress before `ServerUnavailableError`.
             reward_rule: `gym` or `idf1`, for tracking rows that do not say. Default: the server's.
             parsing: `strict` or `lenient`, likewise.
-            agents: further `agent_ref.name` values, each mapped to a verifier's name.
+            agents: further `agent_ref.name` values, each mapped to a verifier's or a plug-in's name.
             data_sources: further `data_source` values, likewise.
             token: the bearer token. Default: from `TRACKSCORE_TOKEN_FILE` or `TRACKSCORE_TOKEN`.
             tls: turns TLS on. Default: from the `TRACKSCORE_TLS_*` variables, else off.

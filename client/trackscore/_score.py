@@ -1,6 +1,6 @@
 """Results as plain Python objects. The schema gives each field's range."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from trackscore._protocol.reasons import REASONS
@@ -56,6 +56,8 @@ class Score:
     invalid_entry_count: int | None = None
     object_scores: list[ObjectScore] | None = None
     """Only with `details=True`."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """Further numbers that the verifier reports, by name."""
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, ready for `json.dumps`."""
@@ -72,6 +74,8 @@ def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
         score.reason, score.reason_detail = REASONS.get(reason, "unknown"), message.reason_detail
     if message.HasField("extracted_answer"):
         score.extracted_answer = message.extracted_answer
+    if named := message.figures:
+        score.figures = {name: named[name] for name in sorted(named)}
     if message.HasField("tracks"):
         figures = message.tracks
         score.mean_iou = figures.mean_iou

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,10 +10,12 @@ from typing import Annotated, Any
 import msgspec
 
 from trackscore._protocol.targets import DEFAULT_HOST, DEFAULT_PORT
-from trackscore_server.verifiers.settings import Count, ScoringSettings, Seconds, Section
+from trackscore_server.verifiers.settings import Count, PluginSettings, ScoringSettings, Seconds, Section
 
 # Not plain TRACKSCORE_: Kubernetes sets TRACKSCORE_PORT for a Service of that name.
 ENVIRONMENT_PREFIX = "TRACKSCORE_SERVER_"
+_ANY_PLUGIN = "plugins.NAME."
+_PLUGIN_TABLE = re.compile(r"^plugins\..+\.(?=[^.]*$)")
 Port = Annotated[int, msgspec.Meta(ge=0, le=65_535)]
 
 
@@ -47,13 +50,17 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]
     for field in msgspec.structs.fields(section):
         if isinstance(field.default, Section):
             yield from _keys(type(field.default), f"{prefix}{field.name}.")
+        elif field.name == "plugins":
+            yield from _keys(PluginSettings, _ANY_PLUGIN)
         else:
             yield prefix + field.name, field.type
 
 
 KEYS: dict[str, Any] = dict(_keys(Config))
 """The type of each key, by its dotted name."""
-_VARIABLES = {ENVIRONMENT_PREFIX + key.replace(".", "_").upper(): key for key in KEYS}
+_VARIABLES = {
+    ENVIRONMENT_PREFIX + key.replace(".", "_").upper(): key for key in KEYS if not key.startswith(_ANY_PLUGIN)
+}
 
 
 def load_config(
@@ -68,23 +75,49 @@ def load_config(
         for key, value in _read_file(Path(path)):
             _check_known(key, KEYS, source=str(path))
             value = _convert(key, value, source=str(path), from_text=False)
-            values[key] = str(Path(path).parent / str(value)) if key.endswith("_file") else value
+            values[key] = _from_folder(Path(path).parent, key, value)
     for name, text in (environment or {}).items():
         if name.startswith(ENVIRONMENT_PREFIX) and text:
             _check_known(name, _VARIABLES, source="the environment")
             values[_VARIABLES[name]] = _convert(_VARIABLES[name], text, source=name, from_text=True)
     for key, value in (flags or {}).items():
         _check_known(key, KEYS, source="the command line")
-        values[key] = _convert(key, value, source="the command line", from_text=True)
+        value = _convert(key, value, source="the command line", from_text=True)
+        values[key] = value if key.endswith("_file") else _from_folder(Path(), key, value)
 
     tables: dict[str, Any] = {}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
-        (tables.setdefault(section, {}) if section else tables)[name] = value
+        table = tables
+        # A plug-in's name may have dots of its own.
+        for part in filter(None, section.split(".", 1)):
+            table = table.setdefault(part, {})
+        table[name] = value
     try:
         return msgspec.convert(tables, Config)
     except msgspec.ValidationError as error:
         raise ConfigError(str(error).replace("`$.", "`")) from None
+
+
+def load_plugins_once(config: Config) -> None:
+    """Raises `ConfigError` for a configured plug-in that would not work."""
+    if config.plugins:
+        # The verifiers bring numpy, which a supervisor has no other use for.
+        from trackscore_server.scoring.registry import BrokenPlugin, check_plugins
+
+        try:
+            check_plugins(config)
+        except BrokenPlugin as error:
+            raise ConfigError(error) from None
+
+
+def _from_folder(folder: Path, key: str, value: object) -> object:
+    """The value, with any path in it starting from `folder`."""
+    if key.endswith("_file"):
+        return str(folder / str(value))
+    if key.endswith(".function") and str(value).rpartition(":")[0].endswith(".py"):
+        return str(folder.absolute() / str(value))
+    return value
 
 
 def _read_file(path: Path) -> Iterator[tuple[str, object]]:
@@ -96,17 +129,28 @@ def _read_file(path: Path) -> Iterator[tuple[str, object]]:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except (UnicodeError, msgspec.DecodeError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
+    return _flatten(table, "", source=str(path))
+
+
+def _flatten(table: dict[str, Any], prefix: str, *, source: str) -> Iterator[tuple[str, object]]:
     for key, value in table.items():
         if not isinstance(value, dict):
-            yield key, value
+            yield prefix + key, value
         elif value:
-            yield from ((f"{key}.{name}", item) for name, item in value.items())
+            yield from _flatten(value, f"{prefix}{key}.", source=source)
+        elif prefix == "plugins.":
+            yield f"{prefix}{key}.function", None
         else:
-            _check_known(key, dict.fromkeys(name.rpartition(".")[0] for name in KEYS), source=str(path))
+            _check_known(prefix + key, dict.fromkeys(name.partition(".")[0] for name in KEYS), source=source)
+
+
+def _generic(key: str) -> str:
+    """As `KEYS` lists it, where every plug-in is called NAME."""
+    return _PLUGIN_TABLE.sub(_ANY_PLUGIN, key)
 
 
 def _check_known(key: str, known: Mapping[str, object], *, source: str) -> None:
-    if key not in known:
+    if _generic(key) not in known:
         # A right name in the wrong table is nearer than any misspelling.
         moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
         nearest = (moved or difflib.get_close_matches(key, known, n=1, cutoff=0))[0]
@@ -115,9 +159,9 @@ def _check_known(key: str, known: Mapping[str, object], *, source: str) -> None:
 
 def _convert(key: str, value: object, *, source: str, from_text: bool) -> object:
     try:
-        return msgspec.convert(value, KEYS[key], strict=not from_text)
+        return msgspec.convert(value, KEYS[_generic(key)], strict=not from_text)
     except msgspec.ValidationError as error:
-        info = msgspec.inspect.type_info(KEYS[key])
+        info = msgspec.inspect.type_info(KEYS[_generic(key)])
         options = info.types if isinstance(info, msgspec.inspect.UnionType) else (info,)
         choices = [
             str(v)
@@ -126,4 +170,6 @@ def _convert(key: str, value: object, *, source: str, from_text: bool) -> object
             for v in option.values
         ]
         fault = f"choose from {', '.join(choices)}" if choices else error
+        if key.endswith(".function"):
+            fault = "write FILE.py:name or package.module:name"
         raise ConfigError(f"{source}: {key} cannot be {value!r}: {fault}") from None

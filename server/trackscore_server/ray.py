@@ -28,7 +28,7 @@ from trackscore._protocol import wire
 from trackscore._protocol.security import FilePath
 from trackscore._protocol.targets import join_address
 from trackscore_server.config import Config, load_config
-from trackscore_server.service.hosted import HostedServer
+from trackscore_server.service.hosted import HostedServer, read_plugin_files
 from trackscore_server.service.port import StartError, claim_port
 from trackscore_server.service.security import read_token
 
@@ -56,13 +56,15 @@ def start_scorers(
         nodes: Ray node IDs, addresses or host names. Default: every live node.
         workers: worker processes on each node. Default: the configuration's, else 1.
         port: 0 picks a free one on each node. Default: the configuration's, else 50051.
-        config: a TOML file on this machine. The TLS files that it names must be on every node.
+        config: a TOML file on this machine. Its plug-ins' files are sent along; the TLS files that it
+            names must be on every node.
         token: the bearer token to require. Default: as `trackscore serve` would find it here.
         timeout_seconds: how long a node may take to answer.
     """
     flags = {key: value for key, value in (("workers", workers), ("port", port)) if value is not None}
     settings = load_config(config, environment=os.environ, flags=flags)
     token = read_token(settings) if token is None else wire.check_token(token)
+    plugin_files = read_plugin_files(settings)
     # No CPU is reserved: a trainer often claims them all, and is idle while its step is scored.
     places = {
         host: {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
@@ -75,7 +77,7 @@ def start_scorers(
     )
     actors = {
         host: _remote(HostedServer, {**place, "max_restarts": -1}).remote(
-            _for_node(settings, host, ports[host]), token
+            _for_node(settings, host, ports[host]), token, plugin_files
         )
         for host, place in places.items()
     }

@@ -43,7 +43,7 @@ def test_the_async_client_scores_any_mix(server):
         ({"agent_ref": {"name": "other"}, "data_source": "HuggingFaceH4/MATH-500", **BOX_ROW}, "math"),
         ({"data_source": "other", **BOX_ROW}, "tracks"),
         ({"data_source": "other", "expected_answer": "1"}, "unreadable_row"),
-        ({"verifier": "other", "data_source": "lighteval/MATH"}, "unreadable_row"),
+        ({"verifier": "other", "data_source": "lighteval/MATH"}, "plugin"),
     ],
 )
 def test_routing_goes_by_verifier_then_agent_then_source_then_objects(row, verifier):

@@ -38,7 +38,7 @@ def test_every_example_and_documented_configuration_loads(write, name):
 
 def test_the_reference_page_lists_every_key():
     page = (ROOT / "docs/configuration.md").read_text()
-    assert set(re.findall(r"^\| `([a-z_.]+)` \|", page, re.M)) == set(KEYS)
+    assert set(re.findall(r"^\| `([a-zA-Z_.]+)` \|", page, re.M)) == set(KEYS)
 
 
 def test_flags_beat_the_environment_which_beats_the_file(write):

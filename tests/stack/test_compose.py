@@ -36,8 +36,8 @@ def test_every_file_that_is_named_exists(services):
     build = services["scorer"]["build"]
     assert Path(build["context"]) == ROOT
     files = [ROOT / build["dockerfile"], *(f for s in services.values() for f in mounts(s).values())]
-    assert len(files) == 5
-    assert [file for file in files if not Path(file).is_file()] == []
+    assert len(files) == 6
+    assert [file for file in files if not Path(file).exists()] == []
 
 
 def test_ports_are_published_on_loopback_only(services):

@@ -10,7 +10,7 @@ import sys
 import time
 
 from trackscore_server.config import Config
-from trackscore_server.scoring.scorer import VERIFIERS
+from trackscore_server.scoring.registry import VERIFIERS
 from trackscore_server.service import worker
 from trackscore_server.service.launch import log_to_stderr
 from trackscore_server.service.supervisor import supervise

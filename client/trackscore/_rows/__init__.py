@@ -1,69 +1,62 @@
-"""Turns rows and completions into the messages that the server scores."""
+"""Turns samples and completions into the messages that the server scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.completions import Completion, add_predictions
+from trackscore._rows.plugin import fill_plugin
 from trackscore._rows.routing import ROUTES, Router
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.samples import Sample, read_sample
 from trackscore.v1.scoring_pb2 import Group
-from trackscore.v1.tracks_pb2 import Track
+
+__all__ = ["Completion", "Encoder", "InvalidRowError", "Row", "Sample", "add_predictions"]
 
 Row = Mapping[str, Any] | str | bytes
-"""One prompt's ground truth: a mapping or its JSON text."""
-Completion = str | Sequence[Track]
-"""The policy's text, or a tracker's structured output."""
+"""One prompt's ground truth, or a sample that holds it: a mapping or its JSON text."""
 
 
 class Encoder:
-    """Builds groups. `reward_rule` and `parsing` apply to the tracking rows that do not set their own."""
+    """Builds groups. `defaults` are scoring options for the rows that do not set their own."""
 
     def __init__(
         self,
         *,
-        reward_rule: str | None = None,
-        parsing: str | None = None,
         agents: Mapping[str, str] | None = None,
         data_sources: Mapping[str, str] | None = None,
+        **defaults: Any,
     ) -> None:
+        self._defaults = {name: value for name, value in defaults.items() if value is not None}
         try:
-            self.router = Router(agents=agents, data_sources=data_sources)
-            self._tracks_defaults = {
-                name: values.as_choice(choice, name, CHOICES[name])
-                for name, choice in (("reward_rule", reward_rule), ("parsing", parsing))
-                if choice is not None
-            }
+            self._router = Router(agents=agents, data_sources=data_sources)
+            # A tracking row takes every option, so an empty one tries them all.
+            self._fill(Group(), Sample("tracks", {"objects": []}))
         except InvalidRowError as error:
             # A wrong option is the caller's mistake, which must not pass for bad data.
             raise ValueError(str(error)) from None
+
+    def read(self, row: Row) -> Sample:
+        """Raises `InvalidRowError`."""
+        return read_sample(row, self._router)
 
     def group(self, row: Row, completions: Iterable[Completion] = (), *, details: bool = False) -> Group:
         """A group with only what scoring needs. A mistyped row becomes its `unreadable_row`."""
         group = Group(details=details)
         try:
-            fields = values.as_row(row)
-            verifier = self.router.verifier(fields)
-            message = getattr(group, verifier)
-            message.SetInParent()
-            if verifier == "tracks":
-                for name, choice in self._tracks_defaults.items():
-                    setattr(message, name, choice)
-            ROUTES[verifier].fill(message, fields)
+            self._fill(group, self.read(row))
         except InvalidRowError as error:
             group = Group(unreadable_row=values.sendable(str(error)))
         add_predictions(group, completions)
         return group
 
-
-def add_predictions(group: Group, completions: Iterable[Completion]) -> None:
-    add = group.predictions.add
-    for completion in completions:
-        if isinstance(completion, str):
-            add().text = values.sendable(completion)
-        elif isinstance(completion, list | tuple) and all(isinstance(item, Track) for item in completion):
-            track_set = add().tracks
-            track_set.SetInParent()
-            track_set.tracks.extend(completion)
+    def _fill(self, group: Group, sample: Sample) -> None:
+        verifier, fields = sample
+        if unset := {name: v for name, v in self._defaults.items() if values.get(fields, name) is None}:
+            fields = {**fields, **unset}
+        if verifier in ROUTES:
+            message = getattr(group, verifier)
+            message.SetInParent()
+            ROUTES[verifier].fill(message, fields)
         else:
-            raise TypeError(f"a completion must be a str or a list of Track, not {completion!r:.80}")
+            fill_plugin(group.plugin, sample.fields, verifier=verifier)

@@ -18,14 +18,18 @@ class Route:
     aliases: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
     data_sources: tuple[str, ...] = ()
+    telltale: str | None = None
+    """A field that marks a row as this verifier's, when nothing else routes it."""
 
 
-# Keyed by the verifier's name, which is also its field's name in `Group.row`.
+# The verifiers that have a message of their own, by its field's name in `Group.row`.
+# Any other name is sent in the generic message, for the server to look up.
 ROUTES = {
     "tracks": Route(
         fill_tracks,
         aliases=("sav_tracks",),
         agents=("sav_pt_tracks_agent", "sav_box_tracks_agent", "sav_ref_tracks_agent"),
+        telltale="objects",
     ),
     "mcqa": Route(fill_mcqa, agents=("mcqa_simple_agent",)),
     "math": Route(
@@ -34,7 +38,9 @@ ROUTES = {
     ),
     "numeric": Route(fill_numeric, aliases=("math_with_judge",), agents=("math_with_judge_simple_agent",)),
 }
-_VERIFIERS = {alias: name for name, route in ROUTES.items() for alias in (name, *route.aliases)}
+BUILT_IN = {alias: name for name, route in ROUTES.items() for alias in (name, *route.aliases)}
+"""The verifier that each built-in name or alias stands for."""
+_TELLTALES = {route.telltale: name for name, route in ROUTES.items() if route.telltale}
 
 
 class Router:
@@ -47,20 +53,32 @@ class Router:
         self._sources = {source: name for name, route in ROUTES.items() for source in route.data_sources}
         for table, more in ((self._agents, agents), (self._sources, data_sources)):
             for key, verifier in (more or {}).items():
-                table[key] = values.as_choice(verifier, f"the verifier for {key!r}", _VERIFIERS)
+                table[key] = _named(verifier, f"the verifier for {key!r}")
 
-    def verifier(self, row: Fields) -> str:
+    def find(self, row: Fields) -> str | None:
         if (verifier := values.get(row, "verifier")) is not None:
-            return str(values.as_choice(verifier, "verifier", _VERIFIERS))
-        agent_ref = row.get("agent_ref")
-        agent = agent_ref.get("name") if isinstance(agent_ref, Mapping) else None
-        source = values.get(row, "data_source")
-        for table, key in ((self._agents, agent), (self._sources, source)):
+            return _named(verifier, "verifier")
+        for table, key in ((self._agents, _agent(row)), (self._sources, values.get(row, "data_source"))):
             if isinstance(key, str) and key in table:
                 return table[key]
-        if values.get(row, "objects") is not None:
-            return "tracks"
+        return next((name for field, name in _TELLTALES.items() if values.get(row, field) is not None), None)
+
+    def verifier(self, row: Fields) -> str:
+        if verifier := self.find(row):
+            return verifier
         raise InvalidRowError(
-            "no verifier fits the row: it has no verifier or objects field, "
-            f"and neither its agent_ref.name ({agent!r:.80}) nor its data_source ({source!r:.80}) is known"
+            f"no verifier fits the row: it has no {' or '.join(['verifier', *_TELLTALES])} field, "
+            f"and neither its agent_ref.name ({_agent(row)!r:.80}) "
+            f"nor its data_source ({values.get(row, 'data_source')!r:.80}) is known"
         )
+
+
+def _agent(row: Fields) -> Any:
+    agent_ref = row.get("agent_ref")
+    return agent_ref.get("name") if isinstance(agent_ref, Mapping) else None
+
+
+def _named(verifier: Any, field: str) -> str:
+    if not (isinstance(verifier, str) and verifier):
+        raise values.mistyped(field, f"one of {', '.join(BUILT_IN)}, or a plug-in's name", verifier)
+    return BUILT_IN.get(verifier) or values.sendable(str(verifier))

@@ -1,8 +1,5 @@
 """Multiple-choice and math rows as messages. Types are checked here; the server judges the values."""
 
-from decimal import Decimal
-from typing import Any
-
 from trackscore._rows import values
 from trackscore._rows.values import Fields, as_list, as_mapping, as_text
 from trackscore.v1 import text_pb2 as pb
@@ -22,7 +19,7 @@ def fill_mcqa(message: pb.McqaRow, row: Fields) -> None:
                 if (text := values.get(option, letter)) is not None:
                     message.options.add(
                         letter=as_text(letter, f"a key of options[{index}]"),
-                        text=_text_or_number(text, f"the text of options[{index}]"),
+                        text=values.as_text_or_number(text, f"the text of options[{index}]"),
                     )
     template = _table(row, "template_metadata")
     if (prefix := values.get(template, "answer_prefix")) is not None:
@@ -45,28 +42,14 @@ def fill_numeric(message: pb.NumericRow, row: Fields) -> None:
 
 
 def _gym_gold(row: Fields) -> str:
-    return _text_or_number(values.get(row, "expected_answer"), "expected_answer")
+    return values.as_text_or_number(values.get(row, "expected_answer"), "expected_answer")
 
 
 def verl_gold(row: Fields) -> str:
     gold = values.get(_table(row, "reward_model"), "ground_truth")
-    return _text_or_number(gold, "reward_model.ground_truth")
+    return values.as_text_or_number(gold, "reward_model.ground_truth")
 
 
 def _table(row: Fields, name: str) -> Fields:
     table = values.get(row, name)
     return {} if table is None else as_mapping(table, name)
-
-
-def _text_or_number(value: Any, name: str) -> str:
-    """Empty for None. A number is written out in full: LaTeX reads 1e-07 as e minus 7."""
-    if value is None or isinstance(value, str):
-        return values.sendable(value or "")
-    plain = values.plain(value)
-    if type(plain) in (int, float, Decimal):
-        # By way of its own text, which for a numpy float32 is shorter than that of the float it widens to.
-        number = Decimal(plain if type(plain) is int else str(value))
-        if number.is_finite():
-            whole = number.to_integral_value()
-            return format(whole if whole == number else number, "f") if number else "0"
-    raise values.mistyped(name, "a string or a finite number", value)

@@ -11,6 +11,7 @@ CHOICES = {
     "task": values.enum_choices(pb.Task),
     "reward_rule": values.enum_choices(pb.RewardRule),
     "parsing": values.enum_choices(pb.Parsing),
+    "answer_format": values.enum_choices(pb.AnswerFormat),
 }
 
 

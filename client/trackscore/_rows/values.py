@@ -87,6 +87,20 @@ def as_text(value: Any, name: str) -> str:
     raise mistyped(name, "a string", value)
 
 
+def as_text_or_number(value: Any, name: str) -> str:
+    """Empty for None. A number is written out in full: LaTeX reads 1e-07 as e minus 7."""
+    if value is None or isinstance(value, str):
+        return sendable(value or "")
+    given = plain(value)
+    if type(given) in (int, float, Decimal):
+        # By way of its own text, which for a numpy float32 is shorter than that of the float it widens to.
+        number = Decimal(given if type(given) is int else str(value))
+        if number.is_finite():
+            whole = number.to_integral_value()
+            return format(whole if whole == number else number, "f") if number else "0"
+    raise mistyped(name, "a string or a finite number", value)
+
+
 def as_choice(value: Any, name: str, choices: Mapping[str, Any]) -> Any:
     if isinstance(value, str) and value in choices:
         return choices[value]

@@ -83,6 +83,7 @@ class Piece:
         self.losses = losses
         """How often a worker vanished with it."""
         self.ends_message = False
+        self._plugin = group.plugin.verifier
         self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
 
     def fits(self, limits: pb.Limits) -> bool:
@@ -116,6 +117,14 @@ class Piece:
         scores = result.scores[:]
         if result.id != self._id:
             self.pending.fail(ServerFaultError("the server answered for another group"))
+        elif self._plugin and not result.schema_revision:
+            # It may as well be a misspelt name, which has always been an invalid row.
+            self.pending.fail(
+                InvalidRowError(
+                    f"verifier {self._plugin!r:.80} is not built in, and the server is too old to have "
+                    "plug-ins: upgrade the server"
+                )
+            )
         elif result.HasField("error"):
             self.pending.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
         elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):

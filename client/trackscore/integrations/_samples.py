@@ -1,45 +1,16 @@
-"""What the adapters share: finding a sample's row, telling equal rows, and reporting the outcome."""
+"""What the adapters share: telling equal samples, and reporting the outcome."""
 
 import logging
 import pickle
-import re
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._protocol.security import Tls
-from trackscore._rows import Row, values
-from trackscore._rows.values import Fields
 from trackscore._score import Score
 
 log = logging.getLogger("trackscore")
-
-# A gold answer may well start with a brace, as the set {1, 2} does, but not with a quoted key.
-_STARTS_LIKE_A_ROW = re.compile("\ufeff?\\s*{\\s*[\"']")
-
-
-def is_row(ground_truth: Any) -> bool:
-    """Whether it is meant as a whole row. Damaged JSON is, so that it fails and is never taken for a gold."""
-    if isinstance(ground_truth, str):
-        return bool(_STARTS_LIKE_A_ROW.match(ground_truth))
-    return isinstance(ground_truth, Mapping | bytes)
-
-
-def row_of(ground_truth: Any, fields: Fields) -> Row:
-    """The row that `ground_truth` holds, or `fields` with it as the gold answer if there is one."""
-    if ground_truth is None:
-        return fields
-    if not is_row(ground_truth):
-        return {**fields, "expected_answer": ground_truth, "reward_model": {"ground_truth": ground_truth}}
-    try:
-        row = values.as_row(ground_truth)
-    except InvalidRowError:
-        # The client meets the same fault, and masks or raises it as it was told to.
-        return ground_truth  # type: ignore[no-any-return]
-    if values.get(row, "data_source") is None:
-        return {**row, "data_source": fields.get("data_source")}
-    return row
 
 
 def identity(value: Any) -> Hashable:

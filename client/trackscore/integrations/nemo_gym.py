@@ -16,7 +16,7 @@ from nemo_gym.reward_profile import compute_pass_majority_metrics, highest_k_met
 
 from trackscore import AsyncClient, InvalidRowError, Score
 from trackscore._rows import values
-from trackscore._rows.responses import response_text
+from trackscore._rows.completions import response_text
 from trackscore.integrations._samples import client_options, log_masked, logged
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]

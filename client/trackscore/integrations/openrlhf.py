@@ -9,8 +9,10 @@ from functools import cache
 from typing import Any
 
 from trackscore import Client
+from trackscore._rows.routing import BUILT_IN
+from trackscore._rows.samples import holds_row
 from trackscore.integrations._queries import response_in
-from trackscore.integrations._samples import figures, logged, reward_of, row_of
+from trackscore.integrations._samples import figures, logged, reward_of
 
 __all__ = ["Reward", "reward_func"]
 
@@ -20,7 +22,7 @@ class Reward:
 
     Args:
         target: the server. Default: `TRACKSCORE_TARGET`.
-        verifier: scores the labels that are plain gold answers, as `math` or `numeric`.
+        verifier: scores the labels that are plain gold answers, as `math`, `numeric` or a plug-in.
         end_tokens: the model's end-of-turn tokens, if they are not of a common form such as `<|im_end|>`.
         options: further arguments of `Client`, such as `reward_rule`.
     """
@@ -45,8 +47,13 @@ class Reward:
             if not len(queries) == len(prompts) == len(labels) == 1:
                 raise ValueError("OpenRLHF 0.11 sends one query, one prompt and one label a call")
             response = response_in(queries[0], prompt=prompts[0], end_tokens=self._end_tokens)
-            (score,) = self._client.score(row_of(labels[0], {"verifier": self._verifier}), [response])
+            (score,) = self._client.score(self._columns(labels[0]), [response])
         return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": figures(score)}
+
+    def _columns(self, label: Any) -> dict[str, Any]:
+        # A built-in verifier is named for plain golds only, and must not claim the tracking rows among them.
+        is_for_label = self._verifier not in BUILT_IN or not holds_row(label)
+        return {"ground_truth": label, "verifier": self._verifier if is_for_label else None}
 
 
 _shared_reward = cache(Reward)

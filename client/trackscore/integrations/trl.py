@@ -6,14 +6,11 @@ from typing import Any, Literal
 
 from trackscore import Client, Score
 from trackscore._rows import Row, values
-from trackscore.integrations._samples import identity, is_row, log_masked, row_of
+from trackscore._rows.completions import completion_text
+from trackscore._rows.plugin import BULKY_COLUMNS
+from trackscore.integrations._samples import identity, log_masked
 
 __all__ = ["Reward"]
-
-# Bulky arguments that are no part of a row. All others are kept, so that no option is ever lost.
-_NOT_ROW_FIELDS = frozenset(
-    {"completion_ids", "environments", "image", "images", "responses_create_params", "video", "videos"}
-)
 
 
 class Reward:
@@ -50,7 +47,7 @@ class Reward:
         columns = {
             name: column
             for name, column in columns.items()
-            if name not in _NOT_ROW_FIELDS and isinstance(values.plain(column), list | tuple)
+            if name not in BULKY_COLUMNS and isinstance(values.plain(column), list | tuple)
         }
         for name, column in columns.items():
             if len(column) != len(completions):
@@ -58,12 +55,13 @@ class Reward:
 
         groups: dict[Hashable, tuple[Row, list[int]]] = {}
         for index in range(len(completions)):
-            ground_truth, fields = _sample({name: column[index] for name, column in columns.items()})
-            if (key := identity((ground_truth, fields))) not in groups:
-                groups[key] = row_of(ground_truth, fields), []
-            groups[key][1].append(index)
+            sample = {name: column[index] for name, column in columns.items()}
+            groups.setdefault(_key(sample), (sample, []))[1].append(index)
 
-        pairs = [(row, [_text(completions[index]) for index in indices]) for row, indices in groups.values()]
+        pairs = [
+            (row, [completion_text(completions[index]) for index in indices])
+            for row, indices in groups.values()
+        ]
         scores: dict[int, Score] = {}
         for (_, indices), group in zip(groups.values(), self._client.score_groups(pairs), strict=True):
             scores.update(zip(indices, group, strict=True))
@@ -86,23 +84,10 @@ class Reward:
                 log_metric(f"{self.__name__}/{name}", fmean(samples))
 
 
-def _sample(fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A sample's ground truth, if it has one, and the fields that matter beside it."""
-    ground_truth = values.get(fields, "ground_truth")
-    if ground_truth is None and isinstance(verl_style := fields.get("reward_model"), Mapping):
-        ground_truth = verl_style["ground_truth"] if is_row(verl_style.get("ground_truth")) else None
-    return ground_truth, {"data_source": fields.get("data_source")} if is_row(ground_truth) else fields
-
-
-def _text(completion: Any) -> str:
-    """What the policy wrote: of a conversation, the assistant's turns and never a tool's."""
-    if isinstance(completion, str):
-        return completion
-    turns = []
-    for message in completion:
-        if message.get("role", "assistant") == "assistant":
-            content = message.get("content") or ""
-            turns.append(
-                content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
-            )
-    return "\n".join(turns)
+def _key(sample: dict[str, Any]) -> Hashable:
+    """Only equal samples share it. A built file holds each row twice, and a long text is hashed only once."""
+    truth, verl_style = sample.get("ground_truth"), sample.get("reward_model")
+    copy = verl_style.get("ground_truth") if isinstance(verl_style, Mapping) else None
+    if isinstance(truth, str) and isinstance(copy, str) and copy == truth:
+        sample = {**sample, "reward_model": None}
+    return identity(sample)

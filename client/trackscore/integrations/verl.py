@@ -11,7 +11,7 @@ from typing import Any
 
 from trackscore import AsyncClient, Score
 from trackscore._rows.values import Fields
-from trackscore.integrations._samples import client_options, figures, identity, log, logged, reward_of, row_of
+from trackscore.integrations._samples import client_options, figures, identity, log, logged, reward_of
 
 __all__ = ["compute_score"]
 
@@ -29,23 +29,23 @@ class _Merger:
         self._client = client
         self._open: dict[Hashable, tuple[list[str], asyncio.Task[list[Score]]]] = {}
 
-    async def score(self, ground_truth: Any, fields: Fields, completion: str) -> Score:
-        key = asyncio.get_running_loop(), identity((ground_truth, fields))
+    async def score(self, columns: Fields, completion: str) -> Score:
+        key = asyncio.get_running_loop(), identity(columns)
         if key not in self._open:
-            self._open[key] = [], asyncio.create_task(self._send(key, ground_truth, fields))
+            self._open[key] = [], asyncio.create_task(self._send(key, columns))
         completions, task = self._open[key]
         index = len(completions)
         completions.append(completion)
         # A cancelled call must not take the rest of its group with it.
         return (await asyncio.shield(task))[index]
 
-    async def _send(self, key: Hashable, ground_truth: Any, fields: Fields) -> list[Score]:
+    async def _send(self, key: Hashable, columns: Fields) -> list[Score]:
         try:
             await asyncio.sleep(_GATHER_SECONDS)
         finally:
             completions, _ = self._open.pop(key)
-        with logged(ground_truth):
-            return await self._client.score(row_of(ground_truth, fields), completions)
+        with logged(columns["ground_truth"]):
+            return await self._client.score(columns, completions)
 
 
 _mergers: dict[str, _Merger] = {}
@@ -71,8 +71,10 @@ async def compute_score(
         if not isinstance(solution_str, str):
             raise TypeError(f"solution_str must be a str, not {solution_str!r:.80}")
         merger = _merger({name: value for name, value in options.items() if name not in _VERL_ARGUMENTS})
-    choices = extra_info.get("options") if isinstance(extra_info, Mapping) else None
-    score = await merger.score(ground_truth, {"data_source": data_source, "options": choices}, solution_str)
+    # The rest of extra_info differs between the rollouts of one row, and would keep them apart.
+    choices = {"options": extra_info.get("options")} if isinstance(extra_info, Mapping) else None
+    columns = {"ground_truth": ground_truth, "data_source": data_source, "extra_info": choices}
+    score = await merger.score(columns, solution_str)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
     return {"score": reward_of(score), "acc": reward_of(score), **figures(score)}
 

@@ -16,7 +16,7 @@ from trackscore.v1 import text_pb2 as trackscore_dot_v1_dot_text__pb2
 from trackscore.v1 import tracks_pb2 as trackscore_dot_v1_dot_tracks__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btrackscore/v1/scoring.proto\x12\rtrackscore.v1\x1a\x18trackscore/v1/text.proto\x1a\x1atrackscore/v1/tracks.proto\"9\n\x11ScoreBatchRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"A\n\x12ScoreBatchResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\":\n\x12ScoreStreamRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"B\n\x13ScoreStreamResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\"\x9f\x02\n\x05Group\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x08\x12*\n\x06tracks\x18\x04 \x01(\x0b\x32\x18.trackscore.v1.TracksRowH\x00\x12&\n\x04mcqa\x18\x05 \x01(\x0b\x32\x16.trackscore.v1.McqaRowH\x00\x12&\n\x04math\x18\x06 \x01(\x0b\x32\x16.trackscore.v1.MathRowH\x00\x12,\n\x07numeric\x18\x07 \x01(\x0b\x32\x19.trackscore.v1.NumericRowH\x00\x12\x18\n\x0eunreadable_row\x18\x0f \x01(\tH\x00\x42\x05\n\x03row\"j\n\nPrediction\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12)\n\x06tracks\x18\x02 \x01(\x0b\x32\x17.trackscore.v1.TrackSetH\x00\x12\x19\n\x0foversized_bytes\x18\x03 \x01(\x04H\x00\x42\x06\n\x04kind\"i\n\x0bGroupResult\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x06scores\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Score\x12(\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x19.trackscore.v1.GroupError\"E\n\nGroupError\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.trackscore.v1.ErrorCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xd9\x01\n\x05Score\x12\x13\n\x06reward\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tformat_ok\x18\x02 \x01(\x08\x12%\n\x06reason\x18\x03 \x01(\x0e\x32\x15.trackscore.v1.Reason\x12\x15\n\rreason_detail\x18\x04 \x01(\t\x12\x1d\n\x10\x65xtracted_answer\x18\x05 \x01(\tH\x01\x88\x01\x01\x12+\n\x06tracks\x18\x06 \x01(\x0b\x32\x1b.trackscore.v1.TrackFiguresB\t\n\x07_rewardB\x13\n\x11_extracted_answer\"\x16\n\x14GetServerInfoRequest\"\x8e\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tserver_id\x18\x02 \x01(\t\x12\x14\n\x0cworker_index\x18\x03 \x01(\r\x12\x14\n\x0cworker_count\x18\x04 \x01(\r\x12%\n\x06limits\x18\x05 \x01(\x0b\x32\x15.trackscore.v1.Limits\"u\n\x06Limits\x12\x19\n\x11max_message_bytes\x18\x01 \x01(\x04\x12\x1c\n\x14max_completion_bytes\x18\x02 \x01(\x04\x12\x17\n\x0fmax_completions\x18\x03 \x01(\x04\x12\x19\n\x11max_detail_frames\x18\x04 \x01(\x04*\x7f\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45RROR_CODE_INVALID_ROW\x10\x01\x12\x1d\n\x19\x45RROR_CODE_LIMIT_EXCEEDED\x10\x02\x12\x1b\n\x17\x45RROR_CODE_SERVER_FAULT\x10\x03*\xc7\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NO_ANSWER\x10\x01\x12\x17\n\x13REASON_INVALID_JSON\x10\x02\x12\x14\n\x10REASON_NO_TRACKS\x10\x03\x12\x18\n\x14REASON_INVALID_ENTRY\x10\x04\x12\x14\n\x10REASON_TOO_LARGE\x10\x05\x12\x12\n\x0eREASON_TIMEOUT\x10\x06\x12\x1c\n\x18REASON_EVALUATION_FAILED\x10\x07\x32\x99\x02\n\x0eScoringService\x12Q\n\nScoreBatch\x12 .trackscore.v1.ScoreBatchRequest\x1a!.trackscore.v1.ScoreBatchResponse\x12X\n\x0bScoreStream\x12!.trackscore.v1.ScoreStreamRequest\x1a\".trackscore.v1.ScoreStreamResponse(\x01\x30\x01\x12Z\n\rGetServerInfo\x12#.trackscore.v1.GetServerInfoRequest\x1a$.trackscore.v1.GetServerInfoResponseBM\n\x10io.trackscore.v1B\x0cScoringProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btrackscore/v1/scoring.proto\x12\rtrackscore.v1\x1a\x18trackscore/v1/text.proto\x1a\x1atrackscore/v1/tracks.proto\"9\n\x11ScoreBatchRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"A\n\x12ScoreBatchResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\":\n\x12ScoreStreamRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"B\n\x13ScoreStreamResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\"\xcb\x02\n\x05Group\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x08\x12*\n\x06tracks\x18\x04 \x01(\x0b\x32\x18.trackscore.v1.TracksRowH\x00\x12&\n\x04mcqa\x18\x05 \x01(\x0b\x32\x16.trackscore.v1.McqaRowH\x00\x12&\n\x04math\x18\x06 \x01(\x0b\x32\x16.trackscore.v1.MathRowH\x00\x12,\n\x07numeric\x18\x07 \x01(\x0b\x32\x19.trackscore.v1.NumericRowH\x00\x12*\n\x06plugin\x18\x08 \x01(\x0b\x32\x18.trackscore.v1.PluginRowH\x00\x12\x18\n\x0eunreadable_row\x18\x0f \x01(\tH\x00\x42\x05\n\x03row\"2\n\tPluginRow\x12\x10\n\x08verifier\x18\x01 \x01(\t\x12\x13\n\x0b\x66ields_json\x18\x02 \x01(\t\"j\n\nPrediction\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12)\n\x06tracks\x18\x02 \x01(\x0b\x32\x17.trackscore.v1.TrackSetH\x00\x12\x19\n\x0foversized_bytes\x18\x03 \x01(\x04H\x00\x42\x06\n\x04kind\"\x82\x01\n\x0bGroupResult\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x06scores\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Score\x12(\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x19.trackscore.v1.GroupError\x12\x17\n\x0fschema_revision\x18\x04 \x01(\r\"E\n\nGroupError\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.trackscore.v1.ErrorCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xbd\x02\n\x05Score\x12\x13\n\x06reward\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tformat_ok\x18\x02 \x01(\x08\x12%\n\x06reason\x18\x03 \x01(\x0e\x32\x15.trackscore.v1.Reason\x12\x15\n\rreason_detail\x18\x04 \x01(\t\x12\x1d\n\x10\x65xtracted_answer\x18\x05 \x01(\tH\x01\x88\x01\x01\x12+\n\x06tracks\x18\x06 \x01(\x0b\x32\x1b.trackscore.v1.TrackFigures\x12\x32\n\x07\x66igures\x18\x07 \x03(\x0b\x32!.trackscore.v1.Score.FiguresEntry\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_rewardB\x13\n\x11_extracted_answer\"\x16\n\x14GetServerInfoRequest\"\x8e\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tserver_id\x18\x02 \x01(\t\x12\x14\n\x0cworker_index\x18\x03 \x01(\r\x12\x14\n\x0cworker_count\x18\x04 \x01(\r\x12%\n\x06limits\x18\x05 \x01(\x0b\x32\x15.trackscore.v1.Limits\"u\n\x06Limits\x12\x19\n\x11max_message_bytes\x18\x01 \x01(\x04\x12\x1c\n\x14max_completion_bytes\x18\x02 \x01(\x04\x12\x17\n\x0fmax_completions\x18\x03 \x01(\x04\x12\x19\n\x11max_detail_frames\x18\x04 \x01(\x04*\x7f\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45RROR_CODE_INVALID_ROW\x10\x01\x12\x1d\n\x19\x45RROR_CODE_LIMIT_EXCEEDED\x10\x02\x12\x1b\n\x17\x45RROR_CODE_SERVER_FAULT\x10\x03*\xc7\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NO_ANSWER\x10\x01\x12\x17\n\x13REASON_INVALID_JSON\x10\x02\x12\x14\n\x10REASON_NO_TRACKS\x10\x03\x12\x18\n\x14REASON_INVALID_ENTRY\x10\x04\x12\x14\n\x10REASON_TOO_LARGE\x10\x05\x12\x12\n\x0eREASON_TIMEOUT\x10\x06\x12\x1c\n\x18REASON_EVALUATION_FAILED\x10\x07\x32\x99\x02\n\x0eScoringService\x12Q\n\nScoreBatch\x12 .trackscore.v1.ScoreBatchRequest\x1a!.trackscore.v1.ScoreBatchResponse\x12X\n\x0bScoreStream\x12!.trackscore.v1.ScoreStreamRequest\x1a\".trackscore.v1.ScoreStreamResponse(\x01\x30\x01\x12Z\n\rGetServerInfo\x12#.trackscore.v1.GetServerInfoRequest\x1a$.trackscore.v1.GetServerInfoResponseBM\n\x10io.trackscore.v1B\x0cScoringProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,10 +24,12 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trackscore.v1.scoring_pb2',
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020io.trackscore.v1B\014ScoringProtoP\001Z)trackscore/gen/trackscore/v1;trackscorev1'
-  _globals['_ERRORCODE']._serialized_start=1438
-  _globals['_ERRORCODE']._serialized_end=1565
-  _globals['_REASON']._serialized_start=1568
-  _globals['_REASON']._serialized_end=1767
+  _globals['_SCORE_FIGURESENTRY']._options = None
+  _globals['_SCORE_FIGURESENTRY']._serialized_options = b'8\001'
+  _globals['_ERRORCODE']._serialized_start=1660
+  _globals['_ERRORCODE']._serialized_end=1787
+  _globals['_REASON']._serialized_start=1790
+  _globals['_REASON']._serialized_end=1989
   _globals['_SCOREBATCHREQUEST']._serialized_start=100
   _globals['_SCOREBATCHREQUEST']._serialized_end=157
   _globals['_SCOREBATCHRESPONSE']._serialized_start=159
@@ -37,21 +39,25 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SCORESTREAMRESPONSE']._serialized_start=286
   _globals['_SCORESTREAMRESPONSE']._serialized_end=352
   _globals['_GROUP']._serialized_start=355
-  _globals['_GROUP']._serialized_end=642
-  _globals['_PREDICTION']._serialized_start=644
-  _globals['_PREDICTION']._serialized_end=750
-  _globals['_GROUPRESULT']._serialized_start=752
-  _globals['_GROUPRESULT']._serialized_end=857
-  _globals['_GROUPERROR']._serialized_start=859
-  _globals['_GROUPERROR']._serialized_end=928
-  _globals['_SCORE']._serialized_start=931
-  _globals['_SCORE']._serialized_end=1148
-  _globals['_GETSERVERINFOREQUEST']._serialized_start=1150
-  _globals['_GETSERVERINFOREQUEST']._serialized_end=1172
-  _globals['_GETSERVERINFORESPONSE']._serialized_start=1175
-  _globals['_GETSERVERINFORESPONSE']._serialized_end=1317
-  _globals['_LIMITS']._serialized_start=1319
-  _globals['_LIMITS']._serialized_end=1436
-  _globals['_SCORINGSERVICE']._serialized_start=1770
-  _globals['_SCORINGSERVICE']._serialized_end=2051
+  _globals['_GROUP']._serialized_end=686
+  _globals['_PLUGINROW']._serialized_start=688
+  _globals['_PLUGINROW']._serialized_end=738
+  _globals['_PREDICTION']._serialized_start=740
+  _globals['_PREDICTION']._serialized_end=846
+  _globals['_GROUPRESULT']._serialized_start=849
+  _globals['_GROUPRESULT']._serialized_end=979
+  _globals['_GROUPERROR']._serialized_start=981
+  _globals['_GROUPERROR']._serialized_end=1050
+  _globals['_SCORE']._serialized_start=1053
+  _globals['_SCORE']._serialized_end=1370
+  _globals['_SCORE_FIGURESENTRY']._serialized_start=1292
+  _globals['_SCORE_FIGURESENTRY']._serialized_end=1338
+  _globals['_GETSERVERINFOREQUEST']._serialized_start=1372
+  _globals['_GETSERVERINFOREQUEST']._serialized_end=1394
+  _globals['_GETSERVERINFORESPONSE']._serialized_start=1397
+  _globals['_GETSERVERINFORESPONSE']._serialized_end=1539
+  _globals['_LIMITS']._serialized_start=1541
+  _globals['_LIMITS']._serialized_end=1658
+  _globals['_SCORINGSERVICE']._serialized_start=1992
+  _globals['_SCORINGSERVICE']._serialized_end=2273
 # @@protoc_insertion_point(module_scope)

@@ -63,7 +63,7 @@ class ScoreStreamResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("id", "predictions", "details", "tracks", "mcqa", "math", "numeric", "unreadable_row")
+    __slots__ = ("id", "predictions", "details", "tracks", "mcqa", "math", "numeric", "plugin", "unreadable_row")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +71,7 @@ class Group(_message.Message):
     MCQA_FIELD_NUMBER: _ClassVar[int]
     MATH_FIELD_NUMBER: _ClassVar[int]
     NUMERIC_FIELD_NUMBER: _ClassVar[int]
+    PLUGIN_FIELD_NUMBER: _ClassVar[int]
     UNREADABLE_ROW_FIELD_NUMBER: _ClassVar[int]
     id: str
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
@@ -79,8 +80,17 @@ class Group(_message.Message):
     mcqa: _text_pb2.McqaRow
     math: _text_pb2.MathRow
     numeric: _text_pb2.NumericRow
+    plugin: PluginRow
     unreadable_row: str
-    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+
+class PluginRow(_message.Message):
+    __slots__ = ("verifier", "fields_json")
+    VERIFIER_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_JSON_FIELD_NUMBER: _ClassVar[int]
+    verifier: str
+    fields_json: str
+    def __init__(self, verifier: _Optional[str] = ..., fields_json: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
     __slots__ = ("text", "tracks", "oversized_bytes")
@@ -93,14 +103,16 @@ class Prediction(_message.Message):
     def __init__(self, text: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackSet, _Mapping]] = ..., oversized_bytes: _Optional[int] = ...) -> None: ...
 
 class GroupResult(_message.Message):
-    __slots__ = ("id", "scores", "error")
+    __slots__ = ("id", "scores", "error", "schema_revision")
     ID_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_REVISION_FIELD_NUMBER: _ClassVar[int]
     id: str
     scores: _containers.RepeatedCompositeFieldContainer[Score]
     error: GroupError
-    def __init__(self, id: _Optional[str] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., error: _Optional[_Union[GroupError, _Mapping]] = ...) -> None: ...
+    schema_revision: int
+    def __init__(self, id: _Optional[str] = ..., scores: _Optional[_Iterable[_Union[Score, _Mapping]]] = ..., error: _Optional[_Union[GroupError, _Mapping]] = ..., schema_revision: _Optional[int] = ...) -> None: ...
 
 class GroupError(_message.Message):
     __slots__ = ("code", "message")
@@ -111,20 +123,29 @@ class GroupError(_message.Message):
     def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Score(_message.Message):
-    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks")
+    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks", "figures")
+    class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     REWARD_FIELD_NUMBER: _ClassVar[int]
     FORMAT_OK_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     REASON_DETAIL_FIELD_NUMBER: _ClassVar[int]
     EXTRACTED_ANSWER_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
     reward: float
     format_ok: bool
     reason: Reason
     reason_detail: str
     extracted_answer: str
     tracks: _tracks_pb2.TrackFigures
-    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ...) -> None: ...
+    figures: _containers.ScalarMap[str, float]
+    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()

@@ -6,6 +6,11 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class AnswerFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ANSWER_FORMAT_UNSPECIFIED: _ClassVar[AnswerFormat]
+    ANSWER_FORMAT_TRACKS: _ClassVar[AnswerFormat]
+
 class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     TASK_UNSPECIFIED: _ClassVar[Task]
@@ -24,6 +29,8 @@ class Parsing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PARSING_UNSPECIFIED: _ClassVar[Parsing]
     PARSING_STRICT: _ClassVar[Parsing]
     PARSING_LENIENT: _ClassVar[Parsing]
+ANSWER_FORMAT_UNSPECIFIED: AnswerFormat
+ANSWER_FORMAT_TRACKS: AnswerFormat
 TASK_UNSPECIFIED: Task
 TASK_PT: Task
 TASK_BOX: Task
@@ -36,7 +43,7 @@ PARSING_STRICT: Parsing
 PARSING_LENIENT: Parsing
 
 class TracksRow(_message.Message):
-    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing")
+    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format")
     TASK_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     ABSENCE_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +51,7 @@ class TracksRow(_message.Message):
     PENALIZE_EXTRA_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     REWARD_RULE_FIELD_NUMBER: _ClassVar[int]
     PARSING_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FORMAT_FIELD_NUMBER: _ClassVar[int]
     task: Task
     objects: _containers.RepeatedCompositeFieldContainer[Track]
     absence_score: float
@@ -51,7 +59,8 @@ class TracksRow(_message.Message):
     penalize_extra_predictions: bool
     reward_rule: RewardRule
     parsing: Parsing
-    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ...) -> None: ...
+    answer_format: AnswerFormat
+    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ...) -> None: ...
 
 class TrackSet(_message.Message):
     __slots__ = ("tracks",)

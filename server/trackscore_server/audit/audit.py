@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from trackscore_server.audit.verdicts import FINDINGS, PERFECT, Verdict
+from trackscore_server.audit.verdicts import FINDINGS, PERFECT, RULES, Verdict
 from trackscore_server.files.records import LABELS
-from trackscore_server.scoring.in_process import RULES
 from trackscore_server.terminal import format_table, printable
 
 _EXAMPLES_SHOWN = 5

@@ -8,7 +8,7 @@ from trackscore_server.rows.tracking import TrackingRow, as_place
 
 def suspicions(row: TrackingRow) -> Iterator[tuple[str, str]]:
     """Each finding's name and particulars."""
-    if row.task == "box":
+    if not row.task.geometry.needs_masks:
         for target in row.visible:
             left, top, right, bottom = target.box
             if left == right or top == bottom:

@@ -7,12 +7,14 @@ from trackscore import InvalidRowError
 from trackscore.v1.scoring_pb2 import Group
 from trackscore_server.audit.suspicions import suspicions
 from trackscore_server.files.records import Record
+from trackscore_server.rows.kinds import UNKNOWN, kind_of
 from trackscore_server.rows.policies import blind_answers, perfect_answer, perfect_places
 from trackscore_server.rows.tracking import TrackingRow
-from trackscore_server.runs.rollouts import kind_of
-from trackscore_server.scoring.in_process import RULES, InProcessScorer, is_full
+from trackscore_server.scoring.in_process import InProcessScorer, is_full
 
 PERFECT = "perfect"
+RULES = ("gym", "idf1")
+"""The rules that suit every tracking row."""
 EASY_REWARD = 0.9
 FINDINGS = {
     "invalid": "invalid",
@@ -29,7 +31,7 @@ FINDINGS = {
 @dataclass
 class Verdict:
     record: Record
-    kind: str = "unknown"
+    kind: str = UNKNOWN
     findings: dict[str, str] = field(default_factory=dict)
     """The particulars of each of the `FINDINGS` that applies."""
     answers: dict[str, str] = field(default_factory=dict)
@@ -45,13 +47,14 @@ class Verdict:
 def examine(record: Record, scorer: InProcessScorer) -> Verdict:
     verdict = Verdict(record)
     try:
-        if record.error:
-            raise InvalidRowError(record.error)
-        verdict.kind = kind_of(record.fields, scorer.encoder.router)
-        group = scorer.read(record.fields)
-        (_examine_tracks if group.HasField("tracks") else _examine_text)(verdict, group, scorer)
+        verdict.record, verifier = record.read(scorer.encoder)
+        verdict.kind = kind_of(verdict.record.fields, verifier)
+        group = scorer.read(verdict.record.fields)
+        # What a plug-in's row should be answered with cannot be known, so it is only checked for validity.
+        if examine_answers := _EXAMINERS.get(verifier):
+            examine_answers(verdict, group, scorer)
     except InvalidRowError as error:
-        return Verdict(record, verdict.kind, {"invalid": str(error)})
+        return Verdict(verdict.record, verdict.kind, {"invalid": str(error)})
     return verdict
 
 
@@ -86,7 +89,7 @@ def _examine_tracks(verdict: Verdict, group: Group, scorer: InProcessScorer) -> 
 def _why_underpaid(row: TrackingRow) -> str:
     seen = {target.id for target in row.visible}
     unseen = [target.id for target in row.targets if target.id not in seen]
-    if row.task == "ref" and unseen:
+    if row.task.free_ids and unseen:
         return f"object {unseen[0]} is never visible"
     return f"absence_score is {row.options.absence_score:g}"
 
@@ -117,3 +120,6 @@ def _forms(group: Group) -> Iterator[tuple[str, str]]:
     yield "\\boxed{", "}"
     if group.HasField("mcqa"):
         yield from (("Answer: ", ""), (f"{group.mcqa.answer_prefix} ", ""), ("<answer>", "</answer>"))
+
+
+_EXAMINERS = {"tracks": _examine_tracks, **dict.fromkeys(("mcqa", "math", "numeric"), _examine_text)}

@@ -9,10 +9,11 @@ from typing import Any
 from pycocotools import mask as coco
 
 from trackscore.v1.tracks_pb2 import Mask
-from trackscore_server.build.annotations import Sighting, Track, Video
+from trackscore_server.build.annotations import Phrase, Sighting, Track, Video
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID
+from trackscore_server.verifiers.tracks.tasks import Task
 
 Json = dict[str, Any]
 # Draws in a row that may give nothing new before a task is taken to be used up.
@@ -34,7 +35,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Sample:
-    task: str
+    task: Task
     clip: range
     """Places in `Video.frames`."""
     tracks: Sequence[Track]
@@ -43,14 +44,16 @@ class Sample:
     query: str | None = None
 
 
-def sample_video(video: Video, tasks: Sequence[str], sampling: Sampling) -> list[Sample]:
+def sample_video(video: Video, tasks: Sequence[Task], sampling: Sampling) -> list[Sample]:
     """Distinct samples, the tasks taking turns. They depend on this video and the options alone."""
 
     def rng(purpose: str) -> random.Random:
         return random.Random(f"{sampling.seed}/{video.name}/{purpose}".encode(errors="replace"))
 
     # The order is drawn too, or one row a video would mean one task.
-    streams = [_samples(video, task, sampling, rng(task)) for task in rng("order").sample(tasks, len(tasks))]
+    streams = [
+        _samples(video, task, sampling, rng(task.name)) for task in rng("order").sample(tasks, len(tasks))
+    ]
     return list(islice(_in_turns(streams), sampling.rows_per_video))
 
 
@@ -63,15 +66,15 @@ def _in_turns(streams: list[Iterator[Sample]]) -> Iterator[Sample]:
                 streams.remove(stream)
 
 
-def _samples(video: Video, task: str, sampling: Sampling, rng: random.Random) -> Iterator[Sample]:
+def _samples(video: Video, task: Task, sampling: Sampling, rng: random.Random) -> Iterator[Sample]:
     clips = _clips(video, sampling)
-    if not clips or len(clips[0]) < (1 if task == "ref" else 2):
+    if not clips or len(clips[0]) < (2 if task.has_reference else 1):
         return
     rng.shuffle(clips)
-    if task == "ref":
+    if not task.has_reference:
         phrases = rng.sample(video.phrases, len(video.phrases))
         yield from _in_turns(
-            [_describe(phrase.text, phrase.tracks, rng.sample(clips, len(clips))) for phrase in phrases]
+            [_describe(video, task, phrase, rng.sample(clips, len(clips))) for phrase in phrases]
         )
         return
     # If every object appears too late for a whole clip, the ends of the last one have to do.
@@ -84,7 +87,7 @@ def _samples(video: Video, task: str, sampling: Sampling, rng: random.Random) ->
 
 
 def _draw(
-    video: Video, task: str, clips: list[range], sampling: Sampling, rng: random.Random
+    video: Video, task: Task, clips: list[range], sampling: Sampling, rng: random.Random
 ) -> Iterator[Sample]:
     seen, failures = set(), 0
     for clip in cycle(clips):
@@ -110,7 +113,7 @@ def _clips(video: Video, sampling: Sampling) -> list[range]:
     return [range(start, start + span + 1, stride) for start in range(last - span + 1)]
 
 
-def _follow(video: Video, task: str, clip: range, count: int, rng: random.Random) -> Sample | None:
+def _follow(video: Video, task: Task, clip: range, count: int, rng: random.Random) -> Sample | None:
     """Objects that the first frame shows, of which at least one is seen again."""
     candidates = [
         track for track in video.tracks if clip[0] in track.sightings and track.unknown.isdisjoint(clip)
@@ -119,13 +122,11 @@ def _follow(video: Video, task: str, clip: range, count: int, rng: random.Random
     objects: list[Json] = []
     for track in rng.sample(candidates, len(candidates)):
         reference: list[int] | None
-        if task == "box":
-            reference = _grid_box(track.sightings[clip[0]], video)
-            targets = _box_targets(track, clip[1:], video)
-        else:
+        if task.geometry.needs_masks:
             reference = _reference_point(track, candidates, clip[0])
-            targets = _mask_targets(track, clip[1:]) if reference else []
-        key = "reference_bbox" if task == "box" else "reference_xy"
+        else:
+            reference = _grid_box(track.sightings[clip[0]], video)
+        targets, key = _targets(task, track, clip[1:], video) if reference else [], task.reference_key
         if targets and all(other[key] != reference for other in objects):
             tracks.append(track)
             objects.append({"id": len(tracks), key: reference, "reference_frame": 0, "targets": targets})
@@ -135,15 +136,18 @@ def _follow(video: Video, task: str, clip: range, count: int, rng: random.Random
     return Sample(task, clip, tracks, objects) if seen_again else None
 
 
-def _describe(text: str, described: Sequence[Track], clips: list[range]) -> Iterator[Sample]:
+def _describe(video: Video, task: Task, phrase: Phrase, clips: list[range]) -> Iterator[Sample]:
+    described = phrase.tracks
     for clip in clips:
         if any(not track.unknown.isdisjoint(clip) for track in described):
             continue
         # An object that no frame shows cannot be found, and the `gym` rule would still count it.
         tracks = [track for track in described if any(index in track.sightings for index in clip)]
-        objects = [{"id": id_, "targets": _mask_targets(track, clip)} for id_, track in enumerate(tracks, 1)]
+        objects = [
+            {"id": id_, "targets": _targets(task, track, clip, video)} for id_, track in enumerate(tracks, 1)
+        ]
         if (tracks or not described) and all(item["targets"] for item in objects):
-            yield Sample("ref", clip, tracks, objects, text)
+            yield Sample(task, clip, tracks, objects, phrase.text)
 
 
 def _reference_point(track: Track, shown: Sequence[Track], index: int) -> list[int] | None:
@@ -160,6 +164,10 @@ def _reference_point(track: Track, shown: Sequence[Track], index: int) -> list[i
 
 def _boxes_meet(one: Sighting, other: Sighting) -> bool:
     return all(one.box[axis] < other.box[axis + 2] and other.box[axis] < one.box[axis + 2] for axis in (0, 1))
+
+
+def _targets(task: Task, track: Track, indices: range, video: Video) -> list[Json]:
+    return _mask_targets(track, indices) if task.geometry.needs_masks else _box_targets(track, indices, video)
 
 
 def _mask_targets(track: Track, indices: range) -> list[Json]:

@@ -12,13 +12,14 @@ from trackscore_server.files.chats import Picture
 from trackscore_server.rows.policies import perfect_answer, perfect_places
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.scoring.in_process import InProcessScorer, is_full
+from trackscore_server.verifiers.tracks.tasks import Task
 
 
 def tracking_examples(
     video: Video,
     *,
     dataset: str,
-    tasks: Sequence[str],
+    tasks: Sequence[Task],
     sampling: Sampling,
     scorer: InProcessScorer,
     leave_out: Callable[[str], None],
@@ -35,8 +36,9 @@ def tracking_examples(
         if fault := _fault(row, scorer):
             leave_out(f"rows {fault}")
             continue
-        chat = tracking_prompt(sample, [Picture(str(video.pictures[index])) for index in sample.clip])
-        yield Example(row, chat, sample.task, f"{dataset}/{sample.task}", video.footage or video.name)
+        pictures = [Picture(str(video.pictures[index])) for index in sample.clip]
+        chat, task = tracking_prompt(TrackingRow.of(row), sample.query, pictures), sample.task.name
+        yield Example(row, chat, task, f"{dataset}/{task}", video.footage or video.name)
 
 
 def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
@@ -48,11 +50,11 @@ def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
         "original_video_size": {"width": video.width, "height": video.height},
     }
     return {
-        "agent_ref": {"type": "responses_api_agents", "name": f"sav_{sample.task}_tracks_agent"},
+        "agent_ref": {"type": "responses_api_agents", "name": f"sav_{sample.task.name}_tracks_agent"},
         "verifier": "sav_tracks",
-        "task": sample.task,
+        "task": sample.task.name,
         "coordinate_space": "grid1000",
-        "source_id": f"{video.name}:{sample.task}:{number}",
+        "source_id": f"{video.name}:{sample.task.name}:{number}",
         "metadata": metadata if sample.query is None else {**metadata, "query": sample.query},
         "objects": sample.objects,
     }

@@ -7,12 +7,11 @@ from contextlib import ExitStack
 
 from tqdm import tqdm
 
-from trackscore._rows import Encoder
 from trackscore_server.audit.audit import Audit
 from trackscore_server.audit.outputs import answers_line, keeping
 from trackscore_server.audit.verdicts import EASY_REWARD, examine
 from trackscore_server.cli import options, status
-from trackscore_server.cli.checks import check_files, read_config
+from trackscore_server.cli.checks import check_files
 from trackscore_server.cli.status import CommandError
 from trackscore_server.files.parquet import is_parquet, named_parquet
 from trackscore_server.files.records import read_records
@@ -37,16 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", metavar="FILE.toml", help="the server's configuration, for its limits and defaults"
     )
-    options.add_routing_arguments(parser)
+    options.add_row_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    encoder = Encoder()
-    encoder.router = options.router(arguments)
+    encoder = options.encoder(arguments)
     audit, kept = Audit(), 0
     with ExitStack() as stack:
-        scorer = stack.enter_context(InProcessScorer(read_config(arguments), encoder))
+        scorer = stack.enter_context(InProcessScorer(options.checked_config(arguments), encoder))
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
         for record in tqdm(read_records(arguments.file), unit=" rows", disable=None, leave=False):

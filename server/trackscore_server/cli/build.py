@@ -10,7 +10,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from trackscore._rows.tracks import CHOICES
 from trackscore_server.build.annotations import CorruptFile, Reading
 from trackscore_server.build.ledger import Ledger, is_validation
 from trackscore_server.build.questions import find_question_files, question_examples
@@ -24,6 +23,7 @@ from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.files.parquet import named_parquet
 from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.tracks.tasks import TASKS
 
 _DEFAULT_SHARE = 0.1
 
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group, usual = parser.add_argument_group("sampling from videos"), Sampling()
     group.add_argument(
         "--task",
-        choices=list(CHOICES["task"]),
+        choices=list(TASKS),
         action="append",
         help="may be repeated (default: every task that the source can give)",
     )
@@ -115,9 +115,9 @@ def _refuse_or_warn(message: str, ledger: Ledger) -> None:
 def _why_none(arguments: argparse.Namespace, task: str | None) -> str:
     if arguments.source == "qa":
         return "no rows were built: no question can be scored by a rule"
-    if task == "ref":
-        return f"no ref rows were built: {SOURCES[arguments.source].lacks_phrases}"
-    needs = "a mask" if task == "pt" else "a mask or a box"
+    if task and not TASKS[task].has_reference:
+        return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
+    needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
     return (
         f"no {task or 'tracking'} rows were built: they need an object with {needs} in two frames of a clip"
     )
@@ -156,12 +156,11 @@ def _videos(
     arguments: argparse.Namespace, ledger: Ledger, reading: Reading
 ) -> Generator[Example, None, None]:
     source = SOURCES[arguments.source]
-    tasks = [task for task in CHOICES["task"] if task in (arguments.task or [task])]
-    for task in arguments.task or []:
-        if task in source.never_gives:
-            raise CommandError(f"{arguments.source} cannot give {task} rows: {source.never_gives[task]}")
-    tasks = [task for task in tasks if task not in source.never_gives]
-    if arguments.frames < 2 and tasks != ["ref"]:
+    for name in arguments.task or []:
+        if why := source.lacks(TASKS[name]):
+            raise CommandError(f"{arguments.source} cannot give {name} rows: {why}")
+    tasks = [t for name, t in TASKS.items() if name in (arguments.task or TASKS) and not source.lacks(t)]
+    if arguments.frames < 2 and any(task.has_reference for task in tasks):
         raise CommandError("--frames must be at least 2 for pt and box rows: the first is the reference")
     sampling = Sampling(**{field.name: getattr(arguments, field.name) for field in fields(Sampling)})
 

@@ -4,11 +4,10 @@ import argparse
 import time
 
 from trackscore import Client, Score
-from trackscore._rows.routing import Router
 from trackscore_server.cli import status
 from trackscore_server.demo.samples import SAMPLES
 from trackscore_server.demo.synthetic import Shape, make_step
-from trackscore_server.runs.rollouts import kind_of
+from trackscore_server.rows.kinds import kind_of
 from trackscore_server.runs.summary import Summary
 
 
@@ -25,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         for sample, scores in zip(SAMPLES, groups, strict=True):
             print(f"\n{sample.title}")
-            boxes = sample.row.get("task") == "box"
+            boxes = sample.has_boxes
             for label, score in zip(sample.answers, scores, strict=True):
                 print(f"  {score.reward:.2f}  {label:<24}{_explain(score, boxes=boxes)}")
 
@@ -33,9 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
         results = list(client.score_groups(step))
         seconds = time.perf_counter() - started_at
 
-    summary, router = Summary(), Router()
+    summary = Summary()
     for (row, _), scores in zip(step, results, strict=True):
-        summary.add(kind_of(row, router), scores)
+        summary.add(kind_of(row, "tracks"), scores)
     print(f"\nA synthetic step of {summary.all.rollouts} rollouts, scored in {seconds * 1000:.0f} ms:")
     print(summary)
     return status.OK

@@ -1,12 +1,19 @@
 """Flags that several commands share."""
 
 import argparse
+from typing import Any
 
 from trackscore import Client
-from trackscore._rows.routing import Router
+from trackscore._rows import Encoder
 from trackscore._rows.tracks import CHOICES
 from trackscore_server.cli.checks import read_config
 from trackscore_server.cli.status import CommandError
+from trackscore_server.config import Config, ConfigError, load_plugins_once
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "reward_rule": {"choices": list(CHOICES["reward_rule"]), "help": "how credits add up to a reward"},
+    "parsing": {"choices": list(CHOICES["parsing"]), "help": "how much of a faulty answer is kept"},
+}
 
 
 def name_and_value(text: str) -> tuple[str, str]:
@@ -16,7 +23,11 @@ def name_and_value(text: str) -> tuple[str, str]:
     return name, value
 
 
-def add_routing_arguments(parser: argparse.ArgumentParser) -> None:
+def add_row_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that `encoder` reads."""
+    group = parser.add_argument_group("for the rows that do not set their own")
+    for name, how in _DEFAULTS.items():
+        group.add_argument("--" + name.replace("_", "-"), **how)
     for flag, field in (("--agent", "agent_ref.name"), ("--data-source", "data_source")):
         parser.add_argument(
             flag,
@@ -29,7 +40,7 @@ def add_routing_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that `connect` and `router` read."""
+    """The flags that `connect` and `encoder` read."""
     server = parser.add_mutually_exclusive_group()
     server.add_argument("--target", metavar="HOST:PORT", help="a running server (default: an embedded one)")
     server.add_argument("--config", metavar="FILE.toml", help="the embedded server's configuration")
@@ -40,36 +51,48 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="give up after this long without progress (60)",
     )
-    for name in ("reward_rule", "parsing"):
-        flag = "--" + name.replace("_", "-")
-        parser.add_argument(
-            flag, choices=list(CHOICES[name]), help="for tracking rows that do not set their own"
-        )
-    add_routing_arguments(parser)
+    add_row_arguments(parser)
 
 
-def router(arguments: argparse.Namespace) -> Router:
+def encoder(arguments: argparse.Namespace) -> Encoder:
+    """Reads rows as the client from `connect` does."""
     try:
-        return Router(agents=dict(arguments.agent), data_sources=dict(arguments.data_source))
+        return Encoder(**_row_options(arguments))
     except ValueError as error:
         raise CommandError(error) from None
 
 
 def connect(arguments: argparse.Namespace) -> Client:
     """A client that masks invalid rows."""
-    options = {
-        "on_error": "mask",
-        "timeout_seconds": arguments.timeout,
-        "reward_rule": arguments.reward_rule,
-        "parsing": arguments.parsing,
-        "agents": dict(arguments.agent),
-        "data_sources": dict(arguments.data_source),
-    }
+    options = {"on_error": "mask", "timeout_seconds": arguments.timeout, **_row_options(arguments)}
     try:
         if arguments.target is not None:
             return Client(arguments.target, **options)
         # Loaded here too, so that a mistake in it counts as a wrong call and not as a failed server.
-        workers = read_config(arguments).workers or 1
+        workers = checked_config(arguments).workers or 1
         return Client.local(config=arguments.config, workers=workers, **options)
     except ValueError as error:
         raise CommandError(error) from None
+
+
+def checked_config(arguments: argparse.Namespace) -> Config:
+    """From `--config`, once its plug-ins have loaded and it has every verifier that the flags name."""
+    config = read_config(arguments)
+    try:
+        load_plugins_once(config)
+    except ConfigError as error:
+        raise CommandError(error) from None
+    if named := [*arguments.agent, *arguments.data_source]:
+        # Imported late, since the verifiers take half a second to load.
+        from trackscore_server.scoring.registry import verifier_names
+
+        known = verifier_names(config)
+        for name, verifier in named:
+            if verifier not in known:
+                raise CommandError(f"the verifier for {name!r} must be one of {', '.join(known)}")
+    return config
+
+
+def _row_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    defaults = {name: getattr(arguments, name) for name in _DEFAULTS}
+    return {"agents": dict(arguments.agent), "data_sources": dict(arguments.data_source), **defaults}

@@ -4,7 +4,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from trackscore._rows import Encoder
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files, positive, read_config
 from trackscore_server.cli.progress import warn, with_progress
@@ -45,12 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
         folders.insert(0, Path(arguments.frames_dir))
         if not folders[0].is_dir():
             raise CommandError(f"--frames-dir {arguments.frames_dir} is not a folder")
-    encoder = Encoder(reward_rule=arguments.reward_rule, parsing=arguments.parsing)
-    encoder.router = options.router(arguments)
+    encoder = options.encoder(arguments)
     step = Step(encoder, read_config(arguments), shown=arguments.rollouts, seed=arguments.seed)
 
     with write_text(arguments.output) as output, options.connect(arguments) as client:
-        for item in with_progress(score_records(client, read_records(arguments.file), encoder.router)):
+        for item in with_progress(score_records(client, read_records(arguments.file), encoder)):
             step.add(item)
         if not step.groups:
             raise CommandError("the file has no rollout that can be scored", status.PROBLEM_FOUND)

@@ -29,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
-    router, summary = options.router(arguments), Summary()
+    encoder, summary = options.encoder(arguments), Summary()
     with write_text(arguments.output) as output, options.connect(arguments) as client:
-        scored = score_records(client, read_records(arguments.file), router, details=arguments.details)
+        scored = score_records(client, read_records(arguments.file), encoder, details=arguments.details)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
             summary.add(item.kind, item.scores)

@@ -1,33 +1,32 @@
 """The demo's rows and answers."""
 
-import json
 from dataclasses import dataclass
 
 from trackscore_server.demo.synthetic import Json, blob_mask
+from trackscore_server.rows.tracking import Claim, TrackingRow
 
 
 @dataclass(frozen=True)
 class Sample:
     title: str
     row: Json
-    answers: dict[str, str]
-    """Completions, by what they are an example of."""
+    examples: dict[str, str | list[Claim]]
+    """Completions, or the claims that they make, by what they are an example of."""
+
+    @property
+    def answers(self) -> dict[str, str]:
+        return {
+            label: example if isinstance(example, str) else TrackingRow.of(self.row).write(example)
+            for label, example in self.examples.items()
+        }
+
+    @property
+    def has_boxes(self) -> bool:
+        return "objects" in self.row and not TrackingRow.of(self.row).task.geometry.needs_masks
 
 
 def _blob(frame: int, x: int, y: int) -> Json:
     return {"frame": frame, "mask": blob_mask(x, y, 80, (360, 640))}
-
-
-def _answer(id_key: str, *entries: tuple[int, int, list[int] | None]) -> str:
-    tracks = [
-        {
-            id_key: number,
-            "frame": frame,
-            **({"bbox" if len(place) == 4 else "xy": place} if place else {"visible": False}),
-        }
-        for number, frame, place in entries
-    ]
-    return f"<answer>{json.dumps({'tracks': tracks})}</answer>"
 
 
 SAMPLES = [
@@ -40,8 +39,8 @@ SAMPLES = [
             ],
         },
         {
-            "follows it": _answer("point", (1, 1, [310, 490]), (1, 2, [590, 510]), (1, 3, None)),
-            "never moves": _answer("point", *((1, frame, [300, 500]) for frame in (1, 2, 3))),
+            "follows it": [(1, 1, [310, 490]), (1, 2, [590, 510]), (1, 3, None)],
+            "never moves": [(1, frame, [300, 500]) for frame in (1, 2, 3)],
             "runs out of tokens": '<answer>{"tracks": [{"point": 1, "fra',
         },
     ),
@@ -60,8 +59,8 @@ SAMPLES = [
             ],
         },
         {
-            "lags a little": _answer("box", (1, 1, [100, 100, 300, 300]), (1, 2, [160, 100, 360, 300])),
-            "gives x, y, w, h": _answer("box", (1, 1, [100, 100, 200, 200]), (1, 2, [200, 100, 200, 200])),
+            "lags a little": [(1, 1, [100, 100, 300, 300]), (1, 2, [160, 100, 360, 300])],
+            "gives x, y, w, h": [(1, 1, [100, 100, 200, 200]), (1, 2, [200, 100, 200, 200])],
         },
     ),
     Sample(
@@ -74,20 +73,20 @@ SAMPLES = [
             ],
         },
         {
-            "finds both": _answer(
-                "id", (8, 1, [700, 600]), (8, 2, [750, 650]), (9, 1, [200, 300]), (9, 2, [250, 300])
-            ),
-            "swaps them halfway": _answer(
-                "id", (8, 1, [700, 600]), (8, 2, [250, 300]), (9, 1, [200, 300]), (9, 2, [750, 650])
-            ),
-            "adds a frame": _answer(
-                "id",
+            "finds both": [(8, 1, [700, 600]), (8, 2, [750, 650]), (9, 1, [200, 300]), (9, 2, [250, 300])],
+            "swaps them halfway": [
+                (8, 1, [700, 600]),
+                (8, 2, [250, 300]),
+                (9, 1, [200, 300]),
+                (9, 2, [750, 650]),
+            ],
+            "adds a frame": [
                 (8, 1, [700, 600]),
                 (8, 2, [750, 650]),
                 (9, 1, [200, 300]),
                 (9, 2, [250, 300]),
                 (9, 3, [300, 300]),
-            ),
+            ],
         },
     ),
     Sample(

@@ -5,11 +5,12 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TextIO
 
 from trackscore._protocol.security import FilePath
+from trackscore._rows import Encoder, InvalidRowError
 from trackscore_server.files import parquet
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 
@@ -17,9 +18,6 @@ LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
 _DECODER = json.JSONDecoder()
-_OBJECT_START = re.compile(r'\s*\{\s*"')
-# A row has at least one of these, and a gold answer that merely looks like JSON has none.
-_ROW_KEYS = frozenset(("objects", "verifier", "agent_ref", "expected_answer", "reward_model"))
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,16 @@ class Record:
     error: str | None = None
     """Why there are no `fields`."""
 
+    def read(self, encoder: Encoder) -> tuple["Record", str]:
+        """The record with its row among its fields, wherever the row was kept, and the row's verifier.
+
+        Raises `InvalidRowError`.
+        """
+        if self.error:
+            raise InvalidRowError(self.error)
+        verifier, fields = encoder.read(self.fields)
+        return replace(self, fields=dict(fields)), verifier
+
     @property
     def labels(self) -> dict[str, str | int]:
         """The fields that name the row, by which results can be joined to it."""
@@ -42,7 +50,6 @@ def read_records(path: FilePath) -> Iterator[Record]:
     """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
 
     JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
-    A row kept in a `ground_truth` column, as trainers' datasets have it, is merged into the fields.
     """
     with ExitStack() as stack:
         if parquet.is_parquet(path):
@@ -81,7 +88,7 @@ def _document(text: str, number: int) -> Iterator[Record]:
     in_array = False
     while (gap := _BETWEEN_OBJECTS.match(text, place)) and (place := gap.end()) < len(text):
         number, counted = number + text.count("\n", counted, place), place
-        if text[place] == "[]"[in_array]:
+        if text[place] == ("]" if in_array else "["):
             in_array, place = not in_array, place + 1
             continue
         try:
@@ -110,25 +117,7 @@ def _record(number: int, text: str, value: object) -> Record:
         return Record(number, text, error=DAMAGED_TEXT)
     if not isinstance(value, dict):
         return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
-    try:
-        return Record(number, text, _with_ground_truth(value))
-    except (ValueError, RecursionError) as error:
-        return Record(number, text, error=f"ground_truth is {_not_json(error)}")
-
-
-def _with_ground_truth(fields: dict[str, Any]) -> dict[str, Any]:
-    if fields.get("objects") is not None or fields.get("expected_answer") is not None:
-        return fields
-    reward_model = fields.get("reward_model")
-    nested = reward_model.get("ground_truth") if isinstance(reward_model, dict) else None
-    truth = row = nested if fields.get("ground_truth") is None else fields["ground_truth"]
-    if isinstance(truth, str) and _OBJECT_START.match(truth) and any(f'"{k}"' in truth for k in _ROW_KEYS):
-        row = json.loads(truth)
-    if not isinstance(row, dict) or _ROW_KEYS.isdisjoint(row):
-        return fields
-    spent = ("ground_truth", "reward_model") if nested == truth else ("ground_truth",)
-    outer = {key: value for key, value in fields.items() if key not in spent}
-    return outer | {key: value for key, value in row.items() if value is not None}
+    return Record(number, text, value)
 
 
 def _not_json(error: Exception) -> str:

@@ -5,6 +5,7 @@ Ids and frame numbers go as text: they have 64 bits, and JavaScript's numbers ha
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ Json = dict[str, Any]
 # The rest of the page is far smaller than what is left of 10 MB.
 BUDGET_BYTES = 9_000_000
 _PICTURE_BYTES = 6_000_000
-_MOST_FRAMES, _MOST_OBJECTS, _MOST_MARKS, _MOST_GROUP = 48, 32, 2000, 256
+_MOST_FRAMES, _MOST_OBJECTS, _MOST_MARKS, _MOST_GROUP, _MOST_FIGURES = 48, 32, 2000, 256, 12
 _COMPLETION_CHARACTERS, _PROMPT_CHARACTERS, _LABEL_CHARACTERS = 16_000, 4000, 300
 
 
@@ -93,10 +94,12 @@ class Gallery:
             ),
         }
         if row is None:
-            gold = getattr(self._step.encoder.group(fields), item.kind).expected_answer
+            group = self._step.encoder.group(fields)
+            message = getattr(group, group.WhichOneof("row") or "")
+            gold = getattr(message, "expected_answer", None) or str(fields.get("expected_answer", ""))
             return {**common, "gold": shorten(gold), "pictures": [p for p in pictures if p is not None]}
         sizes = [(found.height, found.width) for found in thumbnails if found]
-        masks = row.shapes.sizes if row.task != "box" and row.visible else []
+        masks = row.shapes.sizes if row.task.geometry.needs_masks and row.visible else []
         height, width = next(filter(None, (*sizes, row.video_size, *masks)), (3, 4))
         return {**common, "aspect": min(max(width / height, 0.2), 5), **_truth(row, pictures)}
 
@@ -112,6 +115,9 @@ class Gallery:
             "reward": score.reward,
             "reason": score.reason,
             "detail": shorten(score.reason_detail or ""),
+            "figures": {
+                shorten(name): number for name, number in islice(score.figures.items(), _MOST_FIGURES)
+            },
             "completion": shorten(completion, _COMPLETION_CHARACTERS),
             "group": [round(reward, 4) for reward in rollout.group.rewards[:_MOST_GROUP]],
             "flat": len(rollout.group.rewards) > 1 and rollout.group.is_flat,
@@ -140,7 +146,7 @@ def _pictures(item: ScoredRecord) -> list[Picture]:
 
 
 def _truth(row: TrackingRow, pictures: Sequence[int | None]) -> Json:
-    by_frame = dict(enumerate(pictures, 1 if row.task == "ref" else 0))
+    by_frame = dict(enumerate(pictures, row.task.first_frame))
     numbers = sorted({*by_frame, *(target.frame for target in row.targets), *([0] if row.references else [])})
     frames = numbers[:_MOST_FRAMES] or [1]
     objects: dict[int, Json] = {
@@ -149,9 +155,10 @@ def _truth(row: TrackingRow, pictures: Sequence[int | None]) -> Json:
     }
     for index, target in enumerate(row.visible):
         if target.id in objects and target.frame <= frames[-1]:
-            shape = target.box if row.task == "box" else outline(row.shapes, index)
+            shape = outline(row.shapes, index) if row.task.geometry.needs_masks else target.box
             objects[target.id]["shapes"][str(target.frame)] = shape
     return {
+        "freeIds": row.task.free_ids,
         "frames": [{"number": str(number), "picture": by_frame.get(number)} for number in frames],
         "objects": list(objects.values()),
         "framesLeftOut": max(len(numbers) - len(frames), 0),

@@ -46,6 +46,7 @@ def overview(step: Step) -> str:
         ["task", "rewards, 0 to 1", *whole.texts],
         ([escape(kind), _histogram(figures.rewards), *figures.texts.values()] for kind, figures in lines),
     )
+    by_task += _verifier_figures(step)
     return (
         f'<section class="tiles">{tiles}</section>{_invalid_rows(step)}<div class="panels">'
         f'<section class="panel" id="tasks"><h2>Reward by task</h2>{by_task}</section>'
@@ -101,6 +102,13 @@ def _histogram(rewards: Sequence[float]) -> str:
             f"<title>{index / _BINS:.2f} to {(index + 1) / _BINS:.2f}: {count:,}</title></rect>"
         )
     return f'<svg class="histogram" width="{_BINS * 7}" height="24">{"".join(bars)}</svg>'
+
+
+def _verifier_figures(step: Step) -> str:
+    return "".join(
+        f'<p class="means"><b>{escape(printable(kind))}</b> {escape(shorten(printable(figures), 2000))}</p>'
+        for kind, figures in step.summary.figures().items()
+    )
 
 
 def _failures(step: Step) -> str:

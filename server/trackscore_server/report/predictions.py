@@ -7,9 +7,10 @@ import numpy as np
 from trackscore import Score
 from trackscore_server.metrics.tracking import Frame
 from trackscore_server.rows.tracking import TrackingRow
-from trackscore_server.verifiers.tracks.answers import read_answer
 from trackscore_server.verifiers.tracks.arrays import Floats, Ints, integers
 from trackscore_server.verifiers.tracks.entries import Entries
+from trackscore_server.verifiers.tracks.layout import Layout
+from trackscore_server.verifiers.tracks.verifier import read_answer
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def read_predictions(row: TrackingRow, completion: str, score: Score) -> Predict
     # A running server's default for parsing is not known here, so its score tells which was used.
     for lenient in (row.options.lenient, not row.options.lenient):
         options = row.options._replace(lenient=lenient)
-        answer = read_answer(text, options)
+        answer = read_answer(text, Layout(row.message, options))
         entries = Entries([answer], integers([0]), options)
         if (not answer.reason, answer.invalid_count) == (
             score.format_ok,

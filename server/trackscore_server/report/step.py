@@ -83,7 +83,7 @@ class Step:
         self._offer("best", max(rewards), rollouts[rewards.index(max(rewards))], self._shown)
 
     def tracking_row(self, item: ScoredRecord) -> TrackingRow | None:
-        if not item.kind.startswith("tracks"):
+        if item.verifier != "tracks":
             return None
         fields = item.record.fields
         return TrackingRow(fields, self.encoder.group(fields).tracks, self._settings)

@@ -1,23 +1,17 @@
 """Answers to a tracking row that need no model: the perfect one, and those given without looking."""
 
-import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
-from trackscore_server.rows.tracking import Target, TrackingRow, as_place
-
-Claim = tuple[int, int, Sequence[float] | None]
-"""An id, a frame, and a place or None for "not visible"."""
-
-_CENTRE = {"xy": (500, 500), "bbox": (250, 250, 750, 750)}
+from trackscore_server.rows.tracking import Claim, Target, TrackingRow, as_place
 
 
 def perfect_places(row: TrackingRow) -> list[Sequence[int] | None]:
     """The best place on the integer grid for each visible target; None where nothing earns any credit."""
-    if row.task == "box":
+    if not row.task.geometry.needs_masks:
         return [_best_box(row, target) for target in row.visible]
     return [_point_inside(row, index, target) for index, target in enumerate(row.visible)]
 
@@ -27,24 +21,20 @@ def perfect_answer(row: TrackingRow, places: Sequence[Sequence[int] | None]) -> 
     claims: list[Claim] = []
     for target in row.targets:
         if target.shape is not None:
-            claims.append((target.id, target.frame, places[target.shape] or _centre(row)))
-        elif row.task != "ref":
+            claims.append((target.id, target.frame, places[target.shape] or row.task.geometry.centre))
+        elif row.task.has_reference:
             claims.append((target.id, target.frame, None))
-    return _write(row, claims)
+    return row.write(claims)
 
 
 def blind_answers(row: TrackingRow) -> dict[str, str]:
     """By policy. Each is told the row's ids and frames, and nothing that the later pictures show."""
     cells = [(target.id, target.frame) for target in row.targets]
-    answers = {"always_absent": _write(row, ((*cell, None) for cell in cells))}
+    answers = {"always_absent": row.write((*cell, None) for cell in cells)}
     if cells and all(id_ in row.references for id_, _ in cells):
-        answers["repeat_reference"] = _write(row, ((id_, frame, row.references[id_]) for id_, frame in cells))
-    answers["always_centre"] = _write(row, ((*cell, _centre(row)) for cell in cells or [(1, 1)]))
+        answers["repeat_reference"] = row.write(((id_, frame, row.references[id_]) for id_, frame in cells))
+    answers["always_centre"] = row.write((*cell, row.task.geometry.centre) for cell in cells or [(1, 1)])
     return answers
-
-
-def _centre(row: TrackingRow) -> Sequence[int]:
-    return _CENTRE[row.dialect.location_key]
 
 
 def _point_inside(row: TrackingRow, index: int, target: Target) -> Sequence[int] | None:
@@ -63,15 +53,3 @@ def _best_box(row: TrackingRow, target: Target) -> Sequence[int] | None:
         return None
     credit = row.truth.credit(np.full(len(boxes), target.number), np.array(boxes, float).T)
     return boxes[int(credit.argmax())] if credit.any() else None
-
-
-def _write(row: TrackingRow, claims: Iterable[Claim]) -> str:
-    entries = []
-    for id_, frame, place in claims:
-        entry: dict[str, object] = {row.dialect.id_key: id_, "frame": frame}
-        if place is None:
-            entry["visible"] = False
-        else:
-            entry[row.dialect.location_key] = [int(value) if value % 1 == 0 else value for value in place]
-        entries.append(entry)
-    return f"<answer>{json.dumps({'tracks': entries}, separators=(',', ':'))}</answer>"

@@ -21,7 +21,7 @@ _COARSE = 32
 
 
 class Shapes(Masks):
-    """Validated masks, asked by their index. Raises `BadMask`.
+    """Validated masks, asked by their index. Raises `BadShape`.
 
     >>> shapes = Shapes([Mask(height=10, width=10, runs=[0, 50, 50])], Limits())
     >>> shapes.bounds(0), shapes.holds(0, shapes.inner_point(0))

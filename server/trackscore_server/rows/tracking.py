@@ -1,5 +1,6 @@
 """A valid tracking row, with the parts that scoring ignores: reference places and each target's `xy`."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,17 +8,23 @@ from typing import Any
 import numpy as np
 
 from trackscore import InvalidRowError
-from trackscore._rows import values
+from trackscore._rows import Encoder, values
 from trackscore.v1.tracks_pb2 import TrackFrame, TracksRow
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.tracks.answers import DIALECTS
+from trackscore_server.verifiers.tracks.answers import Entry
 from trackscore_server.verifiers.tracks.arrays import on_grid
+from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth
 
 Place = list[float]
 """A point or a box on the grid."""
+Claim = tuple[int, int, Sequence[float] | None]
+"""An id, a frame, and a place or None for "not visible"."""
+
+_ENCODER, _DEFAULTS = Encoder(), ScoringSettings()
 
 
 @dataclass(frozen=True)
@@ -48,14 +55,15 @@ class TrackingRow:
         self.fields, self.message, self._limits = fields, message, settings.limits
         self.options = Options.of(message, settings.tracks)
         self.task = self.options.task
-        self.dialect = DIALECTS[self.task]
+        self.layout = Layout(message, self.options)
+        self.answer_format = format_named(self.options.answer_format)
         self.targets: list[Target] = []
         self.visible: list[Target] = []
         self.references: dict[int, Place] = {}
         """What the prompt showed, by object id."""
         for track, given in zip(message.objects, fields["objects"], strict=True):
-            reference = given.get(f"reference_{self.dialect.location_key}")
-            if self.task != "ref" and (place := as_place(reference, self.dialect.width)):
+            reference = given.get(self.task.reference_key)
+            if self.task.has_reference and (place := as_place(reference, self.task.geometry.width)):
                 self.references[track.id] = place
             for frame, item in zip(track.frames, given["targets"], strict=True):
                 shape = None if frame.hidden else len(self.visible)
@@ -64,14 +72,24 @@ class TrackingRow:
                 if shape is not None:
                     self.visible.append(target)
 
+    @classmethod
+    def of(cls, fields: values.Fields) -> "TrackingRow":
+        """For a row that was made here, and so is known to be valid."""
+        return cls(fields, _ENCODER.group(fields).tracks, _DEFAULTS)
+
+    def write(self, claims: Iterable[Claim]) -> str:
+        """A completion that makes these claims, in the row's answer format."""
+        entries = [Entry(id_, frame, tuple(at) if at else None, bool(at)) for id_, frame, at in claims]
+        return self.answer_format.write(entries, self.layout)
+
     @cached_property
     def shapes(self) -> Shapes:
-        """The visible targets' masks. A `box` row has none."""
+        """The visible targets' masks. A row of boxes has none."""
         return Shapes([target.message.mask for target in self.visible], self._limits)
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth([self.message], boxes=self.task == "box", limits=self._limits)
+        return Truth([self.message], self.task.geometry, self._limits)
 
     @property
     def video_size(self) -> tuple[int, int] | None:

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from trackscore import Score
-from trackscore_server.terminal import format_table
+from trackscore_server.terminal import format_table, printable
+
+
+@dataclass
+class Mean:
+    total: float = 0.0
+    count: int = 0
+
+    def add(self, number: float) -> None:
+        self.total += number
+        self.count += 1
 
 
 @dataclass
@@ -16,6 +26,7 @@ class Totals:
     reward: float = 0.0
     format_ok: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
+    figures: defaultdict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))
 
     def add(self, scores: Sequence[Score]) -> None:
         self.rows += 1
@@ -27,6 +38,12 @@ class Totals:
                 self.format_ok += score.format_ok
             if score.reason:
                 self.reasons[score.reason] += 1
+            for name, number in score.figures.items():
+                self.figures[name].add(number)
+
+    def figure_means(self) -> dict[str, float]:
+        """Each over the rollouts that have it."""
+        return {name: mean.total / mean.count for name, mean in self.figures.items()}
 
 
 class Summary:
@@ -45,6 +62,19 @@ class Summary:
             rates = (
                 [f"{totals.reward / count:.4f}", f"{totals.format_ok / count:.1%}"] if count else ["-", "-"]
             )
-            lines.append([kind, f"{totals.rows:,}", f"{totals.invalid_rows:,}", f"{count:,}", *rates])
-        failures = ", ".join(f"{reason} {count:,}" for reason, count in self.all.reasons.most_common())
-        return format_table(lines) + (f"\nformat failures: {failures}" if failures else "")
+            lines.append(
+                [printable(kind), f"{totals.rows:,}", f"{totals.invalid_rows:,}", f"{count:,}", *rates]
+            )
+        notes = [f"{kind}: {figures}" for kind, figures in self.figures().items()]
+        if failures := ", ".join(f"{reason} {count:,}" for reason, count in self.all.reasons.most_common()):
+            notes.append(f"format failures: {failures}")
+        return "\n".join([format_table(lines), *map(printable, notes)])
+
+    def figures(self) -> dict[str, str]:
+        """The mean of each figure, in words, for each kind that has any."""
+        means = {kind: totals.figure_means() for kind, totals in sorted(self.by_kind.items())}
+        return {
+            kind: ", ".join(f"{name} {mean:.4f}" for name, mean in named.items())
+            for kind, named in means.items()
+            if named
+        }

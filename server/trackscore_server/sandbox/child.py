@@ -6,6 +6,7 @@ The first reply comes unasked, and says whether the import worked.
 
 import gc
 import importlib
+import os
 import pickle
 import socket
 import sys
@@ -19,18 +20,22 @@ from trackscore_server.sandbox import limits
 def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"
+    if isinstance(error, OSError | SyntaxError):
+        return f"{type(error).__name__}: {error!s:.300}"
     # Other arguments can be expressions, and printing one can hang.
     words = [argument[:200] for argument in error.args if isinstance(argument, str)]
     return ": ".join([type(error).__name__, *words[:1]])
 
 
-def _serve(channel: BufferedRWPair, module_name: str, memory_bytes: int) -> None:
+def _serve(channel: BufferedRWPair, module_name: str, memory_bytes: int, prepare: list[str]) -> None:
     def reply(value: object, failure: str | None, *, worn_out: bool) -> None:
         channel.write(pickle.dumps((value, failure, worn_out)))
         channel.flush()
 
     try:
         module = importlib.import_module(module_name)
+        for text in prepare:
+            module.prepare(text)
     except Exception as error:
         reply(None, _describe(error), worn_out=True)
         return
@@ -57,8 +62,11 @@ def main() -> None:
     lifeline.die_with_parent_thread()
     module_name, memory_bytes = sys.argv[1], int(sys.argv[2])
     limits.confine(memory_bytes)
-    with suppress(ConnectionError), socket.socket(fileno=sys.stdin.fileno()).makefile("rwb") as channel:
-        _serve(channel, module_name, memory_bytes)
+    # The channel moves off standard input, where the module's code could read from it.
+    descriptor = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    with suppress(ConnectionError), socket.socket(fileno=descriptor).makefile("rwb") as channel:
+        _serve(channel, module_name, memory_bytes, prepare=sys.argv[3:])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from trackscore_server.sandbox.process import STALL_SECONDS, Lost, Process, SandboxError
+from trackscore_server.sandbox.process import STALL_SECONDS, Lost, OutOfTime, Process, SandboxError
 
 _QUICK_SECONDS = 0.5
 _POLL_SECONDS = 0.1
@@ -27,6 +27,7 @@ _LEAST_CPU_SHARE = 0.05
 class _Call:
     request: bytes
     cpu_seconds: float
+    clock_seconds: float | None
     slow: bool
     """Which lane it is in."""
     process: Process | None = None
@@ -39,9 +40,13 @@ class _Call:
 
 
 class Sandbox:
-    """Calls the functions of `module` in up to `2 * width` processes, which start on first use."""
+    """Calls the functions of `module` in up to `2 * width` processes, which start on first use.
 
-    def __init__(self, module: str, *, width: int, memory_bytes: int) -> None:
+    With `prepare`, each process first gives that text to the module's `prepare`, on no call's time.
+    """
+
+    def __init__(self, module: str, *, width: int, memory_bytes: int, prepare: str | None = None) -> None:
+        self._prepare = prepare
         self._module, self._width, self._memory_bytes = module, width, memory_bytes
         # Both are keyed by whether the lane is the slow one.
         self._lanes = {
@@ -56,14 +61,17 @@ class Sandbox:
         """Gives `run(function_name, *arguments, cpu_seconds=...)`, for the calls of one group.
 
         The function sets its own `cpu_limit`; `cpu_seconds` is the most that those add up to.
+        For a function that may wait rather than work, give `clock_seconds` instead.
         `run` raises `OutOfTime` or `CallFailed` for what the arguments caused, and else `SandboxError`.
         """
         slow = False
 
-        def run(function: str, *arguments: object, cpu_seconds: float) -> Any:
+        def run(
+            function: str, *arguments: object, cpu_seconds: float = 0, clock_seconds: float | None = None
+        ) -> Any:
             nonlocal slow
             keep_alive()
-            call = _Call(pickle.dumps((function, arguments)), cpu_seconds, slow)
+            call = _Call(pickle.dumps((function, arguments)), cpu_seconds, clock_seconds, slow)
             with self._lock:
                 self._enqueue(call)
             try:
@@ -157,7 +165,10 @@ class Sandbox:
         if process.has_replied(wait_seconds=_POLL_SECONDS):
             return True
         self._check_wanted(call)
-        if process.busy_seconds > STALL_SECONDS + call.cpu_seconds / _LEAST_CPU_SHARE:
+        if process.started and call.clock_seconds is not None:
+            if process.busy_seconds > call.clock_seconds:
+                raise OutOfTime("out of time")
+        elif process.busy_seconds > STALL_SECONDS + call.cpu_seconds / _LEAST_CPU_SHARE:
             process.reusable = False
             raise SandboxError(f"a sandbox process gave no answer in {process.busy_seconds:.0f} s")
         return False
@@ -189,6 +200,6 @@ class Sandbox:
 
     def _spawn(self) -> Process:
         try:
-            return Process(self._module, self._memory_bytes)
+            return Process(self._module, self._memory_bytes, self._prepare)
         except OSError as error:
             raise SandboxError(f"a sandbox process could not start: {error}") from None

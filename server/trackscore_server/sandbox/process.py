@@ -22,6 +22,8 @@ _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     # Every thread reserves address space, which counts against the memory limit.
     "OPENBLAS_NUM_THREADS": "1",
+    # Printing a completion must not fail in an ASCII locale.
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
 
 
@@ -38,22 +40,23 @@ class CallFailed(Exception):
 
 
 class OutOfTime(CallFailed):
-    """The function went past its `cpu_limit`."""
+    """The function went past its limit of time."""
 
 
 class Process:
     """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
 
-    def __init__(self, module: str, memory_bytes: int) -> None:
+    def __init__(self, module: str, memory_bytes: int, prepare: str | None = None) -> None:
         self.started = False
         self.reusable = True
         """False while it works on a request, and once it is unfit for another."""
         self._asked_at = time.monotonic()
+        arguments = [module, str(memory_bytes), *([] if prepare is None else [prepare])]
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # A session of its own keeps Ctrl-C from it.
             self._process = subprocess.Popen(
-                [sys.executable, "-Wignore", "-m", f"{__package__}.child", module, str(memory_bytes)],
+                [sys.executable, "-Wignore", "-m", f"{__package__}.child", *arguments],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={**os.environ, **_ENVIRONMENT},

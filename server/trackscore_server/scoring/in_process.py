@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from trackscore import InvalidRowError, TrackscoreError
-from trackscore._rows import Encoder, Row, add_predictions
+from trackscore import ServerFaultError
+from trackscore._rows import Encoder, InvalidRowError, Row, add_predictions
 from trackscore._rows.tracks import CHOICES
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.verifiers.settings import ScoringSettings
-
-RULES = tuple(CHOICES["reward_rule"])
 
 
 def is_full(reward: float) -> bool:
@@ -41,7 +39,7 @@ class InProcessScorer(AbstractContextManager["InProcessScorer"]):
         add_predictions(group, completions)
         result = self._scorer.score(group)
         if result.error.code == pb.ERROR_CODE_SERVER_FAULT:
-            raise TrackscoreError(f"the scorer failed: {result.error.message}")
+            raise ServerFaultError(f"the scorer failed: {result.error.message}")
         if result.HasField("error"):
             raise InvalidRowError(result.error.message)
         return [score.reward for score in result.scores]

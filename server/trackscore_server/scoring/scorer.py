@@ -2,36 +2,36 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from typing import Any, NamedTuple
 
+from trackscore._protocol.revisions import SCHEMA_REVISION
+from trackscore._rows.routing import ROUTES
 from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.scoring.registry import make_verifiers, verifier_names
 from trackscore_server.verifiers.base import (
+    WITHHELD,
     Abandoned,
     BatchVerifier,
     Context,
     InvalidRow,
     LimitExceeded,
     Prediction,
-    Verifier,
     check_limit,
 )
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.math import MathVerifier
-from trackscore_server.verifiers.text.mcqa.verifier import McqaVerifier
-from trackscore_server.verifiers.text.numeric.verifier import NumericVerifier
-from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 log = logging.getLogger(__name__)
 
-# Keyed by the field's name in `Group.row`.
-VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
-    "tracks": TracksVerifier,
-    "mcqa": McqaVerifier,
-    "math": MathVerifier,
-    "numeric": NumericVerifier,
-}
 _GROUPS_TOGETHER = 32
 KeepAlive = Callable[[], None]
+
+
+class _Unpacked(NamedTuple):
+    group: pb.Group
+    row: Any
+    predictions: list[Prediction]
+    oversized: dict[int, int]
+    """The size in bytes of each prediction that was withheld, by its index."""
 
 
 class Scorer:
@@ -39,37 +39,31 @@ class Scorer:
 
     def __init__(self, settings: ScoringSettings | None = None) -> None:
         settings = settings or ScoringSettings()
-        self._limits = settings.limits
-        self._verifiers = {name: make(settings) for name, make in VERIFIERS.items()}
-        self._batching = {name: v for name, v in self._verifiers.items() if isinstance(v, BatchVerifier)}
+        self._limits, self._names = settings.limits, verifier_names(settings)
+        self.verifiers = make_verifiers(settings)
+        self._batching = {name: v for name, v in self.verifiers.items() if isinstance(v, BatchVerifier)}
+
+    def verifier_of(self, group: pb.Group) -> str | None:
+        """None for a row that no verifier of this server takes."""
+        name = group.WhichOneof("row")
+        if name == "plugin":
+            name = group.plugin.verifier
+            if name in ROUTES:
+                return None
+        return name if name in self.verifiers else None
 
     def score(self, group: pb.Group, keep_alive: KeepAlive = lambda: None) -> pb.GroupResult:
-        """The group's scores or its error. This is the one place where exceptions become results."""
+        """The group's scores or its error."""
         try:
-            name = group.WhichOneof("row")
-            if name not in self._verifiers:
-                raise InvalidRow(
-                    group.unreadable_row or "the group has no row of a kind that this server knows"
-                )
-            predictions, oversized = self._unpack(group)
-            context = Context(group.details, keep_alive)
-            scores = self._verifiers[name].score(
-                row=getattr(group, name), predictions=predictions, context=context
-            )
-            return self._pack(group, scores, oversized)
+            if (name := self.verifier_of(group)) is None:
+                raise InvalidRow(self._why_unknown(group))
+            item, context = self._unpack(group), Context(group.details, keep_alive)
+            scores = self.verifiers[name].score(row=item.row, predictions=item.predictions, context=context)
+            return self._pack(item, scores)
         except Abandoned:
             raise
-        except LimitExceeded as error:
-            code, message = pb.ERROR_CODE_LIMIT_EXCEEDED, str(error)
-        except InvalidRow as error:
-            code, message = pb.ERROR_CODE_INVALID_ROW, str(error)
         except Exception as error:
-            log.exception("scoring a group failed")
-            code, message = pb.ERROR_CODE_SERVER_FAULT, f"{type(error).__name__}: {error}"
-        # A message can hold millions of empty predictions, so a group over the limit gets no scores.
-        count = len(group.predictions)
-        scores = [pb.Score()] * (count if count <= self._limits.max_completions else 0)
-        return pb.GroupResult(id=group.id, scores=scores, error=pb.GroupError(code=code, message=message))
+            return self._failure(group, error)
 
     def score_all(
         self, groups: Sequence[pb.Group], keep_alive: KeepAlive = lambda: None
@@ -80,32 +74,50 @@ class Scorer:
             results: dict[int, pb.GroupResult] = {}
             for name, verifier in self._batching.items():
                 # Detail is large and slow to build, so such groups go one by one.
-                batch = {i: g for i, g in enumerate(window) if g.WhichOneof("row") == name and not g.details}
-                # After any failure the groups are scored one by one, which finds the one at fault.
-                with suppress(Exception):
-                    together = self._together(name, verifier, [*batch.values()], keep_alive)
-                    results.update(zip(batch, together, strict=True))
+                batch = {i: g for i, g in enumerate(window) if not g.details and self.verifier_of(g) == name}
+                results |= self._together(verifier, batch, keep_alive)
             for index, group in enumerate(window):
                 keep_alive()
                 yield results[index] if index in results else self.score(group, keep_alive)
 
     def close(self) -> None:
-        for verifier in self._verifiers.values():
+        for verifier in self.verifiers.values():
             verifier.close()
 
     def _together(
-        self, name: str, verifier: BatchVerifier, groups: Sequence[pb.Group], keep_alive: KeepAlive
-    ) -> Iterator[pb.GroupResult]:
-        unpacked = [self._unpack(group) for group in groups]
-        pairs = [
-            (getattr(group, name), predictions)
-            for group, (predictions, _) in zip(groups, unpacked, strict=True)
-        ]
-        scores = verifier.score_together(pairs, Context(keep_alive=keep_alive))
-        return map(self._pack, groups, scores, [oversized for _, oversized in unpacked])
+        self, verifier: BatchVerifier, groups: dict[int, pb.Group], keep_alive: KeepAlive
+    ) -> dict[int, pb.GroupResult]:
+        """The results by index. A group that is left out has to be scored alone."""
+        results, items = {}, {}
+        for index, group in groups.items():
+            try:
+                items[index] = self._unpack(group)
+            except InvalidRow as error:
+                results[index] = self._failure(group, error)
+        if not items:
+            return results
+        try:
+            pairs = [(item.row, item.predictions) for item in items.values()]
+            outcomes = verifier.score_together(pairs, Context(keep_alive=keep_alive))
+            for (index, item), outcome in zip(items.items(), outcomes, strict=True):
+                if isinstance(outcome, InvalidRow):
+                    results[index] = self._failure(item.group, outcome)
+                else:
+                    results[index] = self._pack(item, outcome)
+        except Abandoned:
+            raise
+        except Exception:
+            log.exception("scoring %d groups together failed; each is now tried alone", len(items))
+        return results
 
-    def _unpack(self, group: pb.Group) -> tuple[list[Prediction], dict[int, int]]:
-        """The predictions, and the sizes by index of the oversized ones, which become the empty text."""
+    def _why_unknown(self, group: pb.Group) -> str:
+        if not group.HasField("plugin"):
+            return group.unreadable_row or "the group has no row of a kind that this server knows"
+        if (name := group.plugin.verifier) in self._names:
+            return f"{name} rows have a message of their own, and cannot be sent as a PluginRow"
+        return f"verifier must be one of {', '.join(self._names)}, not {name!r:.80}"
+
+    def _unpack(self, group: pb.Group) -> _Unpacked:
         limits = self._limits
         check_limit(
             len(group.predictions),
@@ -124,17 +136,35 @@ class Scorer:
             else:
                 prediction, size = "", message.oversized_bytes
             if size > limits.max_completion_bytes or (size and prediction == ""):
-                oversized[len(predictions)], prediction = size, ""
+                oversized[len(predictions)], prediction = size, WITHHELD
             predictions.append(prediction)
-        return predictions, oversized
+        return _Unpacked(group, getattr(group, group.WhichOneof("row") or ""), predictions, oversized)
 
-    def _pack(self, group: pb.Group, scores: list[pb.Score], oversized: dict[int, int]) -> pb.GroupResult:
-        # Every verifier gives the empty text 0, so only the reason is left to set.
-        for index, size in oversized.items():
-            scores[index].reason = pb.REASON_TOO_LARGE
-            scores[
-                index
-            ].reason_detail = (
-                f"the completion has {size:,} bytes: the limit is {self._limits.max_completion_bytes:,}"
+    def _pack(self, item: _Unpacked, scores: list[pb.Score]) -> pb.GroupResult:
+        limit = self._limits.max_completion_bytes
+        for index, size in item.oversized.items():
+            score = scores[index]
+            score.reward, score.format_ok, score.reason = 0, False, pb.REASON_TOO_LARGE
+            score.reason_detail = f"the completion has {size:,} bytes: the limit is {limit:,}"
+        return pb.GroupResult(id=item.group.id, scores=scores, schema_revision=SCHEMA_REVISION)
+
+    def _failure(self, group: pb.Group, error: Exception) -> pb.GroupResult:
+        """This is the one place where exceptions become results."""
+        if isinstance(error, InvalidRow):
+            code = (
+                pb.ERROR_CODE_LIMIT_EXCEEDED
+                if isinstance(error, LimitExceeded)
+                else pb.ERROR_CODE_INVALID_ROW
             )
-        return pb.GroupResult(id=group.id, scores=scores)
+            message = str(error)
+        else:
+            log.error("scoring a group failed", exc_info=error)
+            code, message = pb.ERROR_CODE_SERVER_FAULT, f"{type(error).__name__}: {error}"
+        # A message can hold millions of empty predictions, so a group over the limit gets no scores.
+        count = len(group.predictions)
+        return pb.GroupResult(
+            id=group.id,
+            scores=[pb.Score()] * (count if count <= self._limits.max_completions else 0),
+            error=pb.GroupError(code=code, message=message),
+            schema_revision=SCHEMA_REVISION,
+        )

@@ -7,15 +7,17 @@ import logging
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
 from trackscore._protocol.backoff import backoff_seconds
 from trackscore._protocol.startup import READY
-from trackscore_server.config import Config
+from trackscore_server.config import Config, ConfigError
 from trackscore_server.service.child import serve_for_parent
 from trackscore_server.service.port import StartError
 
@@ -23,9 +25,14 @@ log = logging.getLogger(__name__)
 
 
 class HostedServer:
-    """Starts the server at once. It ends with this process, however that ends."""
+    """Starts the server at once. It ends with this process, however that ends.
 
-    def __init__(self, config: Config, token: str | None) -> None:
+    `plugin_files` is from `read_plugin_files`, on the machine where the configuration was written.
+    """
+
+    def __init__(self, config: Config, token: str | None, plugin_files: dict[str, bytes]) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="trackscore-plugins-")
+        config = _with_copies(config, plugin_files, Path(self._folder.name))
         self._orders = msgspec.json.encode((config, token)) + b"\n"
         self._first_outcome: Future[str] = Future()
         self._stopping = threading.Event()
@@ -42,6 +49,7 @@ class HostedServer:
         """Returns once the server has drained."""
         self._stopping.set()
         self._keeper.join()
+        self._folder.cleanup()
 
     def _start(self) -> "subprocess.Popen[bytes]":
         process = subprocess.Popen(
@@ -74,6 +82,26 @@ class HostedServer:
             cause = outcome if failures else f"status {process.returncode}"
             log.error("the trackscore server ended (%s); starting it again", cause)
             self._process = self._start()
+
+
+def read_plugin_files(config: Config) -> dict[str, bytes]:
+    """The contents of each plug-in's file, by the plug-in's name. Raises `ConfigError`."""
+    places = {name: (plugin.function or "").rpartition(":")[0] for name, plugin in config.plugins.items()}
+    try:
+        return {name: Path(place).read_bytes() for name, place in places.items() if place.endswith(".py")}
+    except OSError as error:
+        raise ConfigError(f"cannot read the plug-in {error.filename}: {error.strerror}") from None
+
+
+def _with_copies(config: Config, plugin_files: dict[str, bytes], folder: Path) -> Config:
+    plugins = dict(config.plugins)
+    for number, (name, contents) in enumerate(plugin_files.items()):
+        place, _, function = str(plugins[name].function).rpartition(":")
+        copy = folder / str(number) / Path(place).name
+        copy.parent.mkdir()
+        copy.write_bytes(contents)
+        plugins[name] = msgspec.structs.replace(plugins[name], function=f"{copy}:{function}")
+    return msgspec.structs.replace(config, plugins=plugins)
 
 
 def main() -> None:

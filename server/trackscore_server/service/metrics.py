@@ -1,7 +1,7 @@
 """Prometheus metrics. Each worker writes files in one folder, and the supervisor serves their sum."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import prometheus_client as prometheus
@@ -9,7 +9,6 @@ from prometheus_client import multiprocess
 
 from trackscore._protocol import wire
 from trackscore._protocol.reasons import REASONS
-from trackscore._rows.routing import ROUTES
 from trackscore.v1 import scoring_pb2 as pb
 
 _UNKNOWN = "unknown"
@@ -20,7 +19,7 @@ _SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5
 class Metrics:
     """A worker's metrics. `Exporter.environment` must have been set before the worker started."""
 
-    def __init__(self) -> None:
+    def __init__(self, verifiers: Sequence[str]) -> None:
         def counter(name: str, text: str, *labels: str) -> prometheus.Counter:
             return prometheus.Counter(f"trackscore_{name}", text, labels)
 
@@ -43,9 +42,9 @@ class Metrics:
         )
 
         # Prometheus sees no increase in a series whose first sample is already above 0.
-        for verifier in (*ROUTES, _UNKNOWN):
+        for verifier in (*verifiers, _UNKNOWN):
             self._invalid_rows.labels(verifier)
-        for verifier in ROUTES:
+        for verifier in verifiers:
             self._rollouts.labels(verifier)
             self._faults.labels(verifier)
             for reason, name in REASONS.items():
@@ -54,9 +53,8 @@ class Metrics:
         for why in (wire.OVERLOADED, wire.DRAINING, wire.IDLE):
             self.handbacks.labels(why)
 
-    def record(self, group: pb.Group, result: pb.GroupResult, *, seconds: float) -> None:
-        kind = group.WhichOneof("row")
-        verifier = kind if kind in ROUTES else _UNKNOWN
+    def record(self, verifier: str | None, result: pb.GroupResult, *, seconds: float) -> None:
+        verifier = verifier or _UNKNOWN
         if result.HasField("error"):
             is_fault = result.error.code == pb.ERROR_CODE_SERVER_FAULT
             (self._faults if is_fault else self._invalid_rows).labels(verifier).inc()

@@ -90,5 +90,6 @@ class Servicer:
         started_at = time.perf_counter()
         for index, result in enumerate(self._scorer.score_all(groups, keep_alive)):
             if self._metrics:
-                self._metrics.record(groups[index], result, seconds=time.perf_counter() - started_at)
+                verifier = self._scorer.verifier_of(groups[index])
+                self._metrics.record(verifier, result, seconds=time.perf_counter() - started_at)
             yield result

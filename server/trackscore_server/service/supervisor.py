@@ -15,7 +15,7 @@ import msgspec
 
 from trackscore._protocol.backoff import backoff_seconds
 from trackscore._protocol.targets import join_address
-from trackscore_server.config import Config
+from trackscore_server.config import Config, load_plugins_once
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.service.launch import Launch
 from trackscore_server.service.metrics import Exporter
@@ -104,6 +104,7 @@ def supervise(
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: signals.append(number))
+    load_plugins_once(config)
     has_tls = tls_credentials(config.tls) is not None
 
     with ExitStack() as stack:

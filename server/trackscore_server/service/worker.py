@@ -52,7 +52,7 @@ def serve(launch: Launch, scorer: Scorer) -> None:
         ),
     )
     admission, health_servicer = Admission(limits), health.HealthServicer()
-    metrics = None if config.metrics_port is None else Metrics()
+    metrics = None if config.metrics_port is None else Metrics(list(scorer.verifiers))
     server.add_generic_rpc_handlers([Servicer(scorer, admission, info, metrics).handler()])
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
     health_servicer.set(wire.SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
@@ -70,6 +70,8 @@ def serve(launch: Launch, scorer: Scorer) -> None:
     gc.freeze()
     server.start()
     print("ready", flush=True)
+    # The supervisor closes the pipe after that line, and then any print would fail.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     while not stopping:
         time.sleep(0.05)
 

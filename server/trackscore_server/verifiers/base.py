@@ -10,6 +10,14 @@ from trackscore.v1.tracks_pb2 import TrackSet
 Prediction = str | TrackSet
 
 
+class _Withheld(str):
+    """An empty text that can be told from the others by `is`."""
+
+
+WITHHELD = _Withheld()
+"""Stands for a prediction that is too large to be read. It must earn 0."""
+
+
 class InvalidRow(Exception):
     """The ground truth cannot be scored against. The message locates the fault."""
 
@@ -46,8 +54,8 @@ class Verifier(Protocol):
     def score(self, *, row: Any, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         """One score with a finite reward for each prediction, whatever the predictions hold.
 
-        `row` is the verifier's own message. A broken one raises `InvalidRow`, even with no predictions.
-        Any other exception is reported as a fault of the server.
+        `row` is the verifier's own message, or else a `PluginRow`. A broken one raises `InvalidRow`,
+        even with no predictions. Any other exception is reported as a fault of the server.
         """
 
     def close(self) -> None:
@@ -60,5 +68,5 @@ class BatchVerifier(Protocol):
 
     def score_together(
         self, groups: Sequence[tuple[Any, Sequence[Prediction]]], context: Context
-    ) -> list[list[Score]]:
-        """What `score` gives for each (row, predictions). It raises if `score` would for any of them."""
+    ) -> list[list[Score] | InvalidRow]:
+        """For each (row, predictions), what `score` would return, or the `InvalidRow` that it would raise."""

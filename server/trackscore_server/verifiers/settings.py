@@ -1,12 +1,25 @@
 """What an operator may set about scoring. docs/configuration.md describes each key."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
+
+from trackscore._rows.tracks import CHOICES
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 MIB = 1 << 20
+MemoryBytes = Annotated[int, msgspec.Meta(ge=256 * MIB, le=1 << 48)]
+
+if TYPE_CHECKING:
+    RewardRule = str
+    Parsing = str
+    AnswerFormat = str
+else:
+    # The schema lists the names.
+    RewardRule, Parsing, AnswerFormat = (
+        Literal[tuple(CHOICES[field])] for field in ("reward_rule", "parsing", "answer_format")
+    )
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -43,8 +56,9 @@ class TracksSettings(Section, frozen=True):
     """Defaults for rows that do not say."""
 
     absence_score: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
-    reward_rule: Literal["gym", "idf1"] = "gym"
-    parsing: Literal["strict", "lenient"] = "strict"
+    reward_rule: RewardRule = "gym"
+    parsing: Parsing = "strict"
+    answer_format: AnswerFormat = "tracks"
 
 
 class McqaSettings(Section, frozen=True):
@@ -62,7 +76,15 @@ class NumericSettings(Section, frozen=True):
     processes: Count = 2
     timeout_seconds: Seconds = 10.0
     # The library alone takes about 100 MiB, and a process is replaced once it holds half of this.
-    max_memory_bytes: Annotated[int, msgspec.Meta(ge=256 * MIB, le=1 << 48)] = 1024 * MIB
+    max_memory_bytes: MemoryBytes = 1024 * MIB
+
+
+class PluginSettings(Section, frozen=True):
+    function: Annotated[str, msgspec.Meta(pattern=r"^.+:[\w.]+$")] | None = None
+    """None: an installed package's entry point names it."""
+    timeout_seconds: Seconds = 10.0
+    # Address space, of which libraries reserve far more than they use.
+    max_memory_bytes: MemoryBytes = 4096 * MIB
 
 
 class ScoringSettings(Section, frozen=True):
@@ -70,3 +92,4 @@ class ScoringSettings(Section, frozen=True):
     tracks: TracksSettings = TracksSettings()
     mcqa: McqaSettings = McqaSettings()
     numeric: NumericSettings = NumericSettings()
+    plugins: dict[str, PluginSettings] = msgspec.field(default_factory=dict)

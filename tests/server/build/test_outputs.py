@@ -6,6 +6,7 @@ import pytest
 from tests.server.build import sources as made
 from tests.server.build.sources import build, run
 from tests.support.shared import read_jsonl
+from trackscore._rows import Encoder
 from trackscore_server.build import tracking
 from trackscore_server.files.records import read_records
 
@@ -87,7 +88,7 @@ def test_parquet_holds_the_same_rows_with_a_place_for_each_picture(tmp_path, lay
         del row["responses_create_params"]
         assert json.loads(item["ground_truth"]) == row
         assert item["reward_model"] == {"style": "rule", "ground_truth": item["ground_truth"]}
-        assert record.fields.items() >= row.items()
+        assert Encoder().read(record.fields).fields.items() >= row.items()
         if layout == "verl":
             assert (item["images"], content.count("<image>"), "<video>" in content) == (
                 paths,
@@ -97,20 +98,6 @@ def test_parquet_holds_the_same_rows_with_a_place_for_each_picture(tmp_path, lay
         else:
             assert [image["path"] for image in item["images"]] == paths
             assert [part["type"] for part in content] == ["text", "image"] * len(paths) + ["text"]
-
-
-@pytest.mark.parametrize(
-    ("fields", "expected"),
-    [
-        ({"ground_truth": '{"objects": []}', "a": 1}, {"objects": [], "a": 1}),
-        ({"reward_model": {"ground_truth": {"objects": [], "task": None}}}, {"objects": []}),
-        ({"reward_model": {"ground_truth": "{1, 2}"}}, {"reward_model": {"ground_truth": "{1, 2}"}}),
-        ({"ground_truth": '{"objects": ['}, {}),
-    ],
-)
-def test_a_row_in_a_ground_truth_column_is_unpacked_and_a_gold_answer_is_not(tmp_path, fields, expected):
-    [record] = read_records(made.write_lines(tmp_path / "rows.jsonl", [fields]))
-    assert (record.fields, bool(record.error)) == (expected, not expected)
 
 
 def test_a_parquet_file_that_is_cut_short_is_an_error(tmp_path):

@@ -23,7 +23,7 @@ from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
-from trackscore_server.verifiers.tracks.geometry.rle import BadMask
+from trackscore_server.verifiers.tracks.geometry import BadShape
 
 Size = tuple[int, int]
 """Height and width in pixels."""
@@ -160,7 +160,7 @@ def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[i
                 raise ValueError(f"{owner}, mask {index}: {error}") from None
     try:
         shapes = Shapes(list(masks.values()), Limits())
-    except BadMask as bad:
+    except BadShape as bad:
         raise ValueError(f"{owner}, mask {list(masks)[bad.index]}: {bad.error}") from None
     return {
         index: Sighting(box, mask)

@@ -33,6 +33,7 @@ function heading(rollout, row) {
     html(
       "span", { class: "figures" },
       rollout.extras > 0 && figure("extra entries", String(rollout.extras)),
+      ...Object.entries(rollout.figures).map(([name, number]) => figure(name, Number.isInteger(number) ? String(number) : fixed(number))),
       tracking && figure("IDF1", fixed(rollout.idf1)),
       tracking && figure("HOTA", fixed(rollout.hota)),
       html("span", { class: "figure" }, rollout.flat ? "group: no spread" : "group", groupStrip(rollout)),
@@ -58,7 +59,7 @@ function objectRow(rollout, row, object, index) {
   const swatch = html("i", { class: "swatch" });
   swatch.style.background = colourOf(index);
   let assigned = credit?.assigned ? "" : "no id";
-  if (credit?.assigned && row.kind === "tracks/ref") assigned = `as id ${credit.assigned}`;
+  if (credit?.assigned && row.freeIds) assigned = `as id ${credit.assigned}`;
   const name = html(
     "th", { scope: "row" }, swatch, `object ${object.id} `, html("span", { class: "assigned" }, assigned),
     html("span", { class: "mean", title: "Mean credit" }, fixed(credit?.mean ?? null)),
@@ -75,7 +76,7 @@ function objectRow(rollout, row, object, index) {
 }
 
 function frameName(row, frame) {
-  return frame.number === "0" && row.kind !== "tracks/ref" ? "frame 0, reference" : `frame ${frame.number}`;
+  return frame.number === "0" && !row.freeIds ? "frame 0, reference" : `frame ${frame.number}`;
 }
 
 function filmstrip(rollout, row) {
@@ -106,7 +107,7 @@ function textAnswer(rollout, row) {
   const value = (name, text) => html("span", {}, `${name} `, html("code", {}, text));
   return html(
     "div", { class: "text-answer" }, ...pictures,
-    html("p", {}, value("gold", row.gold), rollout.extracted !== null && value("read as", rollout.extracted)),
+    html("p", {}, row.gold && value("gold", row.gold), rollout.extracted !== null && value("read as", rollout.extracted)),
   );
 }
 

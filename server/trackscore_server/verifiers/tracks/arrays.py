@@ -11,6 +11,8 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 GRID = 1000.0
+NONE = -1
+"""The index of nothing. As an index it picks an array's last item, so tables end with a spare one for it."""
 
 
 def integers(values: Sequence[int]) -> Ints:
@@ -37,8 +39,8 @@ def pixel(coordinate: Floats, extent: Ints | int) -> Ints:
 
 
 def position(sorted_values: Ints, values: Ints) -> Ints:
-    """Where each value stands in `sorted_values`, or -1."""
+    """Where each value stands in `sorted_values`, or `NONE`."""
     if not len(sorted_values):
-        return np.full(len(values), -1)
+        return np.full(len(values), NONE)
     index = sorted_values.searchsorted(values)
-    return np.where(sorted_values.take(index, mode="clip") == values, index, -1)
+    return np.where(sorted_values.take(index, mode="clip") == values, index, NONE)

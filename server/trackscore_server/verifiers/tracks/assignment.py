@@ -6,7 +6,7 @@ from itertools import chain, islice, pairwise
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from trackscore_server.verifiers.tracks.arrays import Floats, Ints
+from trackscore_server.verifiers.tracks.arrays import NONE, Floats, Ints
 from trackscore_server.verifiers.tracks.credit import cell_extras, entry_credit
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.rules import Rule
@@ -19,11 +19,11 @@ _TIE = 1e-9
 
 
 def assign(truth: Truth, entries: Entries, rule: Rule, keep_alive: Callable[[], None]) -> Ints:
-    """The object of each track, or -1.
+    """The object of each track, or `NONE`.
 
     Tracks are sorted by id, so ties never depend on the order of entries.
     """
-    objects = np.full(len(entries.track_ids), -1)
+    objects = np.full(len(entries.track_ids), NONE)
     if not len(objects) or not truth.width:
         return objects
     object_counts = truth.object_counts[entries.rollout_rows].tolist()

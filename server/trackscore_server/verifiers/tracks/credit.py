@@ -1,12 +1,12 @@
 """What entries earn and cost on targets.
 
-`targets` has a row for each entry and a column for each object that the entry is tried on; -1 marks a
-frame that is not among that object's targets.
+`targets` has a row for each entry and a column for each object that the entry is tried on; `NONE` marks
+a frame that is not among that object's targets.
 """
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.arrays import Floats, Ints
+from trackscore_server.verifiers.tracks.arrays import NONE, Floats, Ints
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.truth import Truth
 
@@ -25,4 +25,4 @@ def entry_credit(truth: Truth, entries: Entries, targets: Ints, absence_score: f
 
 def cell_extras(entries: Entries, targets: Ints) -> Ints:
     """For an id that has an object: each entry beyond the first on a target, and one for any other frame."""
-    return np.where(entries.first_of_cells(targets) >= 0, entries.cell_sizes[:, None] - 1, 1)
+    return np.where(entries.first_of_cells(targets) != NONE, entries.cell_sizes[:, None] - 1, 1)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.answers import DIALECTS, Answer, Dialect
+from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, floats, integers, on_grid
+from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import Options
 
 
@@ -18,21 +19,21 @@ class Entries:
     """
 
     def __init__(self, answers: Sequence[Answer], rollout_rows: Ints, options: Options) -> None:
-        dialect = DIALECTS[options.task]
+        width = options.task.geometry.width
         keys: list[int] = []
         numbers: list[float] = []
-        absent = (math.inf,) * dialect.width
+        absent = (math.inf,) * width
         for answer in answers:
             for entry in answer.entries:
                 keys += entry.id, entry.frame, entry.visible
                 numbers += entry.location or absent
         ids, frames, visible = integers(keys).reshape(-1, 3).T
-        locations = floats(numbers, width=dialect.width)
+        locations = floats(numbers, width=width)
         located, has_location = visible != 0, locations[0] != math.inf
         rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
 
         order = np.lexsort((frames, ids, rollouts))
-        faults = _faults(located, has_location, locations, dialect, lenient=options.lenient)
+        faults = _faults(located, has_location, locations, options)
         invalid = np.logical_or.reduce(list(faults.values()))
         if invalid.any():
             _report(answers, rollouts, invalid, faults)
@@ -82,19 +83,16 @@ def _changes(values: Ints) -> Bools:
     return changes
 
 
-def _faults(
-    located: Bools, has_location: Bools, locations: Floats, dialect: Dialect, *, lenient: bool
-) -> dict[str, Bools]:
+def _faults(located: Bools, has_location: Bools, locations: Floats, options: Options) -> dict[str, Bools]:
     """Each fault in words, with the entries that have it. An entry is reported under the first."""
-    key = dialect.location_key
+    geometry = options.task.geometry
+    key = format_named(options.answer_format).location_key(geometry)
     faults = {
         f"{key} is missing": located & ~has_location,
-        f"{key} is not {dialect.width} numbers within 0 to 1000": located & ~on_grid(locations),
+        f"{key} is not {geometry.width} numbers within 0 to 1000": located & ~on_grid(locations),
+        **{f"{key} {words}": located & wrong for words, wrong in geometry.faults(locations).items()},
     }
-    if key == "bbox":
-        faults["bbox is not x1 < x2"] = located & (locations[0] >= locations[2])
-        faults["bbox is not y1 < y2"] = located & (locations[1] >= locations[3])
-    if not lenient:
+    if not options.lenient:
         faults[f"{key} is given though visible is false"] = ~located & has_location
     return faults
 
@@ -106,5 +104,6 @@ def _report(answers: Sequence[Answer], rollouts: Ints, invalid: Bools, faults: d
     ):
         place = places[first]
         fault = next(words for words, wrong in faults.items() if wrong[place])
-        # Entries dropped while reading shift this index, but only if one of them came first anyway.
+        # This counts only the entries that reading kept. If it dropped an earlier one, the number is too
+        # low, but then that earlier fault is the one that `reject` reports.
         answers[rollout].reject(int(place - rollouts.searchsorted(rollout)), fault, int(count))

@@ -1,76 +1,127 @@
-"""What each rollout did on each target of its row."""
+"""What each rollout did on each target of its row.
+
+Take a row whose objects A and B both have targets in frames 1 and 2, and a rollout that writes id 7 for
+frames 1, 2 and 9, always on B:
+
+1. Id 7 is one *track*, and it goes to object B.
+2. Its entries land on the *targets* (B, 1) and (B, 2), and earn their credit. The third has no target.
+3. That third entry is an *extra*.
+4. The rollout has four *slots*, one for each target. Their scores are 0, 0, 1 and 1.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints
+from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints
 from trackscore_server.verifiers.tracks.assignment import assign
 from trackscore_server.verifiers.tracks.credit import cell_extras, entry_credit
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.rules import Rule
+from trackscore_server.verifiers.tracks.tasks import Task
 from trackscore_server.verifiers.tracks.truth import Truth
 
 
-class Outcome:
-    """A *slot* is one target for one rollout. Arrays have an item a slot, unless they say otherwise."""
+class Slots:
+    """Numbers every (rollout, target) pair: the first rollout's targets in order, then the second's."""
 
-    def __init__(
-        self, truth: Truth, entries: Entries, rule: Rule, *, free_ids: bool, keep_alive: Callable[[], None]
-    ) -> None:
-        rows, count, width = entries.rollout_rows, len(entries.rollout_rows), truth.width + 1
-        if free_ids:
-            objects = assign(truth, entries, rule, keep_alive)
-        else:
-            objects = truth.objects_with(rows[entries.track_rollouts], entries.track_ids)
-        self.tracks: Ints = np.full((count, width), -1)
-        """tracks[rollout, object] is the track that went to it, or -1. The last column is spare."""
-        self.tracks[entries.track_rollouts, objects] = np.arange(len(objects))
+    def __init__(self, truth: Truth, rollout_rows: Ints) -> None:
+        sizes = truth.target_counts[rollout_rows]
+        self.starts: Ints = sizes.cumsum() - sizes
+        """Each rollout's first slot."""
+        self._slot_minus_target = self.starts - truth.first_targets[rollout_rows]
+        self.rollouts: Ints = np.arange(len(sizes)).repeat(sizes)
+        self.targets: Ints = np.arange(len(self.rollouts)) - self._slot_minus_target.repeat(sizes)
 
-        entry_objects = objects[entries.tracks]
-        targets = truth.table[truth.table_lines(rows[entries.rollouts], entries.frames), entry_objects][
-            :, None
-        ]
-        credit = entry_credit(truth, entries, targets, rule.absence_score)
-        counted = entries.best_of_cells(credit[:, 0])
-        cell_rollouts, cell_targets = entries.rollouts[counted], targets[:, 0][counted]
-        extras = np.where(
-            entry_objects[counted] >= 0, cell_extras(entries, targets)[:, 0], entries.cell_sizes
-        )
-        self.extras: Ints = np.bincount(cell_rollouts, extras, count).astype(np.int64)
-        """For each rollout, its valid entries that are extras."""
+    def find(self, rollouts: Ints, targets: Ints) -> Ints:
+        return np.where(targets != NONE, targets + self._slot_minus_target[rollouts], NONE)
 
-        sizes = truth.target_counts[rows]
-        self.first_slots: Ints = sizes.cumsum() - sizes
-        """For each rollout, where its slots start."""
-        shift = self.first_slots - truth.first_targets[rows]
-        self._rollouts = np.arange(count).repeat(sizes)
-        slot_count = len(self._rollouts)
-        slot_targets = np.arange(slot_count) - shift.repeat(sizes)
-        cell_slots = np.where(cell_targets >= 0, cell_targets + shift[cell_rollouts], -1)
+    def spread(self, slots: Ints, values: NDArray[Any]) -> NDArray[Any]:
+        """An array with `values` at `slots`, and zero or false elsewhere. A value for `NONE` is dropped."""
+        by_slot = np.zeros(len(self.targets) + 1, values.dtype)
+        by_slot[slots] = values
+        return by_slot[:-1]
 
-        def by_slot(cell_values: Floats | Bools | bool, dtype: type) -> np.ndarray:
-            values: np.ndarray = np.zeros(slot_count + 1, dtype)
-            values[cell_slots] = cell_values
-            return values[:-1]
-
-        visible, answered = truth.visible[slot_targets], by_slot(True, bool)
-        self.says_visible: Bools = by_slot(entries.located[counted], bool)
-        self.tested: Bools = self.says_visible & visible
-        self.overlap: Floats = by_slot(credit[:, 0][counted], float) * visible
-        """The counted entry's IoU, or its hit."""
-        self.scores: Floats = by_slot(rule.cell_scores(entries, credit)[:, 0], float)
-        self.matched: Bools = answered
-        slot_objects = self._rollouts * width + truth.owners[slot_targets]
-        if free_ids:
-            silent = (self.tracks.ravel()[slot_objects] >= 0) & ~answered
-            self.matched = answered | silent
-            self.scores[silent & ~visible] = rule.absence_score
-        self.visibility_right: Bools = self.matched & (self.says_visible == visible)
-        totals = np.bincount(slot_objects, self.scores, count * width).astype(np.float64, copy=False)
-        self.totals: Floats = totals.reshape(count, width)[:, :-1]
-        """totals[rollout, object] is the sum of its targets' scores."""
-
-    def sum_by_rollout(self, values: np.ndarray) -> list[float]:
-        sums: list[float] = np.bincount(self._rollouts, values, len(self.first_slots)).tolist()
+    def sum_by_rollout(self, values: NDArray[Any]) -> list[float]:
+        sums: list[float] = np.bincount(self.rollouts, values, len(self.starts)).tolist()
         return sums
+
+
+@dataclass(frozen=True)
+class Outcome:
+    slots: Slots
+    tracks: Ints
+    """tracks[rollout, object] is the track that went to the object, or `NONE`."""
+    totals: Floats
+    """totals[rollout, object] is the sum of the object's scores."""
+    extras: Ints
+    """For each rollout, how many of its valid entries are extras."""
+
+    # Each of the rest has one item for each slot.
+    scores: Floats
+    matched: Bools
+    """The target has an entry, or a silence that counts as "not visible"."""
+    says_visible: Bools
+    tested: Bools
+    """The target is visible, and was given a location."""
+    overlap: Floats
+    """That location's IoU, or 1 for a hit."""
+    visibility_right: Bools
+
+
+def find_outcome(
+    truth: Truth, entries: Entries, rule: Rule, task: Task, keep_alive: Callable[[], None]
+) -> Outcome:
+    rows = entries.rollout_rows
+
+    # 1. Give each track to an object, or to none.
+    if task.free_ids:
+        track_objects = assign(truth, entries, rule, keep_alive)
+    else:
+        track_objects = truth.objects_with(rows[entries.track_rollouts], entries.track_ids)
+    tracks = np.full((len(rows), truth.width + 1), NONE)
+    tracks[entries.track_rollouts, track_objects] = np.arange(len(track_objects))
+
+    # 2. Find each entry's target and credit. `assign` tries many objects an entry, hence the single column.
+    objects = track_objects[entries.tracks]
+    targets = truth.table[truth.table_lines(rows[entries.rollouts], entries.frames), objects][:, None]
+    credit = entry_credit(truth, entries, targets, rule.absence_score)
+    # Where a track has several entries for one frame, the best one counts.
+    counted = entries.best_of_cells(credit[:, 0])
+    counted_rollouts = entries.rollouts[counted]
+
+    # 3. Count the extras. A track without an object has nothing else.
+    extras = np.where(objects[counted] != NONE, cell_extras(entries, targets)[:, 0], entries.cell_sizes)
+
+    # 4. Move from entries to slots, where unanswered targets have a place too.
+    slots = Slots(truth, rows)
+    answered = slots.find(counted_rollouts, targets[:, 0][counted])
+    visible = truth.visible[slots.targets]
+    # Each slot's (rollout, object), as a place in `tracks` when that is flattened.
+    owners = slots.rollouts * tracks.shape[1] + truth.owners[slots.targets]
+    scores = slots.spread(answered, rule.cell_scores(entries, credit)[:, 0])
+    says_visible = slots.spread(answered, entries.located[counted])
+    matched = slots.spread(answered, np.ones(len(answered), bool))
+
+    # 5. Where silence means "not visible", pay it as that claim.
+    if task.free_ids:
+        silent = ~matched & (tracks.ravel()[owners] != NONE)
+        scores[silent & ~visible] = rule.absence_score
+        matched |= silent
+
+    totals = np.bincount(owners, scores, tracks.size).astype(np.float64, copy=False).reshape(tracks.shape)
+    return Outcome(
+        slots,
+        tracks,
+        totals=totals[:, :-1],
+        extras=np.bincount(counted_rollouts, extras, len(rows)).astype(np.int64),
+        scores=scores,
+        matched=matched,
+        says_visible=says_visible,
+        tested=says_visible & visible,
+        overlap=slots.spread(answered, credit[:, 0][counted]) * visible,
+        visibility_right=matched & (says_visible == visible),
+    )

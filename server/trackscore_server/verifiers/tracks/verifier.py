@@ -6,24 +6,35 @@ options are scored together.
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import TracksRow
-from trackscore_server.verifiers.base import Context, Prediction, check_limit
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.tracks.answers import Answer, read_answer
-from trackscore_server.verifiers.tracks.arrays import integers
+from trackscore_server.verifiers.tracks.answers import Answer, structured_answer
 from trackscore_server.verifiers.tracks.assignment import PAIR_BUDGET
-from trackscore_server.verifiers.tracks.details import add_object_scores
-from trackscore_server.verifiers.tracks.entries import Entries
+from trackscore_server.verifiers.tracks.batch import score_answers
+from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.options import Options
-from trackscore_server.verifiers.tracks.outcome import Outcome
-from trackscore_server.verifiers.tracks.rules import rule_for
-from trackscore_server.verifiers.tracks.truth import Truth, count_targets
+from trackscore_server.verifiers.tracks.truth import BrokenRow, Truth, count_targets
 
-Group = tuple[TracksRow, Sequence[Prediction]]
 # Objects times targets. A larger row has work enough alone, and padding others to it would waste memory.
 _SMALL_ROW = 512
+
+
+class _Group(NamedTuple):
+    place: int
+    row: TracksRow
+    layout: Layout
+    predictions: Sequence[Prediction]
+
+
+def read_answer(prediction: Prediction, layout: Layout) -> Answer:
+    if isinstance(prediction, str):
+        return format_named(layout.options.answer_format).read(prediction, layout)
+    return structured_answer(prediction, layout.task.geometry)
 
 
 class TracksVerifier:
@@ -31,103 +42,73 @@ class TracksVerifier:
         self._limits, self._defaults = settings.limits, settings.tracks
 
     def score(self, *, row: TracksRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
-        return self.score_together([(row, predictions)], context)[0]
+        (outcome,) = self.score_together([(row, predictions)], context)
+        if isinstance(outcome, InvalidRow):
+            raise outcome
+        return outcome
 
-    def score_together(self, groups: Sequence[Group], context: Context) -> list[list[Score]]:
-        alike: dict[tuple[Options, int | None], list[int]] = {}
-        for index, (row, predictions) in enumerate(groups):
-            options, targets = Options.of(row, self._defaults), count_targets(row, self._limits)
-            if context.details:
-                check_limit(
-                    len(predictions) * targets,
-                    "frames of detail (completions x targets)",
-                    limit=self._limits.max_detail_frames,
-                    key="max_detail_frames",
-                )
+    def score_together(
+        self, groups: Sequence[tuple[TracksRow, Sequence[Prediction]]], context: Context
+    ) -> list[list[Score] | InvalidRow]:
+        results: dict[int, list[Score] | InvalidRow] = {}
+        alike: dict[tuple[Options, int | None], list[_Group]] = {}
+        for place, (row, predictions) in enumerate(groups):
+            try:
+                options, targets = Options.of(row, self._defaults), count_targets(row, self._limits)
+                layout = Layout(row, options)
+                if context.details:
+                    check_limit(
+                        len(predictions) * targets,
+                        "frames of detail (completions x targets)",
+                        limit=self._limits.max_detail_frames,
+                        key="max_detail_frames",
+                    )
+            except InvalidRow as error:
+                results[place] = error
+                continue
             alone = len(row.objects) * targets > _SMALL_ROW
-            alike.setdefault((options, index if alone else None), []).append(index)
+            batch = alike.setdefault((options, place if alone else None), [])
+            batch.append(_Group(place, row, layout, predictions))
 
-        results: list[list[Score]] = [[] for _ in groups]
-        for (options, _), indices in alike.items():
-            scores = self._scores([groups[index] for index in indices], options, context)
-            for index in indices:
-                results[index] += islice(scores, len(groups[index][1]))
-        return results
+        for (options, _), batch in alike.items():
+            results |= self._score_alike(batch, options, context)
+        return [results[place] for place in range(len(groups))]
 
     def close(self) -> None:
         """There is nothing to stop."""
 
-    def _scores(self, groups: Sequence[Group], options: Options, context: Context) -> Iterator[Score]:
-        """In as few batches as keep memory bounded: one, for any ordinary groups."""
-        truth = Truth([row for row, _ in groups], boxes=options.task == "box", limits=self._limits)
-        scores: list[Score] = []
-        answers: list[Answer] = []
-        rows: list[int] = []
-        pairs, width = 0, truth.width + 1
-        for row, ((_, predictions), targets) in enumerate(
-            zip(groups, truth.target_counts.tolist(), strict=True)
-        ):
-            for prediction in predictions:
-                context.keep_alive()
-                answer = read_answer(prediction, options)
-                cost = (len(answer.entries) + 1) * width + targets
-                if answers and pairs + cost > PAIR_BUDGET:
-                    scores += _score_batch(answers, rows, truth, options, context)
-                    answers, rows, pairs = [], [], 0
-                answers.append(answer)
-                rows.append(row)
-                pairs += cost
-        if answers:
-            scores += _score_batch(answers, rows, truth, options, context)
-        return iter(scores)
+    def _score_alike(
+        self, groups: list[_Group], options: Options, context: Context
+    ) -> Iterator[tuple[int, list[Score] | InvalidRow]]:
+        """A broken row is taken out, and the others stay together."""
+        while groups:
+            try:
+                truth = Truth([group.row for group in groups], options.task.geometry, self._limits)
+            except BrokenRow as broken:
+                yield groups.pop(broken.index).place, broken.error
+            else:
+                scores = iter(_scores(groups, truth, options, context))
+                yield from ((group.place, [*islice(scores, len(group.predictions))]) for group in groups)
+                return
 
 
-def _score_batch(
-    answers: Sequence[Answer], rows: list[int], truth: Truth, options: Options, context: Context
-) -> list[Score]:
-    entries, rule = Entries(answers, integers(rows), options), rule_for(truth, options)
-    outcome = Outcome(truth, entries, rule, free_ids=options.task == "ref", keep_alive=context.keep_alive)
-    invalid = integers([answer.invalid_count for answer in answers])
-    extras = outcome.extras + invalid
-    rewards = rule.rewards(entries, totals=outcome.totals, extras=extras, invalid=invalid)
-    boxes = options.task == "box"
-
-    scores = []
-    for answer, reward, extra, targets, visible_targets, overlap, tested, right, matched in zip(
-        answers,
-        rewards.tolist(),
-        extras.tolist(),
-        truth.target_counts[entries.rollout_rows].tolist(),
-        truth.visible_counts[entries.rollout_rows].tolist(),
-        *map(
-            outcome.sum_by_rollout,
-            (outcome.overlap, outcome.tested, outcome.visibility_right, outcome.matched),
-        ),
-        strict=True,
-    ):
-        score = Score()
-        figures = score.tracks
-        figures.missing_entry_count = targets - int(matched)
-        if answer.reason:
-            score.reason, score.reason_detail = answer.reason, answer.reason_detail
-            score.reward = reward if options.lenient and not answer.unreadable else 0
-            figures.invalid_entry_count = answer.invalid_count
-        else:
-            score.reward, score.format_ok = reward, True
-        if extra:
-            figures.extra_entry_count = extra
-        if targets:
-            figures.visibility_accuracy = right / targets
-        if tested and boxes:
-            figures.mean_iou = overlap / visible_targets
-        elif tested:
-            figures.in_mask_rate = overlap / tested
-        scores.append(score)
-
-    if context.details:
-        for rollout, (answer, score) in enumerate(zip(answers, scores, strict=True)):
+def _scores(groups: Sequence[_Group], truth: Truth, options: Options, context: Context) -> list[Score]:
+    """In as few batches as keep memory bounded: one, for any ordinary groups."""
+    scores: list[Score] = []
+    answers: list[Answer] = []
+    rows: list[int] = []
+    pairs, width = 0, truth.width + 1
+    for row, (group, targets) in enumerate(zip(groups, truth.target_counts.tolist(), strict=True)):
+        for prediction in group.predictions:
             context.keep_alive()
-            add_object_scores(score.tracks, rollout, truth, entries, outcome, rule, options.task)
-            if (extracted := answer.canonical_json()) is not None:
-                score.extracted_answer = extracted
+            answer = read_answer(prediction, group.layout)
+            cost = (len(answer.entries) + 1) * width + targets
+            if answers and pairs + cost > PAIR_BUDGET:
+                scores += score_answers(answers, rows, truth, options, context)
+                answers, rows, pairs = [], [], 0
+            answers.append(answer)
+            rows.append(row)
+            pairs += cost
+    if answers:
+        scores += score_answers(answers, rows, truth, options, context)
     return scores

@@ -48,9 +48,9 @@ def test_groups_scored_together_get_exactly_what_each_gets_alone(cases, rule):
         ENCODER.group({**row, **options}, [make_answer(row["task"], *entries[skip:]) for skip in range(3)])
         for row, entries in cases
     ]
-    # Called directly, since the scorer would hide a failure by going one by one.
+    # Called directly, since the scorer would go one by one after a failure.
     pairs = [(group.tracks, [prediction.text for prediction in group.predictions]) for group in groups]
-    together = SCORER._verifiers["tracks"].score_together(pairs, verifier.Context())
+    together = SCORER.verifiers["tracks"].score_together(pairs, verifier.Context())
     assert together == [list(SCORER.score(group).scores) for group in groups]
 
 

@@ -11,6 +11,7 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, integers, pixel
+from trackscore_server.verifiers.tracks.geometry import BadShape
 
 # A character of the compressed form is 48 plus five bits of a number, least significant first.
 _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F
@@ -23,17 +24,8 @@ _BATCH_CHARACTERS = 1 << 18
 _FOREIGN = "hold a character that COCO RLE does not use"
 
 
-class BadMask(Exception):
-    """The mask at `index` has the fault `error`."""
-
-    def __init__(self, index: int, error: InvalidRow | str) -> None:
-        super().__init__(error)
-        self.index = index
-        self.error = InvalidRow(error) if isinstance(error, str) else error
-
-
 class Masks:
-    """Validated masks. Raises `BadMask` for one that is not a whole picture.
+    """Validated masks. Raises `BadShape` for one that is not a whole picture.
 
     >>> masks = Masks([Mask(height=4, width=5, counts="52207")], Limits())
     >>> masks.contain(np.array([0, 0]), np.array([300.0, 0.0]), np.array([400.0, 0.0])).tolist()
@@ -52,14 +44,14 @@ class Masks:
         if len(runs) and (wrong := runs.view(np.uint64) > int(areas.max())).any():
             run = int(wrong.argmax())
             fault = "a negative run" if runs[run] < 0 else "a run longer than height x width"
-            raise BadMask(int(last_run.searchsorted(run)), f"mask counts hold {fault}")
+            raise BadShape(int(last_run.searchsorted(run)), f"mask counts hold {fault}")
         self._run_ends = runs.cumsum(out=runs)
         mask_ends = areas.cumsum()
         self._offsets = mask_ends - areas
         if (wrong := self._run_ends[last_run] != mask_ends).any():
             index = int(wrong.argmax())
             total = self._run_ends[last_run[index]] - self._offsets[index]
-            raise BadMask(index, f"mask counts sum to {total}, not to height x width = {areas[index]}")
+            raise BadShape(index, f"mask counts sum to {total}, not to height x width = {areas[index]}")
 
         # Most points miss the span of the foreground, and need no search.
         self._span_starts = self._run_ends[self._first_run]
@@ -106,7 +98,7 @@ def _read(masks: Sequence[Mask], limits: Limits) -> tuple[list[int], list[int], 
                 raise InvalidRow(f"mask counts {_FOREIGN}")
             encoded.append(counts or integers(mask.runs[:]))
     except InvalidRow as error:
-        raise BadMask(len(encoded), error) from None
+        raise BadShape(len(encoded), error) from None
     return heights, widths, encoded
 
 
@@ -143,8 +135,8 @@ def _decompress(strings: Sequence[str], *, first_index: int) -> tuple[Ints, Ints
     codes = np.frombuffer(text, np.uint8) - np.uint8(_FIRST_CHARACTER)
     last_character = np.array([len(string) for string in strings]).cumsum() - 1
 
-    def refuse(character: int, fault: str) -> BadMask:
-        return BadMask(first_index + int(last_character.searchsorted(character)), f"mask counts {fault}")
+    def refuse(character: int, fault: str) -> BadShape:
+        return BadShape(first_index + int(last_character.searchsorted(character)), f"mask counts {fault}")
 
     if codes.max() > _MORE | _DIGIT:
         raise refuse(int(codes.argmax()), _FOREIGN)

@@ -1,0 +1,33 @@
+"""The public face for users' own verifiers. docs/plugins.md is the guide.
+
+A plug-in is a plain function, so it needs no import from here. These names are for type checkers.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+__all__ = ["ENTRY_POINT_GROUP", "Plugin"]
+
+ENTRY_POINT_GROUP = "trackscore.plugins"
+"""An installed package's entry points in this group are plug-ins, under the entry points' names."""
+
+
+class Plugin(Protocol):
+    """Scores one completion against one row.
+
+    It returns the reward, from 0 to 1, or a dict with `reward`. In a dict, `format_ok` says whether an answer
+    could be read (by default, yes), and every other number becomes a figure.
+
+    >>> def brevity(row, completion):
+    ...     words = len(completion.split())
+    ...     return {"reward": float(0 < words <= row["most_words"]), "words": words}
+    >>> brevity({"most_words": 3}, "A duck.")
+    {'reward': 1.0, 'words': 2}
+
+    The server's configuration then names it, and rows choose it with `"verifier": "brevity"`:
+
+        [plugins.brevity]
+        function = "rewards.py:brevity"
+    """
+
+    def __call__(self, row: dict[str, Any], completion: str, /) -> float | Mapping[str, Any]: ...

@@ -1,0 +1,1 @@
+"""Rewards that users write themselves, as plain functions."""

@@ -1,0 +1,66 @@
+"""From answers that have been read to their scores, for rows that share their options."""
+
+from collections.abc import Sequence
+
+from trackscore.v1.scoring_pb2 import Score
+from trackscore_server.verifiers.base import Context
+from trackscore_server.verifiers.tracks.answers import Answer
+from trackscore_server.verifiers.tracks.arrays import integers
+from trackscore_server.verifiers.tracks.details import add_object_scores
+from trackscore_server.verifiers.tracks.entries import Entries
+from trackscore_server.verifiers.tracks.options import Options
+from trackscore_server.verifiers.tracks.outcome import find_outcome
+from trackscore_server.verifiers.tracks.rules import RULES
+from trackscore_server.verifiers.tracks.truth import Truth
+
+
+def score_answers(
+    answers: Sequence[Answer], rows: list[int], truth: Truth, options: Options, context: Context
+) -> list[Score]:
+    """`rows` has the row of each answer, by its place in `truth`."""
+    entries, rule = Entries(answers, integers(rows), options), RULES[options.reward_rule](truth, options)
+    outcome = find_outcome(truth, entries, rule, options.task, context.keep_alive)
+    invalid = integers([answer.invalid_count for answer in answers])
+    extras = outcome.extras + invalid
+    rewards = rule.rewards(entries, totals=outcome.totals, extras=extras, invalid=invalid)
+    boxes = not options.task.geometry.needs_masks
+
+    scores = []
+    for answer, reward, extra, targets, visible_targets, overlap, tested, right, matched in zip(
+        answers,
+        rewards.tolist(),
+        extras.tolist(),
+        truth.target_counts[entries.rollout_rows].tolist(),
+        truth.visible_counts[entries.rollout_rows].tolist(),
+        *map(
+            outcome.slots.sum_by_rollout,
+            (outcome.overlap, outcome.tested, outcome.visibility_right, outcome.matched),
+        ),
+        strict=True,
+    ):
+        score = Score()
+        figures = score.tracks
+        figures.missing_entry_count = targets - int(matched)
+        if answer.reason:
+            score.reason, score.reason_detail = answer.reason, answer.reason_detail
+            score.reward = reward if options.lenient and not answer.unreadable else 0
+            figures.invalid_entry_count = answer.invalid_count
+        else:
+            score.reward, score.format_ok = reward, True
+        if extra:
+            figures.extra_entry_count = extra
+        if targets:
+            figures.visibility_accuracy = right / targets
+        if tested and boxes:
+            figures.mean_iou = overlap / visible_targets
+        elif tested:
+            figures.in_mask_rate = overlap / tested
+        scores.append(score)
+
+    if context.details:
+        for rollout, (answer, score) in enumerate(zip(answers, scores, strict=True)):
+            context.keep_alive()
+            add_object_scores(score.tracks, rollout, truth, entries, outcome, rule, options.task)
+            if (extracted := answer.canonical_json()) is not None:
+                score.extracted_answer = extracted
+    return scores

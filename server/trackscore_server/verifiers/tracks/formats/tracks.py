@@ -1,0 +1,145 @@
+"""NeMo Gym's form: `<answer>{"tracks": [{"point": 1, "frame": 2, "xy": [x, y]}, ...]}</answer>`."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.verifiers import json_values
+from trackscore_server.verifiers.extraction import find_answer
+from trackscore_server.verifiers.json_values import Int64, NotJson
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Prompt, Request
+from trackscore_server.verifiers.tracks.layout import Layout
+from trackscore_server.verifiers.tracks.tasks import Task
+
+_GRID = (
+    "Positions are whole numbers from 0 to 1000, whatever the size of the picture: "
+    "[0,0] is its top left corner and [1000,1000] its bottom right corner, with x first."
+)
+_ENDING = (
+    "Put whole numbers in place of N, F and the coordinates. You may reason first. End your reply like this, "
+    'with your entries, separated by commas, in place of ENTRIES: <answer>{"tracks":[ENTRIES]}</answer>'
+)
+_PLACES = {
+    "point": ("[X,Y]", "any point on it"),
+    "box": ("[X1,Y1,X2,Y2]", "the tightest box round it, with X1 < X2 and Y1 < Y2"),
+}
+
+
+class Tracks(AnswerFormat):
+    def read(self, completion: str, layout: Layout) -> Answer:
+        options = layout.options
+        text = find_answer(completion, require_tags=options.require_answer_tags, lenient=options.lenient)
+        if text is None:
+            where = " after the reasoning" if options.lenient else ""
+            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail=f"no <answer>...</answer> pair{where}")
+        try:
+            return Answer(_typed_decoder(layout.task).decode(text).tracks, text)
+        except msgspec.DecodeError:
+            return _read_any_json(text, layout)
+
+    def write(self, entries: Sequence[Entry], layout: Layout) -> str:
+        task, items = layout.task, []
+        for entry in entries:
+            item: dict[str, object] = {_id_key(task): entry.id, "frame": entry.frame}
+            if entry.location:
+                item[task.geometry.key] = layout.written(entry.location)
+            if task.has_reference or not entry.visible:
+                item["visible"] = entry.visible
+            items.append(item)
+        return f"<answer>{_compact({'tracks': items})}</answer>"
+
+    def prompt(self, request: Request, layout: Layout) -> Prompt:
+        first, last = request.frames[0], request.frames[-1]
+        captions = [f"\nFrame {frame}: " for frame in request.frames]
+        captions[0] = (
+            f"The pictures are frames {first} to {last} of one video, in order."
+            if last > first
+            else f"The picture is frame {first} of a video."
+        ) + captions[0]
+        asked = _follow(request, layout) if layout.task.has_reference else _find(request, layout.task)
+        return Prompt(captions, f"\n{_GRID}\n{asked}\n{_ENDING}")
+
+
+FORMAT = Tracks()
+
+
+def _id_key(task: Task) -> str:
+    return "id" if task.free_ids else task.geometry.noun
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+@cache
+def _typed_decoder(task: Task) -> msgspec.json.Decoder[Any]:
+    """Decodes an answer that needs no coercion, as nearly all do, four times faster than `json`."""
+    location: Any = tuple.__class_getitem__((float,) * task.geometry.width)
+    fields: list[Any] = [("id", Int64), ("frame", Int64), ("location", location | None, None)]
+    names = {"id": _id_key(task), "location": task.geometry.key}
+    entry = msgspec.defstruct("Entry", fields, bases=(Entry,), rename=names)
+    tracks = [("tracks", list.__class_getitem__(entry))]
+    return msgspec.json.Decoder(msgspec.defstruct("Answer", tracks, forbid_unknown_fields=True))
+
+
+def _read_any_json(text: str, layout: Layout) -> Answer:
+    lenient, geometry, id_key = layout.options.lenient, layout.task.geometry, _id_key(layout.task)
+    try:
+        value = json_values.load(text)
+    except NotJson as error:
+        return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
+    items = value.get("tracks") if isinstance(value, dict) else value if lenient else None
+    if not isinstance(items, list):
+        return Answer((), text, pb.REASON_NO_TRACKS, 'the answer is not an object with a "tracks" list')
+    entries: list[Entry] = []
+    answer = Answer(entries, text)
+    for index, item in enumerate(items):
+        if not isinstance(item, dict):
+            answer.reject(index, "not an object")
+        elif (track_id := json_values.integer(item.get(id_key))) is None:
+            answer.reject(index, f'"{id_key}" is missing or not a 64-bit integer')
+        elif (frame := json_values.integer(item.get("frame"))) is None:
+            answer.reject(index, '"frame" is missing or not a 64-bit integer')
+        else:
+            location = json_values.numbers(item.get(geometry.key), geometry.width)
+            entries.append(Entry(track_id, frame, location, not _says_hidden(item.get("visible"), lenient)))
+    return answer
+
+
+def _says_hidden(visible: object, lenient: bool) -> bool:
+    if not lenient:
+        return visible is False
+    return visible.lower() == "false" if isinstance(visible, str) else visible == 0
+
+
+def _follow(request: Request, layout: Layout) -> str:
+    noun, key, last = layout.task.geometry.noun, layout.task.geometry.key, request.frames[-1]
+    given = "\n".join(
+        f"{noun} {id_}: {_compact(layout.written(at))}" for id_, at in request.references.items()
+    )
+    place, meaning = _PLACES[noun]
+    frames = f"each frame F from 1 to {last}" if last > 1 else "frame F = 1"
+    return (
+        f"Each {noun} below marks one object in frame 0. Follow that object.\n{given}\n"
+        f"Write exactly one entry for each {noun} N and {frames}.\n"
+        f"Where the object can be seen, give {meaning}: "
+        f'{{"{noun}":N,"frame":F,"{key}":{place},"visible":true}}\n'
+        "Where it is hidden or out of the picture, give no position: "
+        f'{{"{noun}":N,"frame":F,"visible":false}}'
+    )
+
+
+def _find(request: Request, task: Task) -> str:
+    place, meaning = _PLACES[task.geometry.noun]
+    return (
+        f"Find every object that fits this description: {json.dumps(request.query, ensure_ascii=False)}\n"
+        "There may be one, several or none. Give each a number N of its own, and keep it in all frames.\n"
+        f"For each object, write one entry for each frame F in which it can be seen, with {meaning}: "
+        f'{{"id":N,"frame":F,"{task.geometry.key}":{place}}}\n'
+        "Write no entry where it cannot be seen. If nothing fits, leave the list of tracks empty."
+    )
