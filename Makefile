@@ -5,13 +5,13 @@ VENV := .venv/.installed
 PROTOC := .envs/protoc/.installed
 OLDEST := .envs/oldest/.installed
 
-.PHONY: demo test lint format stubs check-stubs test-oldest test-install bench fuzz clean
+.PHONY: demo test test-quick lint format stubs check-stubs test-oldest test-install bench fuzz clean
 
 demo: $(VENV)
 	$(BIN)/trackscore demo
 
 test: .venv/.dev-installed
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(PYTEST_ARGS)
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check
@@ -50,7 +50,7 @@ fuzz: .venv/.dev-installed
 clean:
 	rm -rf .venv .envs
 
--include tests/trainers/targets.mk tests/stack/targets.mk
+-include tests/trainers/targets.mk tests/stack/targets.mk tests/models/targets.mk
 
 $(VENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

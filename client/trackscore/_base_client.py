@@ -29,6 +29,10 @@ class BaseClient:
         timeout_seconds: float = 60.0,
         reward_rule: str | None = None,
         parsing: str | None = None,
+        answer_format: str | None = None,
+        answer_size: Sequence[float] | None = None,
+        require_answer_tags: bool | None = None,
+        format_weight: float | None = None,
         agents: Mapping[str, str] | None = None,
         data_sources: Mapping[str, str] | None = None,
         token: str | None = None,
@@ -43,8 +47,13 @@ class BaseClient:
                 Default: `TRACKSCORE_TARGET`, else `127.0.0.1:50051`.
             on_error: `mask` gives an invalid row's scores `reward=None` and an `error` instead of raising.
             timeout_seconds: how long the servers may make no progress before `ServerUnavailableError`.
-            reward_rule: `gym` or `idf1`, for tracking rows that do not say. Default: the server's.
-            parsing: `strict` or `lenient`, likewise.
+            reward_rule: `gym`, `idf1` or `viou`. This and the next five are for the rows that do not
+                set their own, and by default are the server's.
+            parsing: `strict`, `lenient` or `salvage`.
+            answer_format: `tracks`, `qwen`, `gemini`, `molmo` or `boxes`.
+            answer_size: what an answer calls the right and bottom edges, as `(width, height)`.
+            require_answer_tags: whether a text without `<answer>` tags has no answer.
+            format_weight: the share of the reward, 0 to 1, that a well-formed answer earns for its form.
             agents: further `agent_ref.name` values, each mapped to a verifier's or a plug-in's name.
             data_sources: further `data_source` values, likewise.
             token: the bearer token. Default: from `TRACKSCORE_TOKEN_FILE` or `TRACKSCORE_TOKEN`.
@@ -63,7 +72,14 @@ class BaseClient:
                 raise ValueError(f"{name} must be above 0, not {value!r}")
         self._names = parse_target(target)
         self._encoder = Encoder(
-            reward_rule=reward_rule, parsing=parsing, agents=agents, data_sources=data_sources
+            reward_rule=reward_rule,
+            parsing=parsing,
+            answer_format=answer_format,
+            answer_size=answer_size,
+            require_answer_tags=require_answer_tags,
+            format_weight=format_weight,
+            agents=agents,
+            data_sources=data_sources,
         )
         self._security = Security(tls=tls, token=token)
         self._mask, self._timeout_seconds = on_error == "mask", timeout_seconds

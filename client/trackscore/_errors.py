@@ -27,3 +27,7 @@ class ServerFaultError(TrackscoreError):
 
 class WorkerCrashError(ServerFaultError):
     """One group took down every worker that it was sent to."""
+
+
+class ServerTooOldError(TrackscoreError):
+    """The server does not know one of the row's options, and would score without it. Upgrade the server."""

@@ -157,7 +157,14 @@ def _check_known(key: str, known: Mapping[str, object], *, source: str) -> None:
         raise ConfigError(f"{source}: unknown key {key!r}; did you mean {nearest!r}?")
 
 
+def split_size(text: str) -> list[str]:
+    """The sides in `644x476`, `644,476` or `[644, 476]`."""
+    return [side.strip() for side in re.split("[x,]", text.strip("[] "))]
+
+
 def _convert(key: str, value: object, *, source: str, from_text: bool) -> object:
+    if from_text and isinstance(value, str) and key.endswith("_size"):
+        value = split_size(value)
     try:
         return msgspec.convert(value, KEYS[_generic(key)], strict=not from_text)
     except msgspec.ValidationError as error:

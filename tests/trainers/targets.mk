@@ -3,7 +3,7 @@ GYM := .envs/gym/.installed
 GYM_SERVER := deploy/nemo-gym/resources_servers/trackscore
 ISOLATED := TRACKSCORE_TEST_SERVER_PYTHON=$(CURDIR)/$(BIN)/python $(BIN)/python tests/trainers/isolated.py
 
-.PHONY: test-trainers test-torch-trainers test-nemo-gym example
+.PHONY: test-trainers test-torch-trainers test-nemo-gym
 
 test-trainers: $(VENV)
 	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-torch-trainers test-nemo-gym
@@ -13,10 +13,6 @@ test-torch-trainers: $(VENV) $(TRAINERS)
 
 test-nemo-gym: $(VENV) $(GYM)
 	$(ISOLATED) .envs/gym/bin/pytest $(wildcard tests/trainers/test_nemo_gym*.py) $(PYTEST_ARGS)
-
-# The server has an environment of its own, as it would beside any real trainer.
-example: $(VENV) $(TRAINERS)
-	.envs/trainers/bin/python -m examples.grpo --serve-with $(BIN)/trackscore $(EXAMPLE_ARGS)
 
 # Each list is complete, so nothing is resolved: verl and OpenRLHF would bring in packages that need a GPU.
 # torch goes first and with its dependencies, which differ between its CPU and CUDA builds.

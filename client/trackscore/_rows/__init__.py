@@ -7,6 +7,7 @@ from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.completions import Completion, add_predictions
 from trackscore._rows.plugin import fill_plugin
+from trackscore._rows.ranges import answer_size_fault, format_weight_fault
 from trackscore._rows.routing import ROUTES, Router
 from trackscore._rows.samples import Sample, read_sample
 from trackscore.v1.scoring_pb2 import Group
@@ -31,10 +32,15 @@ class Encoder:
         try:
             self._router = Router(agents=agents, data_sources=data_sources)
             # A tracking row takes every option, so an empty one tries them all.
-            self._fill(Group(), Sample("tracks", {"objects": []}))
+            self._fill(trial := Group(), Sample("tracks", {"objects": []}))
         except InvalidRowError as error:
             # A wrong option is the caller's mistake, which must not pass for bad data.
             raise ValueError(str(error)) from None
+        size = trial.tracks.answer_size
+        if fault := format_weight_fault(trial.format_weight) or (
+            trial.tracks.HasField("answer_size") and answer_size_fault(size.width, size.height)
+        ):
+            raise ValueError(fault)
 
     def read(self, row: Row) -> Sample:
         """Raises `InvalidRowError`."""
@@ -54,6 +60,8 @@ class Encoder:
         verifier, fields = sample
         if unset := {name: v for name, v in self._defaults.items() if values.get(fields, name) is None}:
             fields = {**fields, **unset}
+        if (weight := values.get(fields, "format_weight")) is not None:
+            group.format_weight = values.as_number(weight, "format_weight")
         if verifier in ROUTES:
             message = getattr(group, verifier)
             message.SetInParent()

@@ -81,7 +81,8 @@ def response_text(response: Any, *, verifier: str) -> str:
 
 
 def _is_message(item: Any) -> bool:
-    return isinstance(item, Mapping) and ("role" in item or "content" in item)
+    """A turn that only calls a tool may have no content, but it has more than its role."""
+    return isinstance(item, Mapping) and ("content" in item or ("role" in item and len(item) > 1))
 
 
 def _is_assistant(message: values.Fields) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.temporal import fill_temporal
 from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric
 from trackscore._rows.tracks import fill_tracks
 from trackscore._rows.values import Fields
@@ -31,6 +32,7 @@ ROUTES = {
         agents=("sav_pt_tracks_agent", "sav_box_tracks_agent", "sav_ref_tracks_agent"),
         telltale="objects",
     ),
+    "temporal": Route(fill_temporal, telltale="spans"),
     "mcqa": Route(fill_mcqa, agents=("mcqa_simple_agent",)),
     "math": Route(
         fill_math,

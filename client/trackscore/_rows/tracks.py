@@ -13,6 +13,7 @@ CHOICES = {
     "parsing": values.enum_choices(pb.Parsing),
     "answer_format": values.enum_choices(pb.AnswerFormat),
 }
+_TASKS_WITH_BOXES = (pb.TASK_UNSPECIFIED, pb.TASK_BOX, pb.TASK_REF_BOX)
 
 
 def fill_tracks(message: pb.TracksRow, row: Fields) -> None:
@@ -29,11 +30,27 @@ def fill_tracks(message: pb.TracksRow, row: Fields) -> None:
     elif isinstance(row.get("absence_score"), float):
         raise InvalidRowError("absence_score is NaN; if pandas wrote that for a gap, replace it with None")
 
-    boxes = message.task in (pb.TASK_UNSPECIFIED, pb.TASK_BOX)
+    if (size := values.get(row, "answer_size")) is not None:
+        sides = [as_number(side, "answer_size") for side in as_list(size, "answer_size", length=2)]
+        message.answer_size.width, message.answer_size.height = sides
+    if (times := values.get(row, "frame_times")) is not None:
+        _add_frame_times(message, times)
+
+    boxes = message.task in _TASKS_WITH_BOXES
     for index, item in enumerate(as_list(values.get(row, "objects"), "objects")):
         fields = as_mapping(item, f"objects[{index}]")
         track = message.objects.add(id=as_integer(fields.get("id"), f"objects[{index}]: id"))
         _add_targets(track, fields.get("targets"), boxes)
+
+
+def _add_frame_times(message: pb.TracksRow, times: Any) -> None:
+    for index, item in enumerate(as_list(times, "frame_times")):
+        try:
+            fields, time = as_mapping(item, "the item"), message.frame_times.add()
+            time.frame = as_integer(fields.get("frame"), "frame")
+            time.seconds = as_number(fields.get("seconds"), "seconds")
+        except InvalidRowError as error:
+            raise InvalidRowError(f"frame_times[{index}]: {error}") from None
 
 
 def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:

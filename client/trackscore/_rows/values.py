@@ -51,8 +51,10 @@ def as_mapping(value: Any, name: str) -> Fields:
 
 
 def as_list(value: Any, name: str, *, length: int | None = None) -> Sequence[Any]:
-    items = value if type(value) is list else plain(value)
-    if isinstance(items, list | tuple) and length in (None, len(items)):
+    items: Sequence[Any] = value if type(value) is list else plain(value)
+    # Any sequence but text will do, since a trainer's configuration has list types of its own.
+    is_list = type(items) is list or (isinstance(items, Sequence) and not isinstance(items, str | bytes))
+    if is_list and length in (None, len(items)):
         return items
     raise mistyped(name, "a list" if length is None else f"a list of {length} numbers", value)
 

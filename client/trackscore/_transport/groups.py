@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
 
 from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultError, TrackscoreError
+from trackscore._protocol.revisions import SCHEMA_REVISION, check_for_first_release
 from trackscore._rows import Completion, add_predictions
 from trackscore.v1 import scoring_pb2 as pb
 
@@ -83,7 +84,6 @@ class Piece:
         self.losses = losses
         """How often a worker vanished with it."""
         self.ends_message = False
-        self._plugin = group.plugin.verifier
         self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
 
     def fits(self, limits: pb.Limits) -> bool:
@@ -117,20 +117,21 @@ class Piece:
         scores = result.scores[:]
         if result.id != self._id:
             self.pending.fail(ServerFaultError("the server answered for another group"))
-        elif self._plugin and not result.schema_revision:
-            # It may as well be a misspelt name, which has always been an invalid row.
-            self.pending.fail(
-                InvalidRowError(
-                    f"verifier {self._plugin!r:.80} is not built in, and the server is too old to have "
-                    "plug-ins: upgrade the server"
-                )
-            )
+        elif result.schema_revision < SCHEMA_REVISION and (refusal := self._too_new()):
+            self.pending.fail(refusal)
         elif result.HasField("error"):
             self.pending.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
         elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
             self.pending.fail(ServerFaultError("the server did not give one reward for each completion"))
         else:
             self.pending.add(self.start, scores)
+
+    def _too_new(self) -> TrackscoreError | None:
+        try:
+            check_for_first_release(pb.ScoreStreamRequest.FromString(self.payload).groups[0])
+        except TrackscoreError as error:
+            return error
+        return None
 
     def _with(self, row: pb.Group, offset: int, predictions: Iterable[pb.Prediction]) -> "Piece":
         request = _request(row)

@@ -1,3 +1,4 @@
+from trackscore.v1 import temporal_pb2 as _temporal_pb2
 from trackscore.v1 import text_pb2 as _text_pb2
 from trackscore.v1 import tracks_pb2 as _tracks_pb2
 from google.protobuf.internal import containers as _containers
@@ -25,6 +26,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_TOO_LARGE: _ClassVar[Reason]
     REASON_TIMEOUT: _ClassVar[Reason]
     REASON_EVALUATION_FAILED: _ClassVar[Reason]
+    REASON_MENDED: _ClassVar[Reason]
 ERROR_CODE_UNSPECIFIED: ErrorCode
 ERROR_CODE_INVALID_ROW: ErrorCode
 ERROR_CODE_LIMIT_EXCEEDED: ErrorCode
@@ -37,6 +39,7 @@ REASON_INVALID_ENTRY: Reason
 REASON_TOO_LARGE: Reason
 REASON_TIMEOUT: Reason
 REASON_EVALUATION_FAILED: Reason
+REASON_MENDED: Reason
 
 class ScoreBatchRequest(_message.Message):
     __slots__ = ("groups",)
@@ -63,26 +66,30 @@ class ScoreStreamResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("id", "predictions", "details", "tracks", "mcqa", "math", "numeric", "plugin", "unreadable_row")
+    __slots__ = ("id", "predictions", "details", "format_weight", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "unreadable_row")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     MCQA_FIELD_NUMBER: _ClassVar[int]
     MATH_FIELD_NUMBER: _ClassVar[int]
     NUMERIC_FIELD_NUMBER: _ClassVar[int]
     PLUGIN_FIELD_NUMBER: _ClassVar[int]
+    TEMPORAL_FIELD_NUMBER: _ClassVar[int]
     UNREADABLE_ROW_FIELD_NUMBER: _ClassVar[int]
     id: str
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     details: bool
+    format_weight: float
     tracks: _tracks_pb2.TracksRow
     mcqa: _text_pb2.McqaRow
     math: _text_pb2.MathRow
     numeric: _text_pb2.NumericRow
     plugin: PluginRow
+    temporal: _temporal_pb2.TemporalRow
     unreadable_row: str
-    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
 
 class PluginRow(_message.Message):
     __slots__ = ("verifier", "fields_json")
@@ -123,7 +130,7 @@ class GroupError(_message.Message):
     def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Score(_message.Message):
-    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks", "figures")
+    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks", "figures", "gave_up")
     class FiguresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -138,6 +145,7 @@ class Score(_message.Message):
     EXTRACTED_ANSWER_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     FIGURES_FIELD_NUMBER: _ClassVar[int]
+    GAVE_UP_FIELD_NUMBER: _ClassVar[int]
     reward: float
     format_ok: bool
     reason: Reason
@@ -145,7 +153,8 @@ class Score(_message.Message):
     extracted_answer: str
     tracks: _tracks_pb2.TrackFigures
     figures: _containers.ScalarMap[str, float]
-    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    gave_up: bool
+    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., gave_up: bool = ...) -> None: ...
 
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()

@@ -10,6 +10,10 @@ class AnswerFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     ANSWER_FORMAT_UNSPECIFIED: _ClassVar[AnswerFormat]
     ANSWER_FORMAT_TRACKS: _ClassVar[AnswerFormat]
+    ANSWER_FORMAT_QWEN: _ClassVar[AnswerFormat]
+    ANSWER_FORMAT_GEMINI: _ClassVar[AnswerFormat]
+    ANSWER_FORMAT_MOLMO: _ClassVar[AnswerFormat]
+    ANSWER_FORMAT_BOXES: _ClassVar[AnswerFormat]
 
 class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -17,33 +21,43 @@ class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TASK_PT: _ClassVar[Task]
     TASK_BOX: _ClassVar[Task]
     TASK_REF: _ClassVar[Task]
+    TASK_REF_BOX: _ClassVar[Task]
 
 class RewardRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     REWARD_RULE_UNSPECIFIED: _ClassVar[RewardRule]
     REWARD_RULE_GYM: _ClassVar[RewardRule]
     REWARD_RULE_IDF1: _ClassVar[RewardRule]
+    REWARD_RULE_VIOU: _ClassVar[RewardRule]
 
 class Parsing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     PARSING_UNSPECIFIED: _ClassVar[Parsing]
     PARSING_STRICT: _ClassVar[Parsing]
     PARSING_LENIENT: _ClassVar[Parsing]
+    PARSING_SALVAGE: _ClassVar[Parsing]
 ANSWER_FORMAT_UNSPECIFIED: AnswerFormat
 ANSWER_FORMAT_TRACKS: AnswerFormat
+ANSWER_FORMAT_QWEN: AnswerFormat
+ANSWER_FORMAT_GEMINI: AnswerFormat
+ANSWER_FORMAT_MOLMO: AnswerFormat
+ANSWER_FORMAT_BOXES: AnswerFormat
 TASK_UNSPECIFIED: Task
 TASK_PT: Task
 TASK_BOX: Task
 TASK_REF: Task
+TASK_REF_BOX: Task
 REWARD_RULE_UNSPECIFIED: RewardRule
 REWARD_RULE_GYM: RewardRule
 REWARD_RULE_IDF1: RewardRule
+REWARD_RULE_VIOU: RewardRule
 PARSING_UNSPECIFIED: Parsing
 PARSING_STRICT: Parsing
 PARSING_LENIENT: Parsing
+PARSING_SALVAGE: Parsing
 
 class TracksRow(_message.Message):
-    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format")
+    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format", "answer_size", "frame_times")
     TASK_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     ABSENCE_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +66,8 @@ class TracksRow(_message.Message):
     REWARD_RULE_FIELD_NUMBER: _ClassVar[int]
     PARSING_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_SIZE_FIELD_NUMBER: _ClassVar[int]
+    FRAME_TIMES_FIELD_NUMBER: _ClassVar[int]
     task: Task
     objects: _containers.RepeatedCompositeFieldContainer[Track]
     absence_score: float
@@ -60,7 +76,25 @@ class TracksRow(_message.Message):
     reward_rule: RewardRule
     parsing: Parsing
     answer_format: AnswerFormat
-    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ...) -> None: ...
+    answer_size: Size
+    frame_times: _containers.RepeatedCompositeFieldContainer[FrameTime]
+    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ..., answer_size: _Optional[_Union[Size, _Mapping]] = ..., frame_times: _Optional[_Iterable[_Union[FrameTime, _Mapping]]] = ...) -> None: ...
+
+class Size(_message.Message):
+    __slots__ = ("width", "height")
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    width: float
+    height: float
+    def __init__(self, width: _Optional[float] = ..., height: _Optional[float] = ...) -> None: ...
+
+class FrameTime(_message.Message):
+    __slots__ = ("frame", "seconds")
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    frame: int
+    seconds: float
+    def __init__(self, frame: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class TrackSet(_message.Message):
     __slots__ = ("tracks",)

@@ -106,7 +106,7 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
         "expected_answer": gold,
         **truth,
     }
-    return Example(row, chat, kind, source, question)
+    return Example(row, chat, kind, source, question, f"\\boxed{{{gold}}}")
 
 
 def _truth(source: str, question: str, gold: str) -> Json | None:

@@ -33,12 +33,20 @@ def tracking_examples(
         extract_frames(video.movie, wanted, (video.height, video.width))
     for number, sample in enumerate(samples):
         row = _row(video, sample, dataset, number)
-        if fault := _fault(row, scorer):
-            leave_out(f"rows {fault}")
+        try:
+            group = scorer.read(row)
+        except InvalidRowError as error:
+            leave_out(f"rows that a server would refuse ({error})")
+            continue
+        tracking = TrackingRow(row, group.tracks, scorer.settings)
+        answer = perfect_answer(tracking, perfect_places(tracking))
+        # The scorer has the last word on whether a row is solvable.
+        if not is_full(scorer.rewards(group, [answer], rule="idf1")[0]):
+            leave_out("rows that are not solvable")
             continue
         pictures = [Picture(str(video.pictures[index])) for index in sample.clip]
-        chat, task = tracking_prompt(TrackingRow.of(row), sample.query, pictures), sample.task.name
-        yield Example(row, chat, task, f"{dataset}/{task}", video.footage or video.name)
+        chat, task = tracking_prompt(tracking, sample.query, pictures), sample.task.name
+        yield Example(row, chat, task, f"{dataset}/{task}", video.footage or video.name, answer)
 
 
 def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
@@ -58,14 +66,3 @@ def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
         "metadata": metadata if sample.query is None else {**metadata, "query": sample.query},
         "objects": sample.objects,
     }
-
-
-def _fault(fields: Json, scorer: InProcessScorer) -> str | None:
-    """The scorer has the last word on whether a row is valid and solvable."""
-    try:
-        group = scorer.read(fields)
-    except InvalidRowError as error:
-        return f"that a server would refuse ({error})"
-    row = TrackingRow(fields, group.tracks, scorer.settings)
-    [reward] = scorer.rewards(group, [perfect_answer(row, perfect_places(row))], rule="idf1")
-    return None if is_full(reward) else "that are not solvable"

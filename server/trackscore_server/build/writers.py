@@ -30,14 +30,24 @@ class Example:
     data_source: str
     split_key: str | bytes
     """Examples that share it stay on one side of the split."""
+    answer: str
+    """A completion that earns 1, in the form that the prompt asks for."""
 
 
 Write = Callable[[Example], None]
+LAYOUTS = {
+    "gym": "NeMo Gym's JSON Lines",
+    "verl": "Parquet that both verl and TRL load",
+    "trl": "Parquet with each picture in its place for TRL",
+    "sft": "as trl, with the perfect answer as the assistant's turn, for SFTTrainer",
+}
+JSON_LINES = ("gym",)
+"""The layouts that are not Parquet."""
 
 
 @contextmanager
 def open_writer(path: str | None, layout: str) -> Iterator[Write]:
-    """`layout` is `gym`, `verl` or `trl`. The file appears when the block succeeds."""
+    """`layout` is one of `LAYOUTS`. The file appears when the block succeeds."""
     if layout == "gym":
         with write_text(path) as file:
 
@@ -102,12 +112,14 @@ def _typed_parts(message: Message) -> list[Json]:
 
 
 def _parquet_row(example: Example, index: int, layout: str) -> Json:
-    truth = _dumps(example.row)
-    content = _typed_parts if layout == "trl" else _marked_text
+    truth, typed = _dumps(example.row), layout in ("trl", "sft")
+    content = _typed_parts if typed else _marked_text
     paths = [sendable(str(picture.source)) for picture in pictures_of(example.chat)]
+    reply = [{"role": "assistant", "content": content(Message("assistant", [example.answer]))}]
     return {
+        **({"completion": reply} if layout == "sft" else {}),
         "prompt": [{"role": sendable(item.role), "content": content(item)} for item in example.chat],
-        "images": [{"path": path} for path in paths] if layout == "trl" else paths,
+        "images": [{"path": path} for path in paths] if typed else paths,
         "data_source": sendable(example.data_source),
         "ground_truth": truth,
         "reward_model": {"style": "rule", "ground_truth": truth},
@@ -118,14 +130,16 @@ def _parquet_row(example: Example, index: int, layout: str) -> Json:
 def _schema(layout: str) -> pa.Schema:
     text = pa.string()
     content, image, metadata = text, text, None
-    if layout == "trl":
+    if layout in ("trl", "sft"):
         content = pa.list_(pa.struct([("type", text), ("text", text)]))
         image = pa.struct([("bytes", pa.binary()), ("path", text)])
         # This makes the `datasets` library open each path, and hand TRL a picture.
         metadata = {"huggingface": _dumps({"info": {"features": {"images": [{"_type": "Image"}]}}})}
+    chat = pa.list_(pa.struct([("role", text), ("content", content)]))
     return pa.schema(
         [
-            ("prompt", pa.list_(pa.struct([("role", text), ("content", content)]))),
+            ("prompt", chat),
+            *([("completion", chat)] if layout == "sft" else []),
             ("images", pa.list_(image)),
             ("data_source", text),
             ("ground_truth", text),

@@ -22,6 +22,7 @@ COMMANDS = {
     "score": "score the rollouts in a file",
     "build": "make training rows from an annotated dataset",
     "audit": "find the rows that would spoil a run, and what blind policies earn",
+    "diagnose": "say why a reward is stuck near zero, and which setting to change",
     "report": "show what the policy did, on one HTML page",
 }
 

@@ -16,7 +16,7 @@ from trackscore_server.build.questions import find_question_files, question_exam
 from trackscore_server.build.sampler import Sampling
 from trackscore_server.build.sources import SOURCES
 from trackscore_server.build.tracking import tracking_examples
-from trackscore_server.build.writers import Example, open_writer
+from trackscore_server.build.writers import JSON_LINES, LAYOUTS, Example, open_writer
 from trackscore_server.cli import status
 from trackscore_server.cli.checks import check_files, positive
 from trackscore_server.cli.progress import warn
@@ -38,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="the rows (default: standard output)")
     parser.add_argument(
         "--format",
-        choices=["gym", "verl", "trl"],
-        help="gym is NeMo Gym's JSON Lines; verl is Parquet that both verl and TRL load; trl is Parquet "
-        "with each picture in its place for TRL (default: verl for a .parquet file, else gym)",
+        choices=list(LAYOUTS),
+        help="; ".join(f"{name}: {words}" for name, words in LAYOUTS.items())
+        + " (default: verl for a .parquet file, else gym)",
     )
     parser.add_argument(
         "--validation", metavar="FILE", help="hold some videos out, and write their rows here"
@@ -134,9 +134,11 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, tuple[str | None, str]]
     outputs = {}
     for side, path in paths.items():
         layout = arguments.format or ("verl" if named_parquet(path) else "gym")
-        if (layout != "gym") != named_parquet(path):
+        if (layout in JSON_LINES) == named_parquet(path):
             wanted = (
-                "JSON Lines, not a .parquet file" if layout == "gym" else "to a file: add -o FILE.parquet"
+                "JSON Lines, not a .parquet file"
+                if layout in JSON_LINES
+                else "to a file: add -o FILE.parquet"
             )
             raise CommandError(f"--format {layout} writes {wanted}")
         outputs[side] = (path, layout)

@@ -8,11 +8,35 @@ from trackscore._rows import Encoder
 from trackscore._rows.tracks import CHOICES
 from trackscore_server.cli.checks import read_config
 from trackscore_server.cli.status import CommandError
-from trackscore_server.config import Config, ConfigError, load_plugins_once
+from trackscore_server.config import Config, ConfigError, load_plugins_once, split_size
+
+
+def _size(text: str) -> tuple[float, float]:
+    try:
+        width, height = map(float, split_size(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 644x476") from None
+    return width, height
+
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "reward_rule": {"choices": list(CHOICES["reward_rule"]), "help": "how credits add up to a reward"},
     "parsing": {"choices": list(CHOICES["parsing"]), "help": "how much of a faulty answer is kept"},
+    "answer_format": {"choices": list(CHOICES["answer_format"]), "help": "how the model writes its answers"},
+    "answer_size": {
+        "type": _size,
+        "metavar": "WIDTHxHEIGHT",
+        "help": "what an answer calls the right and bottom edges: 1x1 for fractions",
+    },
+    "require_answer_tags": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether a text without <answer> tags has no answer",
+    },
+    "format_weight": {
+        "type": float,
+        "metavar": "SHARE",
+        "help": "of the reward, that a well-formed answer earns for its form",
+    },
 }
 
 

@@ -8,6 +8,8 @@ from trackscore._rows.tracks import CHOICES
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Side = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 MIB = 1 << 20
 MemoryBytes = Annotated[int, msgspec.Meta(ge=256 * MIB, le=1 << 48)]
 
@@ -55,10 +57,20 @@ class Limits(Section, frozen=True):
 class TracksSettings(Section, frozen=True):
     """Defaults for rows that do not say."""
 
-    absence_score: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    absence_score: Share = 1.0
     reward_rule: RewardRule = "gym"
     parsing: Parsing = "strict"
     answer_format: AnswerFormat = "tracks"
+    answer_size: tuple[Side, Side] = (1000.0, 1000.0)
+    require_answer_tags: bool | None = None
+    """None: as the format and the parsing have it."""
+
+
+class TemporalSettings(Section, frozen=True):
+    """Defaults for rows that do not say."""
+
+    parsing: Parsing = "strict"
+    require_answer_tags: bool = False
 
 
 class McqaSettings(Section, frozen=True):
@@ -88,8 +100,10 @@ class PluginSettings(Section, frozen=True):
 
 
 class ScoringSettings(Section, frozen=True):
+    format_weight: Share = 0.0
     limits: Limits = Limits()
     tracks: TracksSettings = TracksSettings()
+    temporal: TemporalSettings = TemporalSettings()
     mcqa: McqaSettings = McqaSettings()
     numeric: NumericSettings = NumericSettings()
     plugins: dict[str, PluginSettings] = msgspec.field(default_factory=dict)
