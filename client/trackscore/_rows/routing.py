@@ -32,7 +32,7 @@ ROUTES = {
         agents=("sav_pt_tracks_agent", "sav_box_tracks_agent", "sav_ref_tracks_agent"),
         telltale="objects",
     ),
-    "temporal": Route(fill_temporal, telltale="spans"),
+    "temporal": Route(fill_temporal, agents=("temporal_agent",), telltale="spans"),
     "mcqa": Route(fill_mcqa, agents=("mcqa_simple_agent",)),
     "math": Route(
         fill_math,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from trackscore_server.verifiers.tracks.arrays import Floats, Ints
+from trackscore_server.metrics.arrays import Floats, Ints
 
 _IDF1_THRESHOLD = 0.5
 _HOTA_THRESHOLDS = np.arange(1, 20) / 20

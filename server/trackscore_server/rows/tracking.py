@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trackscore import InvalidRowError
-from trackscore._rows import Encoder, values
+from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore.v1.tracks_pb2 import TrackFrame, TracksRow
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import ScoringSettings

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from trackscore import ServerFaultError
-from trackscore._rows import Encoder, InvalidRowError, Row, add_predictions
+from trackscore._protocol.errors import exception_for
+from trackscore._rows import Encoder, Row, add_predictions
 from trackscore._rows.tracks import CHOICES
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
@@ -38,8 +38,6 @@ class InProcessScorer(AbstractContextManager["InProcessScorer"]):
             group.tracks.reward_rule = CHOICES["reward_rule"][rule]
         add_predictions(group, completions)
         result = self._scorer.score(group)
-        if result.error.code == pb.ERROR_CODE_SERVER_FAULT:
-            raise ServerFaultError(f"the scorer failed: {result.error.message}")
         if result.HasField("error"):
-            raise InvalidRowError(result.error.message)
+            raise exception_for(result.error)
         return [score.reward for score in result.scores]

@@ -1,14 +1,13 @@
-"""Array types, and the grid that all coordinates lie on."""
+"""Quick ways into arrays, and the grid that all coordinates lie on."""
 
 import struct
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from trackscore_server.metrics.arrays import Bools as Bools
+from trackscore_server.metrics.arrays import Floats as Floats
+from trackscore_server.metrics.arrays import Ints as Ints
 
 GRID = 1000.0
 NONE = -1

@@ -54,12 +54,28 @@ def test_groups_scored_together_get_exactly_what_each_gets_alone(cases, rule):
     assert together == [list(SCORER.score(group).scores) for group in groups]
 
 
-def test_a_broken_row_spoils_no_other_in_its_message():
+def test_broken_rows_spoil_no_other_and_do_not_break_up_their_batch(monkeypatch):
     groups = [ENCODER.group(*pair) for pair in make_step(Shape(groups=40, completions=2))]
     groups[7].tracks.objects[0].ClearField("frames")
+    groups[10].tracks.objects[0].frames.add(frame=99)
+    groups[12].tracks.absence_score = 2
+    alone = [SCORER.score(group) for group in groups]
+    monkeypatch.delattr(type(SCORER), "score")
     results = list(SCORER.score_all(groups))
-    assert [index for index, result in enumerate(results) if result.HasField("error")] == [7]
-    assert results == [SCORER.score(group) for group in groups]
+    assert [index for index, result in enumerate(results) if result.HasField("error")] == [7, 10, 12]
+    assert results == alone
+
+
+def test_a_fault_in_a_batch_is_logged_and_costs_only_its_own_group(monkeypatch, caplog):
+    def read_answer(text, layout, read=verifier.read_answer):
+        return read(text if text != "fault" else None, layout)
+
+    monkeypatch.setattr(verifier, "read_answer", read_answer)
+    results = SCORER.score_all(
+        [ENCODER.group(make_row("ref", [LEFT_HALF]), [text]) for text in ("", "fault")]
+    )
+    assert [result.error.message.partition(":")[0] for result in results] == ["", "AttributeError"]
+    assert "scoring 2 groups together failed" in caplog.text
 
 
 @given(strategies.cases(["ref"]))

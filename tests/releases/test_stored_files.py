@@ -1,0 +1,38 @@
+"""What users stored with a release gives the same results today."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.server.build import sources as made
+from tests.server.build.sources import run
+from tests.support.shared import read_jsonl
+
+STORED = Path(__file__).parent / "daf59c1"
+
+
+def holds(stored, today):
+    """Today's result may have more keys, and nothing else may differ."""
+    if isinstance(stored, dict):
+        return all(key in today and holds(value, today[key]) for key, value in stored.items())
+    return stored == today
+
+
+def test_rollouts_get_the_stored_scores_under_the_stored_configuration():
+    stored = read_jsonl(STORED / "scores.jsonl")
+    result = run("score", STORED / "rollouts.jsonl", "--details", "--config", STORED / "server.toml")
+    assert len({line["reward"] for line in stored}) > 5
+    assert [old for old, new in zip(stored, result.rows, strict=True) if not holds(old, new)] == []
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "verl.parquet", "trl.parquet"])
+def test_rows_in_each_layout_get_the_stored_audit(name):
+    result = run("audit", STORED / name, "--json")
+    assert holds(json.loads((STORED / "audit.json").read_text()), json.loads(result.out))
+
+
+def test_the_same_command_builds_the_same_rows(tmp_path):
+    made.expressions(made.davis(tmp_path) / "meta_expressions.json", **{"the ring": 1, "the block": 2})
+    built = run("build", "davis", tmp_path, "--frames", 3).out
+    assert built.replace(str(tmp_path), "/data/toy") == (STORED / "rows.jsonl").read_text()

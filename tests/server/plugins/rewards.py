@@ -1,0 +1,55 @@
+"""Plug-ins for the tests. The completion tells `obey` what to do."""
+
+import json
+import os
+import sys
+import time
+from dataclasses import dataclass
+
+from beside import MOST_WORDS
+
+print("printed on import")
+
+
+@dataclass
+class Count:
+    words: "int"
+
+
+def brevity(row, completion):
+    count = Count(len(completion.split()))
+    return {
+        "reward": float(count.words <= row.get("most_words", MOST_WORDS)),
+        "words": count.words,
+        "note": "x",
+    }
+
+
+def fields(row, completion):
+    """1 if the row is exactly what the completion says. It then spoils its row."""
+    same = row == json.loads(completion)
+    row.clear()
+    return same
+
+
+def obey(row, completion):
+    order, _, rest = completion.partition(" ")
+    if order == "print":
+        print("\ud800 \u00e9" * 100_000, flush=True)
+        os.write(1, b"noise")
+        assert sys.stdin.read() == ""
+    elif order == "sleep":
+        time.sleep(600)
+    elif order == "spin":
+        return 9**9**9
+    elif order == "raise":
+        raise KeyError("no such thing")
+    elif order == "exit":
+        sys.exit(0)
+    elif order == "die":
+        os._exit(1)
+    elif order == "hoard":
+        return bytes(1 << 40)
+    elif order == "return":
+        return json.loads(rest)
+    return 0.5
