@@ -1,4 +1,4 @@
-"""Fuzzes the answer and mask parsers against the reference: python -m tests.fuzz.run [SECONDS_EACH].
+"""Fuzzes each parser of answers and masks: python -m tests.fuzz.run [SECONDS_EACH [TARGET]].
 
 A failing input is saved under tests/fuzz/found, where test_found.py replays it from then on.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["trackscore", "trackscore_server", "tests"]):
-    from tests.fuzz.targets import FOUND, SEEDS, TARGETS, WORDS
+    from tests.fuzz.targets import FOUND, NATIVE_WORDS, SEEDS, TARGETS
 
 
 def fuzz(name, seconds):
@@ -21,7 +21,9 @@ def fuzz(name, seconds):
         for index, seed in enumerate(SEEDS[name]):
             (corpus / str(index)).write_bytes(seed)
         words.write_text(
-            "".join('"{}"\n'.format("".join(f"\\x{byte:02x}" for byte in word.encode())) for word in WORDS)
+            "".join(
+                '"{}"\n'.format("".join(f"\\x{byte:02x}" for byte in word.encode())) for word in NATIVE_WORDS
+            )
         )
         flags = [
             f"-max_total_time={seconds}",

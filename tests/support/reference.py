@@ -56,14 +56,14 @@ def gym_terms(row, entries, ids):
             if target.get("visible", True):
                 credit = max((overlap(target, place) for place in places if place), default=0)
             else:
-                credit = absence if None in places or (not places and row["task"] == "ref") else 0
+                credit = absence if None in places or (not places and row["task"].startswith("ref")) else 0
             total += credit / len(track["targets"])
     return total, extras
 
 
 def assignments(row, entries):
     objects = row["objects"]
-    if row["task"] != "ref":
+    if not row["task"].startswith("ref"):
         return [[track["id"] for track in objects]]
     labels = list({number for number, _, _ in entries})
     return set(permutations(labels + [None] * (len(objects) - len(labels)), len(objects)))
@@ -95,6 +95,17 @@ def idf1_reward(row, entries):
     return 2 * best / (visible + len(located)) if visible + len(located) else 1.0
 
 
+def viou_reward(row, entries):
+    targets = {t["frame"]: t for track in row["objects"] for t in track["targets"] if t.get("visible", True)}
+    places = {}
+    for _, frame, place in entries:
+        if place:
+            places.setdefault(frame, []).append(place)
+    shared = targets.keys() & places.keys()
+    credit = sum(np.mean([overlap(targets[frame], place) for place in places[frame]]) for frame in shared)
+    return credit / len(targets | places) if targets or places else 1.0
+
+
 def parse_strictly(text, task):
     """(valid entries, number of invalid ones), or None if unreadable. It ignores the depth limit."""
     try:
@@ -122,12 +133,12 @@ def _entry(item, task):
         return int(number(value))
 
     assert isinstance(item, dict)
-    place = item.get("bbox" if task == "box" else "xy")
+    place = item.get("bbox" if task.endswith("box") else "xy")
     if item.get("visible") is False:
         assert place is None
     else:
-        assert isinstance(place, list) and len(place) == (4 if task == "box" else 2)
+        assert isinstance(place, list) and len(place) == (4 if task.endswith("box") else 2)
         place = [float(number(value)) for value in place]
         assert all(0 <= value <= 1000 for value in place)
-        assert task != "box" or (place[0] < place[2] and place[1] < place[3])
+        assert not task.endswith("box") or (place[0] < place[2] and place[1] < place[3])
     return integer(item[ID_KEYS[task]]), integer(item["frame"]), place

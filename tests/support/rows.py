@@ -6,12 +6,12 @@ import json
 LEFT_HALF = {"size": [10, 10], "counts": [0, 50, 50]}
 RIGHT_HALF = {"size": [10, 10], "counts": [50, 50]}
 LEFT, RIGHT = [250, 500], [750, 500]
-ID_KEYS = {"pt": "point", "box": "box", "ref": "id"}
+ID_KEYS = {"pt": "point", "box": "box", "ref": "id", "ref_box": "id"}
 
 
 def make_row(task, *objects, **options):
     """Each object is a list of its masks or boxes from frame 1 on, with None where it is hidden."""
-    key = "bbox" if task == "box" else "mask"
+    key = "bbox" if task.endswith("box") else "mask"
     tracks = [
         {
             "id": number,
@@ -27,7 +27,7 @@ def make_row(task, *objects, **options):
 
 def make_entries(task, *entries):
     """Each entry is (id, frame, location), with None for an absence claim."""
-    key = "bbox" if task == "box" else "xy"
+    key = "bbox" if task.endswith("box") else "xy"
     return [
         {ID_KEYS[task]: number, "frame": frame, **({"visible": False} if place is None else {key: place})}
         for number, frame, place in entries

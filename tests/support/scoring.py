@@ -8,11 +8,13 @@ from trackscore._rows import Encoder
 from trackscore._score import read_score
 from trackscore_server.scoring.scorer import Scorer
 
+PARSINGS = ("strict", "lenient", "salvage")
 SCORER, ENCODER = Scorer(), Encoder()
 PROBE_ROWS = {
     "pt": make_row("pt", [LEFT_HALF, None], [RIGHT_HALF]),
     "box": make_row("box", [[0, 0, 500, 500], None], [[7, 7, 7, 7]]),
     "ref": make_row("ref", [LEFT_HALF, None], [RIGHT_HALF]),
+    "ref_box": make_row("ref_box", [[0, 0, 500, 500], None]),
 }
 
 
@@ -36,6 +38,28 @@ def check_any_text(text, task):
     assert (result.format_ok, result.invalid_entry_count) == (parsed is not None and not invalid, invalid)
     assert result.reward == pytest.approx(
         reference.gym_reward(row, entries) if result.format_ok else 0, abs=1e-9
+    )
+
+
+def check_any_native_text(text, answer_format, task):
+    """Each parsing gives the text a reward, and `salvage` reads whatever `lenient` does."""
+    row = {**PROBE_ROWS[task], "objects": PROBE_ROWS[task]["objects"][: 1 if answer_format == "boxes" else 2]}
+    options = {"answer_format": answer_format, "answer_size": [1000, 500], "details": True}
+    check_parsings([score(row, text, parsing=parsing, **options) for parsing in PARSINGS])
+
+
+def check_any_spans(text):
+    check_parsings([score({"spans": [[1, 5], [7, 9]]}, text, parsing=parsing) for parsing in PARSINGS])
+
+
+def check_parsings(scores):
+    strict, lenient, salvage = scores
+    assert all(0 <= each.reward <= 1 and each.format_ok == (each.reason is None) for each in scores)
+    assert strict.format_ok or strict.reward == 0
+    assert lenient.reason not in (None, "invalid_entry") or salvage.reason in (
+        None,
+        "invalid_entry",
+        "mended",
     )
 
 

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from tests.support.rows import make_row
 
-TASKS = ("pt", "box", "ref")
+TASKS = ("pt", "box", "ref", "ref_box")
 # Masks are 1 x 4 pixels. The last column is never in a mask, and no box reaches past 900.
 COLUMNS = [[125, 500], [375, 500], [625, 500]]
 NOWHERE = {"pt": [900, 500], "ref": [900, 500], "box": [950, 950, 1000, 1000]}
+NOWHERE["ref_box"] = NOWHERE["box"]
 
 
 def _mask(columns):
@@ -21,13 +22,13 @@ boxes = st.builds(lambda x, y: [x[0], y[0], x[1], y[1]], _spans, _spans)
 
 
 def locations(task):
-    return boxes if task == "box" else st.sampled_from([*COLUMNS, NOWHERE[task]])
+    return boxes if task.endswith("box") else st.sampled_from([*COLUMNS, NOWHERE[task]])
 
 
 @st.composite
 def rows(draw, tasks=TASKS):
     task = draw(st.sampled_from(tasks))
-    shapes = boxes if task == "box" else masks
+    shapes = boxes if task.endswith("box") else masks
     objects = draw(st.lists(st.lists(shapes | shapes | st.none(), min_size=1, max_size=3), max_size=4))
     return make_row(
         task,

@@ -12,6 +12,7 @@ from trackscore_server.sandbox.process import SandboxError
 from trackscore_server.verifiers.base import Verifier
 from trackscore_server.verifiers.plugins.verifier import PluginVerifier
 from trackscore_server.verifiers.settings import PluginSettings, ScoringSettings
+from trackscore_server.verifiers.temporal.verifier import TemporalVerifier
 from trackscore_server.verifiers.text.math import MathVerifier
 from trackscore_server.verifiers.text.mcqa.verifier import McqaVerifier
 from trackscore_server.verifiers.text.numeric.verifier import NumericVerifier
@@ -19,6 +20,7 @@ from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
     "tracks": TracksVerifier,
+    "temporal": TemporalVerifier,
     "mcqa": McqaVerifier,
     "math": MathVerifier,
     "numeric": NumericVerifier,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trackscore._protocol.revisions import SCHEMA_REVISION
+from trackscore._rows.ranges import format_weight_fault
 from trackscore._rows.routing import ROUTES
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.registry import make_verifiers, verifier_names
@@ -18,6 +19,7 @@ from trackscore_server.verifiers.base import (
     Prediction,
     check_limit,
 )
+from trackscore_server.verifiers.format_weight import apply_format_weight
 from trackscore_server.verifiers.settings import ScoringSettings
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ class _Unpacked(NamedTuple):
     predictions: list[Prediction]
     oversized: dict[int, int]
     """The size in bytes of each prediction that was withheld, by its index."""
+    format_weight: float
 
 
 class Scorer:
@@ -40,6 +43,7 @@ class Scorer:
     def __init__(self, settings: ScoringSettings | None = None) -> None:
         settings = settings or ScoringSettings()
         self._limits, self._names = settings.limits, verifier_names(settings)
+        self._format_weight = settings.format_weight
         self.verifiers = make_verifiers(settings)
         self._batching = {name: v for name, v in self.verifiers.items() if isinstance(v, BatchVerifier)}
 
@@ -125,6 +129,9 @@ class Scorer:
             limit=limits.max_completions,
             key="max_completions",
         )
+        weight = group.format_weight if group.HasField("format_weight") else self._format_weight
+        if fault := format_weight_fault(weight):
+            raise InvalidRow(fault)
         predictions: list[Prediction] = []
         oversized: dict[int, int] = {}
         for message in group.predictions[:]:
@@ -138,7 +145,7 @@ class Scorer:
             if size > limits.max_completion_bytes or (size and prediction == ""):
                 oversized[len(predictions)], prediction = size, WITHHELD
             predictions.append(prediction)
-        return _Unpacked(group, getattr(group, group.WhichOneof("row") or ""), predictions, oversized)
+        return _Unpacked(group, getattr(group, group.WhichOneof("row") or ""), predictions, oversized, weight)
 
     def _pack(self, item: _Unpacked, scores: list[pb.Score]) -> pb.GroupResult:
         limit = self._limits.max_completion_bytes
@@ -146,6 +153,7 @@ class Scorer:
             score = scores[index]
             score.reward, score.format_ok, score.reason = 0, False, pb.REASON_TOO_LARGE
             score.reason_detail = f"the completion has {size:,} bytes: the limit is {limit:,}"
+        apply_format_weight(scores, item.format_weight)
         return pb.GroupResult(id=item.group.id, scores=scores, schema_revision=SCHEMA_REVISION)
 
     def _failure(self, group: pb.Group, error: Exception) -> pb.GroupResult:

@@ -29,10 +29,14 @@ class Answer(msgspec.Struct, gc=False):
     reason_detail: str = ""
     invalid_count: int = 0
     first_invalid: int = 0
+    silence_is_absence: bool = False
+    """Whether each target without an entry counts as claimed "not visible", even where the ids are given."""
+    is_on_grid: bool = False
+    """Whether its locations are on the grid already, whatever the row's `answer_size`."""
 
     @property
     def unreadable(self) -> bool:
-        return self.reason not in (pb.REASON_UNSPECIFIED, pb.REASON_INVALID_ENTRY)
+        return self.reason not in (pb.REASON_UNSPECIFIED, pb.REASON_INVALID_ENTRY, pb.REASON_MENDED)
 
     def reject(self, index: int, fault: str, count: int = 1) -> None:
         """Counts invalid entries, and keeps the earliest one's fault as the reason."""
@@ -40,6 +44,11 @@ class Answer(msgspec.Struct, gc=False):
             self.reason, self.reason_detail = pb.REASON_INVALID_ENTRY, f"entry {index + 1}: {fault}"
             self.first_invalid = index
         self.invalid_count += count
+
+    def mend(self, what: str) -> None:
+        """Notes a repair, which clears `format_ok`. Any other fault is the better reason."""
+        if not self.reason:
+            self.reason, self.reason_detail = pb.REASON_MENDED, what
 
     def canonical_json(self) -> str | None:
         if self.json_text is None:
@@ -55,4 +64,4 @@ def structured_answer(track_set: TrackSet, geometry: Geometry) -> Answer:
             entries.append(
                 Entry(track.id, frame.frame, location and tuple(map(number, location)), not frame.hidden)
             )
-    return Answer(entries)
+    return Answer(entries, is_on_grid=True)

@@ -10,6 +10,7 @@ from trackscore_server.metrics.arrays import Floats as Floats
 from trackscore_server.metrics.arrays import Ints as Ints
 
 GRID = 1000.0
+GRID_SIZE = (GRID, GRID)
 NONE = -1
 """The index of nothing. As an index it picks an array's last item, so tables end with a spare one for it."""
 

@@ -11,6 +11,7 @@ from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.outcome import find_outcome
 from trackscore_server.verifiers.tracks.rules import RULES
+from trackscore_server.verifiers.tracks.rules.viou import tube_overlaps
 from trackscore_server.verifiers.tracks.truth import Truth
 
 
@@ -26,7 +27,7 @@ def score_answers(
     boxes = not options.task.geometry.needs_masks
 
     scores = []
-    for answer, reward, extra, targets, visible_targets, overlap, tested, right, matched in zip(
+    for answer, reward, extra, targets, visible_targets, overlap, tested, right, matched, located in zip(
         answers,
         rewards.tolist(),
         extras.tolist(),
@@ -36,6 +37,7 @@ def score_answers(
             outcome.slots.sum_by_rollout,
             (outcome.overlap, outcome.tested, outcome.visibility_right, outcome.matched),
         ),
+        entries.located_counts().tolist(),
         strict=True,
     ):
         score = Score()
@@ -43,10 +45,12 @@ def score_answers(
         figures.missing_entry_count = targets - int(matched)
         if answer.reason:
             score.reason, score.reason_detail = answer.reason, answer.reason_detail
-            score.reward = reward if options.lenient and not answer.unreadable else 0
+            score.reward = 0 if _is_zeroed(answer, options) else reward
             figures.invalid_entry_count = answer.invalid_count
         else:
             score.reward, score.format_ok = reward, True
+        if visible_targets and not located:
+            score.gave_up = not answer.unreadable
         if extra:
             figures.extra_entry_count = extra
         if targets:
@@ -57,6 +61,8 @@ def score_answers(
             figures.in_mask_rate = overlap / tested
         scores.append(score)
 
+    if boxes and (rule.one_object or options.task.free_ids):
+        _add_tube_figures(scores, answers, truth, entries, options)
     if context.details:
         for rollout, (answer, score) in enumerate(zip(answers, scores, strict=True)):
             context.keep_alive()
@@ -64,3 +70,21 @@ def score_answers(
             if (extracted := answer.canonical_json()) is not None:
                 score.extracted_answer = extracted
     return scores
+
+
+def _is_zeroed(answer: Answer, options: Options) -> bool:
+    return answer.unreadable or (bool(answer.reason) and not options.lenient)
+
+
+def _add_tube_figures(
+    scores: list[Score], answers: Sequence[Answer], truth: Truth, entries: Entries, options: Options
+) -> None:
+    """The measures of spatio-temporal grounding, under any rule, for the rows that are a single tube."""
+    overlaps, invalid = tube_overlaps(truth, entries), integers([answer.invalid_count for answer in answers])
+    columns = truth.object_counts[entries.rollout_rows], overlaps.viou(invalid), overlaps.tiou(invalid)
+    for score, answer, objects, viou, tiou in zip(
+        scores, answers, *(c.tolist() for c in columns), strict=True
+    ):
+        if objects <= 1:
+            zeroed = _is_zeroed(answer, options)
+            score.figures["viou"], score.figures["tiou"] = (0, 0) if zeroed else (viou, tiou)

@@ -6,9 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from trackscore_server.verifiers.tracks.answers import Answer
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, floats, integers, on_grid
+from trackscore_server.verifiers.tracks.arrays import (
+    GRID_SIZE,
+    Bools,
+    Floats,
+    Ints,
+    floats,
+    integers,
+    on_grid,
+)
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import Options
+from trackscore_server.verifiers.tracks.placing import place
 
 
 class Entries:
@@ -31,6 +40,7 @@ class Entries:
         locations = floats(numbers, width=width)
         located, has_location = visible != 0, locations[0] != math.inf
         rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
+        locations = place(locations, located=located, rollouts=rollouts, answers=answers, options=options)
 
         order = np.lexsort((frames, ids, rollouts))
         faults = _faults(located, has_location, locations, options)
@@ -40,6 +50,8 @@ class Entries:
             order = order[~invalid[order]]
 
         self.rollout_rows = rollout_rows
+        self.silence_is_absence: Bools = np.array([answer.silence_is_absence for answer in answers], bool)
+        """For each rollout."""
         self.rollouts: Ints = rollouts[order]
         self.frames: Ints = frames[order]
         self.located: Bools = located[order]
@@ -57,6 +69,10 @@ class Entries:
         self.cell_starts: Ints = new_cell.nonzero()[0]
         self.cell_sizes: Ints = np.diff(self.cell_starts, append=len(ids))
         self.repeats = len(self.cell_starts) < len(ids)
+
+    def located_counts(self) -> Ints:
+        """For each rollout."""
+        return np.bincount(self.rollouts[self.located], minlength=len(self.rollout_rows))
 
     def by_cell(self, combine: np.ufunc, values: Floats) -> Floats:
         """Reduces rows of `values`, one an entry, to one a cell."""
@@ -87,9 +103,10 @@ def _faults(located: Bools, has_location: Bools, locations: Floats, options: Opt
     """Each fault in words, with the entries that have it. An entry is reported under the first."""
     geometry = options.task.geometry
     key = format_named(options.answer_format).location_key(geometry)
+    extent = "0 to 1000" if options.answer_size == GRID_SIZE else "{:g} x {:g}".format(*options.answer_size)
     faults = {
         f"{key} is missing": located & ~has_location,
-        f"{key} is not {geometry.width} numbers within 0 to 1000": located & ~on_grid(locations),
+        f"{key} is not {geometry.width} numbers within {extent}": located & ~on_grid(locations),
         **{f"{key} {words}": located & wrong for words, wrong in geometry.faults(locations).items()},
     }
     if not options.lenient:
@@ -98,12 +115,12 @@ def _faults(located: Bools, has_location: Bools, locations: Floats, options: Opt
 
 
 def _report(answers: Sequence[Answer], rollouts: Ints, invalid: Bools, faults: dict[str, Bools]) -> None:
-    places = invalid.nonzero()[0]
+    indices = invalid.nonzero()[0]
     for rollout, first, count in zip(
-        *np.unique(rollouts[places], return_index=True, return_counts=True), strict=True
+        *np.unique(rollouts[indices], return_index=True, return_counts=True), strict=True
     ):
-        place = places[first]
-        fault = next(words for words, wrong in faults.items() if wrong[place])
+        index = indices[first]
+        fault = next(words for words, wrong in faults.items() if wrong[index])
         # This counts only the entries that reading kept. If it dropped an earlier one, the number is too
         # low, but then that earlier fault is the one that `reject` reports.
-        answers[rollout].reject(int(place - rollouts.searchsorted(rollout)), fault, int(count))
+        answers[rollout].reject(int(index - rollouts.searchsorted(rollout)), fault, int(count))

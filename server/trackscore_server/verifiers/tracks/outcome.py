@@ -106,9 +106,12 @@ def find_outcome(
     says_visible = slots.spread(answered, entries.located[counted])
     matched = slots.spread(answered, np.ones(len(answered), bool))
 
-    # 5. Where silence means "not visible", pay it as that claim.
-    if task.free_ids:
-        silent = ~matched & (tracks.ravel()[owners] != NONE)
+    # 5. Where silence means "not visible", pay it as that claim. A free id speaks only for its own object.
+    if task.free_ids or entries.silence_is_absence.any():
+        speaks = (
+            tracks.ravel()[owners] != NONE if task.free_ids else entries.silence_is_absence[slots.rollouts]
+        )
+        silent = ~matched & speaks
         scores[silent & ~visible] = rule.absence_score
         matched |= silent
 

@@ -36,6 +36,7 @@ TASKS = {
         Task("pt", POINTS, has_reference=True),
         Task("box", BOXES, has_reference=True),
         Task("ref", POINTS, has_reference=False),
+        Task("ref_box", BOXES, has_reference=False),
     )
 }
 DEFAULT_TASK = TASKS["box"]

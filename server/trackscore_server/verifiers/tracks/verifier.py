@@ -12,12 +12,12 @@ from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import TracksRow
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.tracks.answers import Answer, structured_answer
+from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.assignment import PAIR_BUDGET
 from trackscore_server.verifiers.tracks.batch import score_answers
-from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.options import Options
+from trackscore_server.verifiers.tracks.reading import checked_layout, read_answer
 from trackscore_server.verifiers.tracks.truth import BrokenRow, Truth, count_targets
 
 # Objects times targets. A larger row has work enough alone, and padding others to it would waste memory.
@@ -29,12 +29,6 @@ class _Group(NamedTuple):
     row: TracksRow
     layout: Layout
     predictions: Sequence[Prediction]
-
-
-def read_answer(prediction: Prediction, layout: Layout) -> Answer:
-    if isinstance(prediction, str):
-        return format_named(layout.options.answer_format).read(prediction, layout)
-    return structured_answer(prediction, layout.task.geometry)
 
 
 class TracksVerifier:
@@ -55,7 +49,7 @@ class TracksVerifier:
         for place, (row, predictions) in enumerate(groups):
             try:
                 options, targets = Options.of(row, self._defaults), count_targets(row, self._limits)
-                layout = Layout(row, options)
+                layout = checked_layout(row, options)
                 if context.details:
                     check_limit(
                         len(predictions) * targets,

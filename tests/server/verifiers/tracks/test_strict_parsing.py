@@ -56,6 +56,7 @@ ENTRIES = st.lists(st.tuples(KEYS, SCALARS | LISTS), max_size=2).map(
     lambda pairs: "".join(f',"{key}":{value}' for key, value in pairs)
 )
 STARTS = {
+    "ref_box": '"id":1,"bbox":[0,0,500,500]',
     "pt": '"point":1,"xy":[250,500]',
     "ref": '"id":1,"xy":[250,500]',
     "box": '"box":1,"bbox":[0,0,250,500]',

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
+from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 
@@ -31,6 +33,13 @@ class Prompt(NamedTuple):
 
 class AnswerFormat(ABC):
     """One way of writing an answer. The scorer, the builder, the blind policies and the demo all use it."""
+
+    geometries: Sequence[Geometry] = (POINTS, BOXES)
+    """What it can give."""
+    one_object = False
+    """Whether it can follow only one."""
+    has_times = False
+    """Whether it tells frames by their times, so that a built row needs `frame_times`."""
 
     @abstractmethod
     def read(self, completion: str, layout: Layout) -> Answer:

@@ -9,10 +9,15 @@ import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import find_answer
+from trackscore_server.verifiers.extraction import find_answer, split_answer, unfence, why_no_answer
 from trackscore_server.verifiers.json_values import Int64, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
+from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Prompt, Request
+from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
+from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
+from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.tasks import Task
 
@@ -25,22 +30,22 @@ _ENDING = (
     'with your entries, separated by commas, in place of ENTRIES: <answer>{"tracks":[ENTRIES]}</answer>'
 )
 _PLACES = {
-    "point": ("[X,Y]", "any point on it"),
-    "box": ("[X1,Y1,X2,Y2]", "the tightest box round it, with X1 < X2 and Y1 < Y2"),
+    POINTS: ("[X,Y]", "any point on it"),
+    BOXES: ("[X1,Y1,X2,Y2]", "the tightest box round it, with X1 < X2 and Y1 < Y2"),
 }
 
 
 class Tracks(AnswerFormat):
     def read(self, completion: str, layout: Layout) -> Answer:
         options = layout.options
-        text = find_answer(completion, require_tags=options.require_answer_tags, lenient=options.lenient)
+        lenient, salvage, required = options.lenient, options.salvage, options.require_answer_tags
+        required = not salvage if required is None else required
+        text = find_answer(completion, require_tags=required, lenient=lenient, salvage=salvage)
         if text is None:
-            where = " after the reasoning" if options.lenient else ""
-            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail=f"no <answer>...</answer> pair{where}")
-        try:
-            return Answer(_typed_decoder(layout.task).decode(text).tracks, text)
-        except msgspec.DecodeError:
-            return _read_any_json(text, layout)
+            detail = why_no_answer(completion) if lenient else "no <answer>...</answer> pair"
+            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail=detail)
+        answer = _read_json(unfence(text) if lenient else text, layout)
+        return _salvage(answer, text, layout) if salvage and answer.unreadable else answer
 
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:
         task, items = layout.task, []
@@ -62,7 +67,8 @@ class Tracks(AnswerFormat):
             else f"The picture is frame {first} of a video."
         ) + captions[0]
         asked = _follow(request, layout) if layout.task.has_reference else _find(request, layout.task)
-        return Prompt(captions, f"\n{_GRID}\n{asked}\n{_ENDING}")
+        scale = _GRID if layout.options.answer_size == GRID_SIZE else wording.scale(layout)
+        return Prompt(captions, f"\n{scale}\n{asked}\n{_ENDING}")
 
 
 FORMAT = Tracks()
@@ -87,15 +93,27 @@ def _typed_decoder(task: Task) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(msgspec.defstruct("Answer", tracks, forbid_unknown_fields=True))
 
 
+def _read_json(text: str, layout: Layout) -> Answer:
+    try:
+        return Answer(_typed_decoder(layout.task).decode(text).tracks, text)
+    except msgspec.DecodeError:
+        return _read_any_json(text, layout)
+
+
 def _read_any_json(text: str, layout: Layout) -> Answer:
-    lenient, geometry, id_key = layout.options.lenient, layout.task.geometry, _id_key(layout.task)
     try:
         value = json_values.load(text)
     except NotJson as error:
         return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
-    items = value.get("tracks") if isinstance(value, dict) else value if lenient else None
+    items = value.get("tracks") if isinstance(value, dict) else value if layout.options.lenient else None
     if not isinstance(items, list):
         return Answer((), text, pb.REASON_NO_TRACKS, 'the answer is not an object with a "tracks" list')
+    return _read_items(items, layout, text)
+
+
+def _read_items(items: list[Any], layout: Layout, text: str | None = None) -> Answer:
+    options, geometry, id_key = layout.options, layout.task.geometry, _id_key(layout.task)
+    lenient, takes_boxes = options.lenient, options.salvage and geometry is POINTS
     entries: list[Entry] = []
     answer = Answer(entries, text)
     for index, item in enumerate(items):
@@ -107,8 +125,28 @@ def _read_any_json(text: str, layout: Layout) -> Answer:
             answer.reject(index, '"frame" is missing or not a 64-bit integer')
         else:
             location = json_values.numbers(item.get(geometry.key), geometry.width)
-            entries.append(Entry(track_id, frame, location, not _says_hidden(item.get("visible"), lenient)))
+            visible = not _says_hidden(item.get("visible"), lenient)
+            if takes_boxes and visible and location is None:
+                location = centre_instead(item.get(BOXES.key), options.answer_size, answer)
+            entries.append(Entry(track_id, frame, location, visible))
     return answer
+
+
+def _salvage(failed: Answer, text: str, layout: Layout) -> Answer:
+    parts = split_answer(text)
+    answer = _read_json(parts.json, layout)
+    # Brackets in prose, such as [] or [1], are no answer.
+    if not answer.unreadable and (answer.entries or parts.json.startswith("{") or parts.json == parts.core):
+        return answer
+    if not parts.json and "{" not in text:
+        failed = Answer(reason=pb.REASON_NO_ANSWER, reason_detail="the answer has no JSON")
+    return salvage_objects(
+        failed,
+        parts.body,
+        keys=("frame", POINTS.key, BOXES.key),
+        read_json=lambda text: _read_json(text, layout),
+        read_items=lambda items: _read_items(items, layout),
+    )
 
 
 def _says_hidden(visible: object, lenient: bool) -> bool:
@@ -122,7 +160,7 @@ def _follow(request: Request, layout: Layout) -> str:
     given = "\n".join(
         f"{noun} {id_}: {_compact(layout.written(at))}" for id_, at in request.references.items()
     )
-    place, meaning = _PLACES[noun]
+    place, meaning = _PLACES[layout.task.geometry]
     frames = f"each frame F from 1 to {last}" if last > 1 else "frame F = 1"
     return (
         f"Each {noun} below marks one object in frame 0. Follow that object.\n{given}\n"
@@ -135,9 +173,9 @@ def _follow(request: Request, layout: Layout) -> str:
 
 
 def _find(request: Request, task: Task) -> str:
-    place, meaning = _PLACES[task.geometry.noun]
+    place, meaning = _PLACES[task.geometry]
     return (
-        f"Find every object that fits this description: {json.dumps(request.query, ensure_ascii=False)}\n"
+        f"Find every object that fits this description: {wording.quoted_query(request)}\n"
         "There may be one, several or none. Give each a number N of its own, and keep it in all frames.\n"
         f"For each object, write one entry for each frame F in which it can be seen, with {meaning}: "
         f'{{"id":N,"frame":F,"{task.geometry.key}":{place}}}\n'

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from trackscore.v1.tracks_pb2 import TrackFrame
 from trackscore_server.verifiers.base import InvalidRow
 from trackscore_server.verifiers.settings import Limits
@@ -41,6 +43,10 @@ class Geometry(ABC):
     @abstractmethod
     def location_in(self, frame: TrackFrame) -> Location | None:
         """What a structured prediction gives."""
+
+    def put_in_order(self, locations: Floats) -> tuple[Floats, Bools]:
+        """The locations with their parts the right way round, and the columns that were not."""
+        return locations, np.zeros(locations.shape[1], bool)
 
     def faults(self, locations: Floats) -> dict[str, Bools]:
         """What can be wrong with a location on the grid, in words, with the columns that have the fault."""

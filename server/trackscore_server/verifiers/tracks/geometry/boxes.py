@@ -33,6 +33,11 @@ class Boxes(Geometry):
         box = frame.box
         return (box.x1, box.y1, box.x2, box.y2) if frame.HasField("box") else None
 
+    def put_in_order(self, locations: Floats) -> tuple[Floats, Bools]:
+        first, second = locations[:2], locations[2:]
+        inverted = np.asarray((first > second).any(axis=0))
+        return np.vstack([np.minimum(first, second), np.maximum(first, second)]), inverted
+
     def faults(self, locations: Floats) -> dict[str, Bools]:
         return {
             "is not x1 < x2": locations[0] >= locations[2],

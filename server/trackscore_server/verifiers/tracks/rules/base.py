@@ -13,6 +13,8 @@ from trackscore_server.verifiers.tracks.truth import Truth
 class Rule(ABC):
     """Made for the rows of one `Truth`."""
 
+    one_object = False
+    """Whether it is only for rows with at most one object, which then gets every entry, whatever its id."""
     absence_score: float
     """What a hidden target earns for an absence claim or, in `ref`, for silence."""
     counted: Ints

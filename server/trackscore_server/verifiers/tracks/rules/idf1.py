@@ -27,6 +27,5 @@ class Idf1(Rule):
         return mean
 
     def rewards(self, entries: Entries, *, totals: Floats, extras: Ints, invalid: Ints) -> Floats:
-        located = np.bincount(entries.rollouts[entries.located], minlength=len(invalid))
-        denominator = self._truth.visible_counts[entries.rollout_rows] + located + invalid
+        denominator = self._truth.visible_counts[entries.rollout_rows] + entries.located_counts() + invalid
         return np.where(denominator > 0, 2 * sum_objects(totals) / np.maximum(denominator, 1), 1.0)

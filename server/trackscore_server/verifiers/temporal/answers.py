@@ -1,0 +1,101 @@
+"""Reads a temporal answer, writes one, and says how to ask for one."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.metrics.spans import Span
+from trackscore_server.verifiers import json_values
+from trackscore_server.verifiers.extraction import find_answer, split_answer, why_no_answer
+from trackscore_server.verifiers.json_values import NotJson
+from trackscore_server.verifiers.temporal.finding import spans_in_damaged_json, spans_in_json, spans_in_prose
+from trackscore_server.verifiers.times import write_seconds
+
+_NOTHING_THERE = re.compile(r"\[\s*\]|(?i:none)")
+_OBJECT_START = re.compile(r'\{\s*"')
+_LIST_OF_PAIRS = re.compile(r"\[\s*[\[(]")
+
+
+class SpanAnswer(msgspec.Struct, gc=False):
+    spans: list[Span]
+    """The valid ones, in the order written."""
+    reason: pb.Reason = pb.REASON_UNSPECIFIED
+    reason_detail: str = ""
+
+
+def read_spans(completion: str, *, require_tags: bool, salvage: bool) -> SpanAnswer:
+    text = find_answer(completion, require_tags=require_tags, lenient=True, salvage=salvage)
+    if text is None:
+        return SpanAnswer([], pb.REASON_NO_ANSWER, why_no_answer(completion))
+    answer = _read(text, salvage)
+    if answer.reason == pb.REASON_NO_ANSWER:
+        # VideoChat-R1 puts a choice in the answer tags, and its spans beside them.
+        _, glue, rest = completion.rpartition("</think>")[2].rpartition("<glue>")
+        if glue and "</glue>" in rest:
+            return _read(rest.partition("</glue>")[0], salvage)
+    return answer
+
+
+def write_spans(spans: Sequence[Span]) -> str:
+    """A completion, exactly as `ask_when` asks for it."""
+    written = ", ".join(f"{write_seconds(start)} to {write_seconds(end)}" for start, end in spans)
+    return f"<answer>{written or 'none'}</answer>"
+
+
+def ask_when(query: str) -> str:
+    """The form has letters where numbers go, so that a copy of it never earns a reward."""
+    return (
+        f"When does this happen in the video? {json.dumps(query, ensure_ascii=False)}\n"
+        "Give the start and the end in seconds. If it happens more than once, put commas between the spans; "
+        "if it never does, write none in their place. "
+        "You may reason first. End your reply like this: <answer>START to END</answer>"
+    )
+
+
+def _read(text: str, salvage: bool) -> SpanAnswer:
+    parts = split_answer(text)
+    if _NOTHING_THERE.fullmatch(parts.core):
+        return SpanAnswer([])
+    body = parts.body
+    try:
+        spans = list(spans_in_json(json_values.load(parts.json))) if parts.json else None
+    except NotJson as error:
+        spans, fault = None, str(error)
+    else:
+        fault = "the answer's JSON is cut off"
+
+    if spans is not None and not parts.is_fenced:
+        before, after = body[: parts.json_start], body[parts.json_start + len(parts.json) :]
+        return _checked([*spans_in_prose(before), *spans, *spans_in_prose(after)], salvage)
+    if spans is not None:
+        return _checked(spans or spans_in_prose(text.replace(body, " ")), salvage)
+    # Brackets alone do not make JSON: they also go round clock times and Python's tuples.
+    if not (
+        _OBJECT_START.search(body) or (_LIST_OF_PAIRS.search(body) and body.count("[") > body.count("]"))
+    ):
+        return _checked(spans_in_prose(text), salvage)
+    if salvage and (spans := list(spans_in_damaged_json(body))):
+        answer = _checked(spans, salvage)
+        return answer if answer.reason else SpanAnswer(answer.spans, pb.REASON_MENDED, fault)
+    return SpanAnswer([], pb.REASON_INVALID_JSON, fault)
+
+
+def _checked(written: list[Span], salvage: bool) -> SpanAnswer:
+    if not written:
+        return SpanAnswer([], pb.REASON_NO_ANSWER, "the answer has no time span")
+    answer = SpanAnswer([])
+    for number, (start, end) in enumerate(written, 1):
+        # What is not finite was read as NaN, which fails both comparisons.
+        if start < end:
+            answer.spans.append((start, end))
+        elif salvage and end < start:
+            answer.spans.append((end, start))
+            if not answer.reason:
+                answer.reason, answer.reason_detail = pb.REASON_MENDED, f"span {number} was turned round"
+        elif answer.reason != pb.REASON_INVALID_ENTRY:
+            fault = "it does not end after it starts" if end <= start else "it is not two finite times"
+            answer.reason, answer.reason_detail = pb.REASON_INVALID_ENTRY, f"span {number}: {fault}"
+    return answer

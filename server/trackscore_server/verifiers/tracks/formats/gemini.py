@@ -1,0 +1,34 @@
+"""Gemini's form, with y first: `[{"time": 1.5, "box_2d": [y1, x1, y2, x2], "label": "duck"}]`, or `point`."""
+
+from trackscore_server.verifiers.tracks.formats import wording
+from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.json_list import JsonList
+from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
+from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.layout import Layout
+
+_VERBS = {POINTS: "Point to", BOXES: "Detect the 2D bounding box of"}
+
+
+class Gemini(JsonList):
+    def prompt(self, request: Request, layout: Layout) -> Prompt:
+        verb = _VERBS[layout.task.geometry]
+        if layout.task.has_reference:
+            asked = (
+                f"In the first frame these objects are at:\n{self.references(request, layout)}\n"
+                f"{verb} each of them in every later frame that shows it."
+            )
+        else:
+            where = ", in every frame that shows it" if len(request.frames) > 1 else ""
+            asked = (
+                f"{verb} each object that matches {wording.quoted_query(request)}{where}. "
+                "Give each a number N of its own."
+            )
+        return Prompt(
+            wording.time_captions(request, layout),
+            f"\n{asked}\n{wording.scale(layout)} Write y before x.\nAnswer with a JSON list: "
+            f"{self.form(request, layout)}\nAnswer [] if there is nothing to show.{wording.tags(layout)}",
+        )
+
+
+FORMAT = Gemini({POINTS: "point", BOXES: "box_2d"}, y_first=True)

@@ -1,0 +1,153 @@
+"""What `qwen` and `gemini` share: a JSON list with an object for each point or box."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.verifiers import json_values, times
+from trackscore_server.verifiers.extraction import Parts
+from trackscore_server.verifiers.json_values import NotJson
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.formats.base import Request
+from trackscore_server.verifiers.tracks.formats.native import (
+    Mention,
+    NativeFormat,
+    is_one_picture,
+    no_answer,
+    resolve,
+)
+from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
+from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
+from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.layout import Layout
+
+_LETTERS = {POINTS: ("X", "Y"), BOXES: ("X1", "Y1", "X2", "Y2")}
+
+
+class JsonList(NativeFormat):
+    def __init__(self, keys: Mapping[Geometry, str], *, y_first: bool) -> None:
+        self.keys, self.y_first = keys, y_first
+
+    def location_key(self, geometry: Geometry) -> str:
+        return self.keys[geometry]
+
+    def parse(self, text: str, parts: Parts, layout: Layout) -> Answer:
+        answer = self._read_json(parts.json, layout) if parts.json else no_answer("the answer has no JSON")
+        # JSON that parses and locates nothing may still have its entries deeper down, under a key.
+        if answer.silence_is_absence or not layout.options.salvage:
+            return answer
+        return salvage_objects(
+            answer,
+            parts.body,
+            keys=(*self.keys.values(), "time", "frame"),
+            read_json=lambda text: self._read_json(text, layout, must_locate=True),
+            read_items=lambda items: self._read_items(items, layout),
+        )
+
+    def spell(self, entries: Sequence[Entry], layout: Layout) -> str:
+        untimed = is_one_picture(entries, layout)
+        items = (
+            self._item(
+                None if untimed else times.write_seconds(layout.seconds(entry.frame)),
+                layout.written(entry.location or ()),
+                entry.id,
+                layout,
+            )
+            for entry in entries
+        )
+        return f"[{', '.join(items)}]"
+
+    def form(self, request: Request, layout: Layout) -> str:
+        """The answer with letters in place of its numbers."""
+        time = "T" if len(request.frames) > 1 else None
+        return f"[{self._item(time, _LETTERS[layout.task.geometry], 'N', layout)}, ...]"
+
+    def references(self, request: Request, layout: Layout) -> str:
+        places = {id_: self._list(layout.written(place)) for id_, place in request.references.items()}
+        return "\n".join(f"object {id_}: {place}" for id_, place in places.items())
+
+    def _item(self, time: str | None, place: Sequence[object], id_: object, layout: Layout) -> str:
+        when = "" if time is None else f'"time": {time}, '
+        return f'{{{when}"{self.keys[layout.task.geometry]}": {self._list(place)}, "label": "object {id_}"}}'
+
+    def _list(self, place: Sequence[object]) -> str:
+        return f"[{', '.join(map(str, _swapped(place) if self.y_first else place))}]"
+
+    def _read_json(self, text: str, layout: Layout, *, must_locate: bool = False) -> Answer:
+        geometry = layout.task.geometry
+        try:
+            mentions = _typed_decoder(self.keys[geometry], geometry.width).decode(text)
+        except msgspec.DecodeError:
+            try:
+                value = json_values.load(text)
+            except NotJson as error:
+                return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
+            if not isinstance(value, list | dict):
+                return Answer((), text, pb.REASON_NO_TRACKS, "the answer is neither a list nor an object")
+            answer = self._read_items(value if isinstance(value, list) else [value], layout, text)
+        else:
+            if not mentions:
+                return no_answer("[] counts only when it is the whole answer")
+            answer = self._resolve(mentions, layout, Answer(json_text=text))
+        return no_answer("it locates nothing") if must_locate and not answer.silence_is_absence else answer
+
+    def _read_items(self, items: list[Any], layout: Layout, text: str | None = None) -> Answer:
+        geometry, options = layout.task.geometry, layout.options
+        size = options.answer_size[::-1] if self.y_first else options.answer_size
+        answer, mentions = Answer(json_text=text), []
+        for index, item in enumerate(items):
+            if isinstance(mention := _mention(item), str):
+                answer.reject(index, mention)
+                continue
+            mention.location = json_values.numbers(item.get(self.keys[geometry]), geometry.width)
+            if mention.location is None and options.salvage and geometry is POINTS:
+                mention.location = centre_instead(item.get(self.keys[BOXES]), size, answer)
+            mentions.append(mention)
+        return self._resolve(mentions, layout, answer)
+
+    def _resolve(self, mentions: list[Mention], layout: Layout, answer: Answer) -> Answer:
+        if self.y_first:
+            for mention in mentions:
+                if at := mention.location:
+                    mention.location = (at[1], at[0]) if len(at) == 2 else (at[1], at[0], at[3], at[2])
+        return resolve(mentions, layout, answer)
+
+
+@cache
+def _typed_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
+    """For an answer that needs no coercion, as nearly all do."""
+    location: Any = tuple.__class_getitem__((float,) * width)
+    item = msgspec.defstruct(
+        "Item", [("location", location | None, None)], bases=(Mention,), rename={"location": key}
+    )
+    return msgspec.json.Decoder(list.__class_getitem__(item))
+
+
+def _swapped(place: Sequence[object]) -> list[object]:
+    return [place[index ^ 1] for index in range(len(place))]
+
+
+def _mention(item: object) -> Mention | str:
+    """All but its location; or its fault, in words."""
+    if not isinstance(item, dict):
+        return "not an object"
+    mention = Mention(id=_as_text(item.get("id")), label=_as_text(item.get("label")) or "")
+    if item.get("frame") is not None:
+        mention.frame = json_values.integer(item["frame"])
+        return '"frame" is not a 64-bit integer' if mention.frame is None else mention
+    if item.get("time") is not None:
+        mention.time = times.seconds(item["time"])
+        return '"time" is not a time in seconds' if math.isnan(mention.time) else mention
+    return mention
+
+
+def _as_text(identity: object) -> str | None:
+    if identity is None or isinstance(identity, str):
+        return identity
+    return json.dumps(int(identity) if isinstance(identity, float) and identity.is_integer() else identity)

@@ -1,0 +1,132 @@
+"""Molmo2's form: `<tracks coords="0.0 1 200 100 2 200 800;0.5 1 210 095">ducks</tracks>`, or in `<points>`.
+
+Each group is a time in seconds, and then an id, an x and a y for each point.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from trackscore_server.verifiers import json_values, times
+from trackscore_server.verifiers.extraction import Parts
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.formats import wording
+from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.native import (
+    Mention,
+    NativeFormat,
+    is_one_picture,
+    no_answer,
+    resolve,
+)
+from trackscore_server.verifiers.tracks.formats.salvage import mark_incomplete
+from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.layout import Layout
+
+_TAG = re.compile(r'<(?:tracks|points)(?=\s)[^<]*?(?<=\s)coords="([^"<>]*)(.?)')
+# Checkpoints differ in what they put between groups.
+_SEPARATOR = re.compile("[;\t:,]")
+_NOTHING = "No tracks available."
+
+
+class Molmo(NativeFormat):
+    geometries = (POINTS,)
+
+    def location_key(self, geometry: Geometry) -> str:
+        return "the point"
+
+    def parse(self, text: str, parts: Parts, layout: Layout) -> Answer:
+        answer, mentions = Answer(), list[Mention]()
+        damaged = cut_off = False
+        for coords, after in _TAG.findall(text):
+            if after != '"':
+                if not layout.options.salvage:
+                    return no_answer("the tag's coords are never closed")
+                damaged, cut_off = True, not after
+            groups = _SEPARATOR.split(coords)
+            if not after:
+                groups[-1] = _complete_part(groups[-1])
+            for group in groups:
+                _read_group(group.split(), mentions, answer)
+        if not mentions and not answer.invalid_count:
+            return no_answer("the answer has no <tracks> or <points> tag with a point in its coords")
+        resolve(mentions, layout, answer)
+        if damaged:
+            mark_incomplete(answer, cut_off=cut_off)
+        return answer
+
+    def spell(self, entries: Sequence[Entry], layout: Layout) -> str:
+        if not entries:
+            return _NOTHING
+        # In a picture the time's place has the picture's number.
+        name, when = (
+            ("points", "{:.0f}".format)
+            if is_one_picture(entries, layout)
+            else ("tracks", times.write_seconds)
+        )
+        in_order = sorted(entries, key=lambda entry: (layout.seconds(entry.frame), entry.id))
+        groups = (
+            " ".join([when(layout.seconds(frame)), *(_point(e.id, e.location or (), layout) for e in points)])
+            for frame, points in groupby(in_order, attrgetter("frame"))
+        )
+        return f'<{name} coords="{";".join(groups)}">objects</{name}>'
+
+    def prompt(self, request: Request, layout: Layout) -> Prompt:
+        form = '<tracks coords="T N X Y N X Y;T N X Y">objects</tracks>'
+        meaning = "each time T, then the number N and a point of each object that can be seen at that time"
+        if layout.task.has_reference:
+            points = " ".join(_point(id_, place, layout) for id_, place in request.references.items())
+            given = f'<points coords="{times.write_seconds(layout.seconds(0))} {points}">objects</points>'
+            asked = f"Track the objects at {given} through the later frames, keeping their numbers."
+        elif len(request.frames) > 1:
+            asked = f"Track {wording.quoted_query(request)}."
+        else:
+            asked = f"Point to {wording.quoted_query(request)}."
+            form, meaning = (
+                '<points coords="1 N X Y N X Y">objects</points>',
+                "a number N and a point for each",
+            )
+        return Prompt(
+            wording.time_captions(request, layout),
+            f"\n{asked}\n{wording.scale(layout)}\nGive {meaning}: {form}\n"
+            f"If there are none, say only: {_NOTHING}{wording.tags(layout)}",
+        )
+
+
+FORMAT = Molmo()
+
+
+def _point(id_: int, place: Sequence[float], layout: Layout) -> str:
+    return " ".join([str(id_), *(f"{value:03}" for value in layout.written(place))])
+
+
+def _complete_part(group: str) -> str:
+    """Of the group in which the text ends. Its last number may lack digits, unless a space follows."""
+    words = group.split()
+    whole = len(words) - (not group[-1:].isspace())
+    points = (whole - 1) // 3
+    return " ".join(words[: 1 + 3 * points]) if points > 0 else ""
+
+
+def _read_group(words: list[str], mentions: list[Mention], answer: Answer) -> None:
+    if not words:
+        return
+    count, left_over = divmod(len(words) - 1, 3)
+    time = times.seconds(words[0])
+    if math.isnan(time):
+        answer.reject(len(mentions), "its group does not start with a time", max(count, 1))
+        return
+    for at in range(1, 3 * count, 3):
+        try:
+            mentions.append(Mention((float(words[at + 1]), float(words[at + 2])), time, int(words[at])))
+        except ValueError:
+            # Models that are prompted into this form write ids as 1.0.
+            if (id_ := json_values.integer(words[at])) is None:
+                answer.reject(len(mentions), "its id is not a whole number")
+            else:
+                mentions.append(Mention(json_values.numbers(words[at + 1 : at + 3], 2), time, id_))
+    if left_over:
+        answer.reject(len(mentions), "it is not an id, an x and a y")
