@@ -2,16 +2,26 @@
 
 import json
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trackscore._rows.values import sendable
-from trackscore_server.files.chats import IMAGE_MARK, Message, Picture, pictures_of
+from trackscore_server.files.chats import (
+    IMAGE_MARK,
+    VIDEO_MARK,
+    Message,
+    Picture,
+    VideoFile,
+    pictures_of,
+    videos_of,
+)
 from trackscore_server.files.parquet import BATCH_ROWS
 from trackscore_server.files.text import replacing, write_text
 
@@ -25,7 +35,7 @@ class Example:
     row: Json
     """Everything but the prompt."""
     chat: list[Message]
-    """Its pictures are paths or URLs."""
+    """Its pictures and videos are paths or URLs."""
     kind: str
     data_source: str
     split_key: str | bytes
@@ -57,25 +67,50 @@ def open_writer(path: str | None, layout: str) -> Iterator[Write]:
             yield write_line
         return
     assert path is not None
-    schema = _schema(layout)
-    with replacing(path) as draft, open(draft, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
-        waiting: list[Json] = []
-        count = 0
+    with replacing(path) as draft, open(draft, "wb") as sink, closing(_Table(sink, layout)) as table:
+        yield table.write
+        table.flush()
 
-        def flush() -> None:
-            if waiting:
-                writer.write_table(pa.Table.from_pylist(waiting, schema))
-                waiting.clear()
 
-        def write(example: Example) -> None:
-            nonlocal count
-            waiting.append(_parquet_row(example, count, layout))
-            count += 1
-            if len(waiting) == BATCH_ROWS:
-                flush()
+class _Table:
+    """A Parquet file, which has a `videos` column only if some row has a video."""
 
-        yield write
-        flush()
+    def __init__(self, sink: BinaryIO, layout: str) -> None:
+        self._sink, self._layout = sink, layout
+        self._writer = pq.ParquetWriter(sink, _schema(layout))
+        self._waiting: list[Json] = []
+        self._count = 0
+
+    def write(self, example: Example) -> None:
+        row = _parquet_row(example, self._count, self._layout)
+        if row["videos"] and "videos" not in self._writer.schema.names:
+            self._add_videos_column()
+        self._waiting.append(row)
+        self._count += 1
+        if len(self._waiting) == BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._writer.write_table(pa.Table.from_pylist(self._waiting, self._writer.schema))
+            self._waiting.clear()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _add_videos_column(self) -> None:
+        """A file's columns are fixed when it is opened, so the rows so far are written again."""
+        schema = self._writer.schema.append(pa.field("videos", pa.list_(pa.string())))
+        self._writer.close()
+        self._sink.flush()
+        self._sink.seek(0)
+        with tempfile.TemporaryFile() as earlier, open(self._sink.name, "rb") as written:
+            shutil.copyfileobj(written, earlier)
+            self._sink.truncate()
+            self._writer = pq.ParquetWriter(self._sink, schema)
+            for batch in pq.ParquetFile(earlier).iter_batches(BATCH_ROWS):
+                rows = [{**row, "videos": []} for row in batch.to_pylist()]
+                self._writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
 def _dumps(row: Json) -> str:
@@ -84,29 +119,36 @@ def _dumps(row: Json) -> str:
 
 def _gym_row(example: Example) -> Json:
     def content(message: Message) -> str | list[Json]:
-        if message.role != "user" and not pictures_of([message]):
+        if message.role != "user" and all(isinstance(part, str) for part in message.parts):
             return _marked_text(message)
-        return [
-            {"type": "input_image", "image_url": part.source, "detail": "auto"}
-            if isinstance(part, Picture)
-            else {"type": "input_text", "text": part}
-            for part in message.parts
-        ]
+        return [_gym_part(part) for part in message.parts]
 
     messages = [{"role": item.role, "type": "message", "content": content(item)} for item in example.chat]
     return {"responses_create_params": {"input": messages}, **example.row}
 
 
+def _gym_part(part: str | Picture) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if isinstance(part, VideoFile):
+        return {"type": "input_video", "video_url": part.source}
+    return {"type": "input_image", "image_url": part.source, "detail": "auto"}
+
+
 def _marked_text(message: Message) -> str:
     return "".join(
-        IMAGE_MARK if isinstance(part, Picture) else _MEDIA_MARK.sub(r"<\1 >", sendable(part))
+        _MEDIA_MARK.sub(r"<\1 >", sendable(part))
+        if isinstance(part, str)
+        else (VIDEO_MARK if isinstance(part, VideoFile) else IMAGE_MARK)
         for part in message.parts
     )
 
 
 def _typed_parts(message: Message) -> list[Json]:
     return [
-        {"type": "image"} if isinstance(part, Picture) else {"type": "text", "text": sendable(part)}
+        {"type": "text", "text": sendable(part)}
+        if isinstance(part, str)
+        else {"type": "video" if isinstance(part, VideoFile) else "image"}
         for part in message.parts
     ]
 
@@ -120,6 +162,7 @@ def _parquet_row(example: Example, index: int, layout: str) -> Json:
         **({"completion": reply} if layout == "sft" else {}),
         "prompt": [{"role": sendable(item.role), "content": content(item)} for item in example.chat],
         "images": [{"path": path} for path in paths] if typed else paths,
+        "videos": [sendable(str(video.source)) for video in videos_of(example.chat)],
         "data_source": sendable(example.data_source),
         "ground_truth": truth,
         "reward_model": {"style": "rule", "ground_truth": truth},

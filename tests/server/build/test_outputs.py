@@ -8,6 +8,9 @@ from tests.server.build.sources import build, run
 from tests.support.shared import read_jsonl
 from trackscore._rows import Encoder
 from trackscore_server.build import tracking
+from trackscore_server.build.writers import JSON_LINES, LAYOUTS, Example, open_writer
+from trackscore_server.files.chats import Message, Picture, VideoFile, read_chat
+from trackscore_server.files.parquet import BATCH_ROWS
 from trackscore_server.files.records import read_records
 
 
@@ -98,6 +101,27 @@ def test_parquet_holds_the_same_rows_with_a_place_for_each_picture(tmp_path, lay
         else:
             assert [image["path"] for image in item["images"]] == paths
             assert [part["type"] for part in content] == ["text", "image"] * len(paths) + ["text"]
+
+
+def written(layout, *prompts):
+    """The rows of a file with one example for each list of parts."""
+    with open_writer("rows", layout) as write:
+        for parts in prompts:
+            write(Example({"source_id": "a"}, [Message("user", parts)], "temporal", "made", "a", "[]"))
+    return read_jsonl("rows") if layout in JSON_LINES else pq.read_table("rows").to_pylist()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("before", [0, BATCH_ROWS + 1], ids=["first", "after a full batch"])
+def test_a_video_keeps_its_place_and_changes_no_other_row(layout, before):
+    plain, filmed = ["See ", Picture("/a.jpg")], ["In ", VideoFile("/a.mp4"), " is ", Picture("/b.jpg"), "?"]
+    alone = written(layout, *[plain] * before, plain)
+    assert "videos" not in alone[0]
+    *earlier, row, later = written(layout, *[plain] * before, filmed, plain)
+    assert read_chat(row) == [Message("user", filmed)]
+    assert read_chat(later) == [Message("user", plain)]
+    no_videos = {} if layout in JSON_LINES else {"videos": []}
+    assert earlier == [item | no_videos for item in alone[:-1]]
 
 
 def test_a_parquet_file_that_is_cut_short_is_an_error(tmp_path):
