@@ -1,6 +1,6 @@
-"""The one form that every source is read into."""
+"""The forms that sources are read into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -63,6 +63,8 @@ class Reading:
     path: Path
     frames_dir: Path | None
     """The user's folder of pictures, if one was named."""
+    videos_dir: Path | None
+    """The user's folder of video files, if one was named."""
     extracted_dir: Path
     """Where pictures that have to be extracted go."""
     masklets: str
@@ -74,3 +76,28 @@ class Reading:
 
 Loader = Callable[[], Video]
 """Reads one video. Raises `CorruptFile`."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """A text about one video, with when it happens or, for a tube, where."""
+
+    id: str
+    text: str
+    spans: Sequence[tuple[float, float]] = ()
+    boxes: Mapping[int, Box] = field(default_factory=dict)
+    """By whole second, as fractions of the picture, and with an area."""
+
+
+@dataclass
+class QueriedVideo:
+    """The form for sources that go by time, and come with video files in place of frames."""
+
+    name: str
+    duration: float | None = None
+    """In seconds."""
+    size: tuple[int, int] | None = None
+    """Height and width in pixels."""
+    queries: list[Query] = field(default_factory=list)
+    footage: str | None = None
+    """As for `Video`."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from trackscore_server.build.annotations import CorruptFile
 from trackscore_server.build.writers import Example
-from trackscore_server.files.chats import pictures_of
+from trackscore_server.files.chats import pictures_of, videos_of
 from trackscore_server.terminal import format_table, printable
 
 
@@ -24,18 +24,25 @@ class Ledger:
         """By kind and side."""
         self.left_out: Counter[str] = Counter()
         self.skipped = 0
-        self._pictures_missing = False
+        self._missing: set[str] = set()
 
     def add(self, example: Example, side: str) -> None:
         self.rows[example.kind, side] += 1
-        for picture in [] if self._pictures_missing else pictures_of(example.chat):
-            if picture.path and not os.path.isfile(picture.path):
-                self._pictures_missing = True
+        for what, shown, hint in (
+            (
+                "pictures",
+                pictures_of(example.chat),
+                "--frames-dir, or --videos-dir for frames of video files",
+            ),
+            ("videos", videos_of(example.chat), "--videos-dir"),
+        ):
+            paths = () if what in self._missing else (item.path for item in shown if item.path)
+            if absent := next((path for path in paths if not os.path.isfile(path)), None):
+                self._missing.add(what)
                 self._warn(
-                    f"warning: pictures are missing, such as {picture.path}. "
-                    "Rows name the places where they belong; see --frames-dir"
+                    f"warning: {what} are missing, such as {absent}. "
+                    f"Rows name the places where they belong; see {hint}"
                 )
-                break
 
     def skip(self, fault: CorruptFile) -> None:
         self.skipped += 1

@@ -14,9 +14,18 @@ from trackscore._rows.routing import ROUTES
 from trackscore._rows.text import verl_gold
 from trackscore_server.build import prompts
 from trackscore_server.build.annotations import CorruptFile, Reading
+from trackscore_server.build.resizing import Resizer
 from trackscore_server.build.sources.reading import blaming, find_files
 from trackscore_server.build.writers import Example, Json
-from trackscore_server.files.chats import Message, Picture, pictures_of, read_chat, text_of
+from trackscore_server.files.chats import (
+    Message,
+    Picture,
+    VideoFile,
+    pictures_of,
+    read_chat,
+    text_of,
+    videos_of,
+)
 from trackscore_server.files.records import Record, read_records
 from trackscore_server.files.text import replacing
 
@@ -33,13 +42,13 @@ def find_question_files(path: Path) -> list[Path]:
     return find_files(path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
 
 
-def question_examples(file: Path, reading: Reading) -> Iterator[Example]:
+def question_examples(file: Path, reading: Reading, resizer: Resizer) -> Iterator[Example]:
     for record in _records(file, reading):
         try:
             with blaming(f"{file}, line {record.line}"):
                 converted = _convert(record, file, reading)
             if converted:
-                yield _with_files(converted, f"{file}, line {record.line}", file, reading)
+                yield _with_files(converted, f"{file}, line {record.line}", file, reading, resizer)
         except CorruptFile as fault:
             reading.skip(fault)
 
@@ -83,6 +92,8 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
         raise ValueError("prompt has no question from the user")
     if not all(picture.source for picture in pictures_of(chat)):
         raise ValueError("the prompt has a place for a picture that images does not give")
+    if not all(video.source and isinstance(video.source, str) for video in videos_of(chat)):
+        raise ValueError("videos must give a path or a URL for each video in the prompt")
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
     given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
     # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
@@ -121,19 +132,28 @@ def _truth(source: str, question: str, gold: str) -> Json | None:
     return {"verifier": "numeric"} if _NUMBER.fullmatch(gold) else None
 
 
-def _with_files(example: Example, where: str, file: Path, reading: Reading) -> Example:
-    """The example with a full path for each picture. Questions on one picture share a split key."""
+def _with_files(example: Example, where: str, file: Path, reading: Reading, resizer: Resizer) -> Example:
+    """The example with a full path for each picture and video. Questions on one share a split key."""
 
     def locate(picture: Picture) -> Picture:
+        if isinstance(picture, VideoFile):
+            return (
+                VideoFile(str((reading.videos_dir or file.parent) / picture.path))
+                if picture.path
+                else picture
+            )
         if isinstance(picture.source, bytes):
-            return Picture(str(_save(picture.source, where, reading.extracted_dir)))
-        return Picture(str((reading.frames_dir or file.parent) / picture.path)) if picture.path else picture
+            return Picture(str(resizer.copy(_save(picture.source, where, reading.extracted_dir))))
+        if picture.path:
+            return Picture(str(resizer.copy((reading.frames_dir or file.parent) / picture.path)))
+        return picture
 
     chat = [
         Message(message.role, [locate(part) if isinstance(part, Picture) else part for part in message.parts])
         for message in example.chat
     ]
-    first = next((picture.source for picture in pictures_of(example.chat)), example.split_key)
+    shown = [*pictures_of(example.chat), *videos_of(example.chat)]
+    first = next((picture.source for picture in shown), example.split_key)
     return replace(example, chat=chat, split_key=first)
 
 

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 # Draws in a row that may give nothing new before a task is taken to be used up.
 _PATIENCE = 30
 _DEFAULT_GAP_SECONDS = 0.5
+USUAL_ROWS_PER_VIDEO = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Sampling:
     """Annotated frames from one picture to the next. None: half a second, or less in a short video."""
     objects: int = 3
     """The most objects in a `pt` or `box` row."""
-    rows_per_video: int = 8
+    rows_per_video: int | None = None
+    """None: `USUAL_ROWS_PER_VIDEO` clips, or every query of a dataset that lists queries."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def sample_video(video: Video, tasks: Sequence[Task], sampling: Sampling) -> lis
     streams = [
         _samples(video, task, sampling, rng(task.name)) for task in rng("order").sample(tasks, len(tasks))
     ]
-    return list(islice(_in_turns(streams), sampling.rows_per_video))
+    return list(islice(_in_turns(streams), sampling.rows_per_video or USUAL_ROWS_PER_VIDEO))
 
 
 def _in_turns(streams: list[Iterator[Sample]]) -> Iterator[Sample]:
@@ -201,10 +203,22 @@ def _box_targets(track: Track, indices: range, video: Video) -> list[Json]:
 
 
 def _grid_box(sighting: Sighting, video: Video) -> list[int]:
-    """Whole numbers with an area, so that an answer in integers can match it exactly."""
     extents = (video.width, video.height) * 2
-    box = [round(edge / extent * GRID) for edge, extent in zip(sighting.box, extents, strict=True)]
-    for axis in (0, 1):
-        box[axis] = min(box[axis], int(GRID) - 1)
+    return whole_box([edge / extent * GRID for edge, extent in zip(sighting.box, extents, strict=True)])
+
+
+def whole_box(edges: Sequence[float], sides: tuple[int, int] = (int(GRID), int(GRID))) -> list[int]:
+    """Whole numbers with an area, so that an answer in integers can match it exactly."""
+    box = [round(edge) for edge in edges]
+    for axis, side in enumerate(sides):
+        box[axis] = min(box[axis], side - 1)
         box[axis + 2] = max(box[axis + 2], box[axis] + 1)
     return box
+
+
+def short_times(seconds: Sequence[float]) -> list[float]:
+    """With one decimal, as models write them, or with as many as keep them apart."""
+    for decimals in range(1, 10):
+        if len(set(rounded := [round(time, decimals) for time in seconds])) == len(seconds):
+            break
+    return rounded

@@ -1,55 +1,60 @@
-"""From one video to its finished examples."""
+"""From one annotated video to its examples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from trackscore import InvalidRowError
 from trackscore_server.build.annotations import Video
+from trackscore_server.build.builder import Builder
 from trackscore_server.build.extraction import extract_frames
-from trackscore_server.build.prompts import tracking_prompt
-from trackscore_server.build.sampler import Json, Sample, Sampling, sample_video
+from trackscore_server.build.sampler import Json, Sample, Sampling, sample_video, short_times
 from trackscore_server.build.writers import Example
 from trackscore_server.files.chats import Picture
-from trackscore_server.rows.policies import perfect_answer, perfect_places
-from trackscore_server.rows.tracking import TrackingRow
-from trackscore_server.scoring.in_process import InProcessScorer, is_full
 from trackscore_server.verifiers.tracks.tasks import Task
 
 
 def tracking_examples(
-    video: Video,
-    *,
-    dataset: str,
-    tasks: Sequence[Task],
-    sampling: Sampling,
-    scorer: InProcessScorer,
-    leave_out: Callable[[str], None],
+    video: Video, builder: Builder, tasks: Sequence[Task], sampling: Sampling
 ) -> Iterator[Example]:
-    """Raises `CorruptFile`, before the first example, if the video's movie is damaged."""
+    """Raises `CorruptFile` if the video's movie or one of its pictures is damaged."""
+    if builder.answer_format.one_object:
+        video, sampling = _with_single_phrases(video, builder, tasks), replace(sampling, objects=1)
     samples = sample_video(video, tasks, sampling)
     if not samples:
-        leave_out("videos with no usable clip (too short for the stride, or with nothing to track)")
+        builder.leave_out("videos with no usable clip (too short for the stride, or with nothing to track)")
     if video.movie:
         wanted = {video.frames[index]: video.pictures[index] for sample in samples for index in sample.clip}
         extract_frames(video.movie, wanted, (video.height, video.width))
+    sides = builder.answer_sides((video.width, video.height))
     for number, sample in enumerate(samples):
-        row = _row(video, sample, dataset, number)
-        try:
-            group = scorer.read(row)
-        except InvalidRowError as error:
-            leave_out(f"rows that a server would refuse ({error})")
-            continue
-        tracking = TrackingRow(row, group.tracks, scorer.settings)
-        answer = perfect_answer(tracking, perfect_places(tracking))
-        # The scorer has the last word on whether a row is solvable.
-        if not is_full(scorer.rewards(group, [answer], rule="idf1")[0]):
-            leave_out("rows that are not solvable")
-            continue
-        pictures = [Picture(str(video.pictures[index])) for index in sample.clip]
-        chat, task = tracking_prompt(tracking, sample.query, pictures), sample.task.name
-        yield Example(row, chat, task, f"{dataset}/{task}", video.footage or video.name, answer)
+        task = sample.task.name
+        finished = builder.finish(
+            sample.task,
+            sample.objects,
+            source_id=f"{video.name}:{task}:{number}",
+            metadata=_metadata(video, sample, builder.dataset),
+            seconds=short_times(
+                [(i - sample.clip.start) / video.annotations_per_second for i in sample.clip]
+            ),
+            sides=sides,
+        )
+        if finished:
+            pictures = [Picture(str(builder.resizer.copy(video.pictures[i], sides))) for i in sample.clip]
+            chat = builder.prompter.tracking(finished.row, sample.query, pictures)
+            source, split_key = f"{builder.dataset}/{task}", video.footage or video.name
+            yield Example(dict(finished.row.fields), chat, task, source, split_key, finished.answer)
 
 
-def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
+def _with_single_phrases(video: Video, builder: Builder, tasks: Sequence[Task]) -> Video:
+    phrases = [phrase for phrase in video.phrases if len(phrase.tracks) <= 1]
+    if not all(task.has_reference for task in tasks):
+        for _ in range(len(video.phrases) - len(phrases)):
+            builder.leave_out(
+                f"texts that describe several objects, which {builder.format_name} cannot follow"
+            )
+    return replace(video, phrases=phrases)
+
+
+def _metadata(video: Video, sample: Sample, dataset: str) -> Json:
     metadata = {
         "dataset": dataset,
         "video_id": video.name,
@@ -57,12 +62,4 @@ def _row(video: Video, sample: Sample, dataset: str, number: int) -> Json:
         "object_ids": [track.name for track in sample.tracks],
         "original_video_size": {"width": video.width, "height": video.height},
     }
-    return {
-        "agent_ref": {"type": "responses_api_agents", "name": f"sav_{sample.task.name}_tracks_agent"},
-        "verifier": "sav_tracks",
-        "task": sample.task.name,
-        "coordinate_space": "grid1000",
-        "source_id": f"{video.name}:{sample.task.name}:{number}",
-        "metadata": metadata if sample.query is None else {**metadata, "query": sample.query},
-        "objects": sample.objects,
-    }
+    return metadata if sample.query is None else {**metadata, "query": sample.query}

@@ -7,16 +7,20 @@ from itertools import product
 import numpy as np
 
 from trackscore_server.rows.tracking import Claim, Target, TrackingRow, as_place
+from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 
 
-def perfect_places(row: TrackingRow) -> list[Sequence[int] | None]:
-    """The best place on the integer grid for each visible target; None where nothing earns any credit."""
+def perfect_places(row: TrackingRow) -> list[Sequence[float] | None]:
+    """The best place for each visible target; None where nothing earns any credit.
+
+    On the grid these are whole numbers, as prompts ask. At other sizes they are whole if they can be.
+    """
     if not row.task.geometry.needs_masks:
         return [_best_box(row, target) for target in row.visible]
-    return [_point_inside(row, index, target) for index, target in enumerate(row.visible)]
+    return [_whole(row, index, _point_inside(row, index, target)) for index, target in enumerate(row.visible)]
 
 
-def perfect_answer(row: TrackingRow, places: Sequence[Sequence[int] | None]) -> str:
+def perfect_answer(row: TrackingRow, places: Sequence[Sequence[float] | None]) -> str:
     """`places` are the row's `perfect_places`."""
     claims: list[Claim] = []
     for target in row.targets:
@@ -33,11 +37,13 @@ def blind_answers(row: TrackingRow) -> dict[str, str]:
     answers = {"always_absent": row.write((*cell, None) for cell in cells)}
     if cells and all(id_ in row.references for id_, _ in cells):
         answers["repeat_reference"] = row.write(((id_, frame, row.references[id_]) for id_, frame in cells))
-    answers["always_centre"] = row.write((*cell, row.task.geometry.centre) for cell in cells or [(1, 1)])
+    answers["always_centre"] = row.write(
+        (*cell, row.task.geometry.centre) for cell in cells or [(1, min(row.layout.frame_times, default=1))]
+    )
     return answers
 
 
-def _point_inside(row: TrackingRow, index: int, target: Target) -> Sequence[int] | None:
+def _point_inside(row: TrackingRow, index: int, target: Target) -> Sequence[float] | None:
     if given := as_place(target.xy, 2):
         point = [round(value) for value in given]
         if row.shapes.holds(index, point):
@@ -45,7 +51,18 @@ def _point_inside(row: TrackingRow, index: int, target: Target) -> Sequence[int]
     return row.shapes.inner_point(index)
 
 
-def _best_box(row: TrackingRow, target: Target) -> Sequence[int] | None:
+def _whole(row: TrackingRow, index: int, point: Sequence[float] | None) -> Sequence[float] | None:
+    """The point moved to whole numbers of the answer's own units, unless that takes it off the mask."""
+    if point is None or row.options.answer_size == GRID_SIZE:
+        return point
+    moved = row.layout.on_grid([round(value) for value in row.layout.written(point)])
+    return moved if as_place(moved, 2) and row.shapes.holds(index, moved) else point
+
+
+def _best_box(row: TrackingRow, target: Target) -> Sequence[float] | None:
+    if row.options.answer_size != GRID_SIZE:
+        left, top, right, bottom = target.box
+        return target.box if left < right and top < bottom else None
     # IoU falls as an edge moves away from the true one, so only its two integer neighbours can be best.
     edges = ({math.floor(edge), math.ceil(edge)} for edge in target.box)
     boxes = [box for box in product(*map(sorted, edges)) if box[0] < box[2] and box[1] < box[3]]

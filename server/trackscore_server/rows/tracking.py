@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore.v1.tracks_pb2 import TrackFrame, TracksRow
+from trackscore_server.rows.metadata import video_sides
 from trackscore_server.rows.shapes import Shapes
-from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.settings import Limits, ScoringSettings
 from trackscore_server.verifiers.tracks.answers import Entry
 from trackscore_server.verifiers.tracks.arrays import on_grid
 from trackscore_server.verifiers.tracks.formats import format_named
@@ -93,13 +95,8 @@ class TrackingRow:
     @property
     def video_size(self) -> tuple[int, int] | None:
         """Height and width in pixels, if the row's metadata gives them."""
-        try:
-            metadata = values.as_mapping(self.fields.get("metadata"), "metadata")
-            size = values.as_mapping(metadata.get("original_video_size"), "size")
-            height, width = (values.as_integer(size.get(key), key) for key in ("height", "width"))
-        except InvalidRowError:
-            return None
-        return (height, width) if min(height, width) > 0 else None
+        sides = video_sides(self.fields)
+        return sides and sides[::-1]
 
 
 def as_place(value: Any, width: int) -> Place | None:
@@ -109,3 +106,16 @@ def as_place(value: Any, width: int) -> Place | None:
     except InvalidRowError:
         return None
     return place if on_grid(np.array(place)) else None
+
+
+def without_limits(settings: ScoringSettings) -> ScoringSettings:
+    """For rows that a server has already accepted, under limits of its own."""
+    sizes = (
+        "max_objects",
+        "max_frames",
+        "max_targets",
+        "max_detail_frames",
+        "max_mask_pixels",
+        "max_mask_bytes",
+    )
+    return msgspec.structs.replace(settings, limits=Limits(**dict.fromkeys(sizes, 1 << 32)))

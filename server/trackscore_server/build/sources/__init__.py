@@ -3,13 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trackscore_server.build.annotations import Loader, Reading
-from trackscore_server.build.sources import davis, mot, sa_v, youtube_vis
+from trackscore_server.build.annotations import Loader, QueriedVideo, Reading
+from trackscore_server.build.sources import (
+    activitynet,
+    charades,
+    davis,
+    hc_stvg,
+    mot,
+    qvhighlights,
+    sa_v,
+    vue_stg,
+    youtube_vis,
+)
 from trackscore_server.verifiers.tracks.tasks import Task
 
 
 @dataclass(frozen=True)
 class Source:
+    """Objects that are annotated frame by frame, from which clips are sampled."""
+
     find_videos: Callable[[Reading], list[Loader]]
     looks_for: str
     has_masks: bool = True
@@ -23,6 +35,16 @@ class Source:
         return (
             None if task.has_reference or self.phrases_from else "it has no text that describes its objects"
         )
+
+
+@dataclass(frozen=True)
+class QuerySource:
+    """Texts about whole videos, each of which becomes one row."""
+
+    find_queries: Callable[[Reading], list[QueriedVideo]]
+    looks_for: str
+    has_tubes: bool = False
+    """If not, it has spans."""
 
 
 SOURCES = {
@@ -41,4 +63,15 @@ SOURCES = {
         phrases_from="the video_np_pairs that SA-Co has",
     ),
     "mot": Source(mot.find_videos, "SEQUENCE/gt/gt.txt", has_masks=False),
+}
+QUERY_SOURCES = {
+    "charades": QuerySource(charades.find_queries, "text files of VIDEO START END##sentence"),
+    "activitynet": QuerySource(
+        activitynet.find_queries, "a JSON object of videos with timestamps and sentences"
+    ),
+    "qvhighlights": QuerySource(qvhighlights.find_queries, "JSON Lines with relevant_windows"),
+    "vue-stg": QuerySource(vue_stg.find_queries, "tubes.csv beside query.csv", has_tubes=True),
+    "hc-stvg": QuerySource(
+        hc_stvg.find_queries, "a JSON object of clips with bbox and st_frame", has_tubes=True
+    ),
 }

@@ -68,7 +68,7 @@ def _load(file: Path, reading: Reading) -> Video:
                 track.sightings[index] = sighting
     name = info.get("name") or folder.name
     ordered = [tracks[id_] for id_ in sorted(tracks)]
-    rate = numbers.get("frameRate", 30)
+    rate = numbers["frameRate"] if numbers.get("frameRate", 0) > 0 else 30
     return Video(name, *size, frames, pictures, rate, ordered, footage=_DETECTOR.sub("", name))
 
 

@@ -27,6 +27,15 @@ from trackscore_server.verifiers.tracks.geometry import BadShape
 
 Size = tuple[int, int]
 """Height and width in pixels."""
+# Naming the container keeps FFmpeg from following a playlist that poses as a video.
+CONTAINERS = {
+    ".mp4": "mp4",
+    ".mov": "mp4",
+    ".m4v": "mp4",
+    ".mkv": "matroska",
+    ".webm": "matroska",
+    ".avi": "avi",
+}
 # A mask is stretched to its frame only if their shapes agree this closely.
 _ASPECT_TOLERANCE = 0.02
 _UNREADABLE = (

@@ -1,0 +1,58 @@
+"""HC-STVG, versions 1 and 2: one person's boxes, on consecutive frames of a 20-second clip."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from trackscore._rows import values
+from trackscore_server.build.annotations import QueriedVideo, Query, Reading
+from trackscore_server.build.sources import reading as read
+from trackscore_server.build.sources.queries import add_query, finite, fraction_box, skipping
+
+_CLIP_SECONDS = 20
+# A clip is named by a number and the film that it is cut from.
+_CLIP_NUMBER = re.compile(r"^[0-9]+_")
+
+
+def find_queries(reading: Reading) -> list[QueriedVideo]:
+    videos = []
+    for file in read.find_files(reading.path, ".json", ".json.gz"):
+        with skipping(file, reading):
+            contents = read.read_json(file)
+            entries = contents.values() if isinstance(contents, dict) else ()
+            if any(isinstance(entry, dict) and "bbox" in entry for entry in entries):
+                for name, entry in contents.items():
+                    with skipping(f"{file}, video {name}", reading):
+                        videos.append(_read_clip(name, entry, reading))
+            elif reading.path.is_dir():
+                reading.leave_out("JSON files with no boxes, such as the test split's")
+            else:
+                raise ValueError("it is not an object of clips with bbox and st_frame")
+    return videos
+
+
+def _read_clip(file_name: str, entry: Any, reading: Reading) -> QueriedVideo:
+    fields = values.as_mapping(entry, "the entry")
+    if fields.get("img_size") is not None:
+        sides = values.as_list(fields["img_size"], "img_size")
+        fields = {**fields, **dict(zip(("height", "width"), sides, strict=False))}
+    height, width = read.read_size(fields, "height", "width")
+    count, first = (values.as_integer(fields.get(key), key) for key in ("img_num", "st_frame"))
+    listed, boxes = values.as_list(fields.get("bbox"), "bbox"), {}
+    for second in range(_CLIP_SECONDS):
+        # The file counts frames from 1.
+        index = round(second * count / _CLIP_SECONDS) + 1 - first
+        if 0 <= index < len(listed):
+            x, y, w, h = (finite(value, "bbox") for value in values.as_list(listed[index], "bbox", length=4))
+            if box := fraction_box(x / width, y / height, (x + w) / width, (y + h) / height):
+                boxes[second] = box
+
+    path = PurePosixPath(file_name)
+    name = path.stem if path.suffix.lower() in read.CONTAINERS else path.name
+    video = QueriedVideo(name, _CLIP_SECONDS, (height, width), footage=_CLIP_NUMBER.sub("", name))
+    text = read.as_phrase(fields.get("English", fields.get("caption")), "caption")
+    if boxes:
+        add_query(video, Query("0", text, boxes=boxes), reading)
+    else:
+        reading.leave_out("tubes with no box on a whole second")
+    return video

@@ -1,0 +1,81 @@
+"""What the readers of queries share."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from trackscore._rows import values
+from trackscore_server.build.annotations import CorruptFile, QueriedVideo, Query, Reading
+from trackscore_server.build.sources import reading as read
+from trackscore_server.rows.shapes import Box
+
+
+@contextmanager
+def skipping(where: Path | str, reading: Reading) -> Iterator[None]:
+    """What goes wrong in here costs only this file or line, which is named."""
+    try:
+        with read.blaming(where):
+            yield
+    except CorruptFile as fault:
+        reading.skip(fault)
+
+
+def finite(value: Any, name: str) -> float:
+    """A number, or the text of one."""
+    try:
+        if math.isfinite(number := float(value) if isinstance(value, str) else values.as_number(value, name)):
+            return number
+    except ValueError:
+        pass
+    raise values.mistyped(name, "a number such as 12.5", value)
+
+
+def as_duration(value: Any, name: str) -> float:
+    if (seconds := finite(value, name)) <= 0:
+        raise values.mistyped(name, "above 0", value)
+    return seconds
+
+
+def as_spans(items: Iterable[Any], name: str) -> list[tuple[float, float]]:
+    pairs = (values.as_list(item, name, length=2) for item in items)
+    return [(finite(start, name), finite(end, name)) for start, end in pairs]
+
+
+def add_query(video: QueriedVideo, query: Query, reading: Reading) -> None:
+    if not query.text:
+        reading.leave_out("queries without text")
+    elif not all(0 <= start < end for start, end in query.spans):
+        reading.leave_out("queries with a span that is negative or does not end after it starts")
+    else:
+        video.queries.append(query)
+
+
+def fraction_box(x1: float, y1: float, x2: float, y2: float) -> Box | None:
+    """With its corners in order and within the picture; None if it then has no area."""
+    (left, right), (top, bottom) = (
+        sorted(min(max(v, 0.0), 1.0) for v in pair) for pair in ((x1, x2), (y1, y2))
+    )
+    return (left, top, right, bottom) if left < right and top < bottom else None
+
+
+def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number, and its cells in these columns of a CSV file. Raises `ValueError`."""
+    text = read.read_text(path)
+    # A spreadsheet may have saved it with another delimiter, and with a title above the header.
+    for delimiter in ",;\t":
+        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            headers = ([cell.strip().lower() for cell in cells] for cells in lines)
+            if header := next((names for names in headers if set(columns) <= set(names)), None):
+                places = [header.index(column) for column in columns]
+                for cells in lines:
+                    if any(cell.strip() for cell in cells):
+                        yield lines.line_num, [cells[i].strip() if i < len(cells) else "" for i in places]
+                return
+        except csv.Error as error:
+            raise ValueError(f"line {lines.line_num}: {error}") from None
+    raise ValueError(f"it has no header with the columns {', '.join(columns)}")

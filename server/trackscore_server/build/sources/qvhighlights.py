@@ -1,0 +1,36 @@
+"""QVHighlights: a JSON line for each query, with `qid`, `query`, `vid`, `duration` and `relevant_windows`."""
+
+import re
+
+from trackscore._rows import values
+from trackscore_server.build.annotations import QueriedVideo, Query, Reading
+from trackscore_server.build.sources import reading as read
+from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, skipping
+from trackscore_server.files.records import read_records
+
+# A video is a clip of a longer one, whose name it has before its own start and end.
+_CLIP_TIMES = re.compile(r"(_[0-9]+\.[0-9]+){2}$")
+
+
+def find_queries(reading: Reading) -> list[QueriedVideo]:
+    videos: dict[str, QueriedVideo] = {}
+    for file in read.find_files(reading.path, ".jsonl", ".jsonl.gz"):
+        with skipping(file, reading):
+            for record in read_records(file):
+                with skipping(f"{file}, line {record.line}", reading):
+                    if record.error:
+                        raise ValueError(record.error)
+                    _read_query(record.fields, videos, reading)
+    return list(videos.values())
+
+
+def _read_query(fields: values.Fields, videos: dict[str, QueriedVideo], reading: Reading) -> None:
+    if fields.get("relevant_windows") is None:
+        reading.leave_out("lines without relevant_windows, as in the test split or a model's predictions")
+        return
+    name, id_ = (read.as_name(fields.get(key), key) for key in ("vid", "qid"))
+    spans = as_spans(values.as_list(fields["relevant_windows"], "relevant_windows"), "relevant_windows")
+    video = videos.setdefault(name, QueriedVideo(name, footage=_CLIP_TIMES.sub("", name)))
+    if fields.get("duration") is not None:
+        video.duration = as_duration(fields["duration"], "duration")
+    add_query(video, Query(id_, read.as_phrase(fields.get("query"), "query"), spans), reading)

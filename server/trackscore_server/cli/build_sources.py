@@ -1,0 +1,161 @@
+"""The examples that `trackscore build` gets from each kind of source, and the flags that suit each."""
+
+import argparse
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from trackscore_server.build.annotations import CorruptFile, Reading
+from trackscore_server.build.builder import DEFAULT_FORMAT, IN_PIXELS, Builder
+from trackscore_server.build.footage import Footage
+from trackscore_server.build.grounding import TUBE_TASK, Grounding
+from trackscore_server.build.ledger import Ledger
+from trackscore_server.build.prompts import Prompter, UnfitTemplate
+from trackscore_server.build.questions import find_question_files, question_examples
+from trackscore_server.build.resizing import Resizer
+from trackscore_server.build.sampler import Sampling
+from trackscore_server.build.sources import QUERY_SOURCES, SOURCES
+from trackscore_server.build.sources.reading import read_text
+from trackscore_server.build.tracking import tracking_examples
+from trackscore_server.build.writers import Example
+from trackscore_server.cli.status import CommandError
+from trackscore_server.rows.pictures import QWEN_CELL_PIXELS
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.tracks.tasks import TASKS, Task
+
+QUESTIONS = "qa"
+USUAL_TASKS = ("pt", "box", "ref")
+Work = Callable[[], Iterable[Example]]
+"""Makes one video's examples. Raises `CorruptFile`."""
+
+
+def find_examples(arguments: argparse.Namespace, ledger: Ledger) -> Generator[Example, None, None]:
+    # Rows hold full paths, since a trainer's workers start in folders of their own.
+    frames_dir, videos_dir = (
+        Path(os.path.abspath(given)) if given else None
+        for given in (arguments.frames_dir, arguments.videos_dir)
+    )
+    beside_output = Path(os.path.abspath(arguments.output or "-")).parent / "frames"
+    path, extracted_dir = Path(os.path.abspath(arguments.path)), frames_dir or beside_output
+    if videos_dir and not videos_dir.is_dir():
+        raise CommandError(f"--videos-dir {arguments.videos_dir} is not a folder")
+    reading = Reading(
+        path, frames_dir, videos_dir, extracted_dir, arguments.masklets, ledger.skip, ledger.leave_out
+    )
+
+    in_pixels = arguments.answer_format in IN_PIXELS
+    if in_pixels and arguments.max_side and arguments.max_side < 4 * QWEN_CELL_PIXELS:
+        raise CommandError(f"--max-side must be {4 * QWEN_CELL_PIXELS} or more for {arguments.answer_format}")
+    # Never under --frames-dir, which may be the dataset's own folder.
+    resizer = Resizer(beside_output / "resized", arguments.max_side, in_pixels)
+    if arguments.source == QUESTIONS:
+        yield from _questions(arguments, reading, resizer)
+        return
+
+    name = IN_PIXELS.get(arguments.answer_format, arguments.answer_format or DEFAULT_FORMAT)
+    with InProcessScorer() as scorer:
+        builder = Builder(arguments.source, name, resizer, _prompter(arguments), scorer, ledger.leave_out)
+        sampling = Sampling(**{field.name: getattr(arguments, field.name) for field in fields(Sampling)})
+        works = (_clips if arguments.source in SOURCES else _queries)(arguments, reading, builder, sampling)
+        if not works and not ledger.skipped:
+            looks_for = (SOURCES.get(arguments.source) or QUERY_SOURCES[arguments.source]).looks_for
+            raise CommandError(f"no videos found in {arguments.path}: {arguments.source} reads {looks_for}")
+        for work in tqdm(works, unit=" videos", disable=None, leave=False):
+            try:
+                yield from work()
+            except CorruptFile as fault:
+                reading.skip(fault)
+            except UnfitTemplate as error:
+                raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
+
+
+def why_none(arguments: argparse.Namespace, task: str | None) -> str:
+    if arguments.source == QUESTIONS:
+        return "no rows were built: no question can be scored by a rule"
+    if arguments.source in QUERY_SOURCES:
+        return "no rows were built: every query was left out"
+    if task and not TASKS[task].has_reference:
+        return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
+    needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
+    return (
+        f"no {task or 'tracking'} rows were built: they need an object with {needs} in two frames of a clip"
+    )
+
+
+def _prompter(arguments: argparse.Namespace) -> Prompter:
+    try:
+        return Prompter(None if arguments.prompt is None else read_text(Path(arguments.prompt)).strip())
+    except ValueError as error:
+        raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
+
+
+def _refuse(arguments: argparse.Namespace, *names: str, why: str) -> None:
+    for name in names:
+        if getattr(arguments, name):
+            raise CommandError(f"{arguments.source} takes no --{name.replace('_', '-')}: {why}")
+
+
+def _clips(
+    arguments: argparse.Namespace, reading: Reading, builder: Builder, sampling: Sampling
+) -> list[Work]:
+    _refuse(arguments, "video_files", "videos_dir", why="its rows show chosen frames")
+    source = SOURCES[arguments.source]
+
+    def hindrance(task: Task) -> str | None:
+        if why := source.lacks(task):
+            return f"{arguments.source} cannot give {task.name} rows: {why}"
+        return _cannot_express(builder, task)
+
+    wanted = [task for name, task in TASKS.items() if name in (arguments.task or USUAL_TASKS)]
+    tasks = [task for task in wanted if not hindrance(task)]
+    if not tasks or (arguments.task and tasks != wanted):
+        raise CommandError("; ".join(filter(None, map(hindrance, wanted))))
+    if sampling.frames < 2 and any(task.has_reference for task in tasks):
+        raise CommandError("--frames must be at least 2 for pt and box rows: the first is the reference")
+    return [
+        partial(lambda load: tracking_examples(load(), builder, tasks, sampling), load)
+        for load in source.find_videos(reading)
+    ]
+
+
+def _queries(
+    arguments: argparse.Namespace, reading: Reading, builder: Builder, sampling: Sampling
+) -> list[Work]:
+    source = QUERY_SOURCES[arguments.source]
+    if not source.has_tubes:
+        _refuse(arguments, "task", "answer_format", why="it has time spans, which are read in any form")
+    elif set(arguments.task or ()) - {TUBE_TASK.name}:
+        raise CommandError(f"{arguments.source} gives only {TUBE_TASK.name} rows")
+    elif why := _cannot_express(builder, TUBE_TASK):
+        raise CommandError(why)
+    if arguments.video_files and (builder.resizer.for_qwen or arguments.max_side):
+        raise CommandError(
+            "with --video-files the trainer sizes the frames, so their pixels cannot be set here"
+        )
+    beside = reading.path if reading.path.is_dir() else reading.path.parent
+    footage = Footage(reading.videos_dir or beside, reading.extracted_dir)
+    grounding = Grounding(builder, footage, sampling, arguments.video_files)
+    return [partial(grounding.examples, video) for video in source.find_queries(reading)]
+
+
+def _cannot_express(builder: Builder, task: Task) -> str | None:
+    if task.geometry in builder.answer_format.geometries:
+        return None
+    return (
+        f"--answer-format {builder.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
+    )
+
+
+def _questions(arguments: argparse.Namespace, reading: Reading, resizer: Resizer) -> Iterator[Example]:
+    why = "a question set has no tracks, and each question brings its own prompt and answer"
+    _refuse(arguments, "task", "answer_format", "prompt", why=why)
+    written = {os.path.realpath(path) for path in (arguments.output, arguments.validation) if path}
+    files = [file for file in find_question_files(reading.path) if os.path.realpath(file) not in written]
+    if not files:
+        raise CommandError(f"no .parquet or .jsonl file found in {arguments.path}")
+    examples = (example for file in files for example in question_examples(file, reading, resizer))
+    yield from tqdm(examples, unit=" rows", disable=None, leave=False)
