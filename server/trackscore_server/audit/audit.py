@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from trackscore_server.audit.budget import Budget
 from trackscore_server.audit.verdicts import FINDINGS, PERFECT, RULES, Verdict
 from trackscore_server.files.records import LABELS
 from trackscore_server.terminal import format_table, printable
@@ -17,6 +18,9 @@ class Audit:
         self.findings: dict[str, list[dict[str, Any]]] = {finding: [] for finding in FINDINGS}
         self._tried: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+        self._under_own_rule: Counter[tuple[str, str, str]] = Counter()
+        """How many rows were scored under each further rule, which only the rows that name it are."""
+        self._budget = Budget()
 
     def add(self, verdict: Verdict) -> None:
         self.rows[verdict.kind] += 1
@@ -28,6 +32,10 @@ class Audit:
             self._tried[verdict.kind][policy] += 1
             for rule, reward in by_rule.items():
                 self._totals[verdict.kind, policy, rule] += reward
+                if rule not in RULES:
+                    self._under_own_rule[verdict.kind, policy, rule] += 1
+        if "invalid" not in verdict.findings:
+            self._budget.add(verdict.record.fields, verdict.answers.get(PERFECT))
 
     @property
     def valid(self) -> int:
@@ -40,6 +48,7 @@ class Audit:
             "solvable": self.usable,
             "rows_by_task": dict(sorted(self.rows.items())),
             "mean_rewards": self._mean_rewards(),
+            "tokens": self._budget.to_dict(),
             "findings": self.findings,
         }
 
@@ -50,13 +59,20 @@ class Audit:
 
         means = self._mean_rewards()
         width = max(map(len, means), default=0)
+        rules = [*RULES, *sorted({rule for _, _, rule in self._under_own_rule})]
         lines = [
-            [f"{kind:<{width}}  {policy}", f"{mean['rows']:,}", *(f"{mean[rule]:.4f}" for rule in RULES)]
+            [
+                f"{kind:<{width}}  {policy}",
+                f"{mean['rows']:,}",
+                *(f"{mean[rule]:.4f}" if rule in mean else "-" for rule in rules),
+            ]
             for kind, policies in means.items()
             for policy, mean in policies.items()
         ]
         if lines:
-            parts.append(format_table([["mean reward", "rows", *RULES], *lines]))
+            parts.append(format_table([["mean reward", "rows", *rules], *lines]))
+        if advice := str(self._budget):
+            parts.append(advice)
 
         for finding, entries in self.findings.items():
             if entries:
@@ -74,6 +90,8 @@ class Audit:
                 rows = tried[PERFECT if kind == "mcqa" else policy]
                 by_rule = {rule: self._totals[kind, policy, rule] / rows for rule in RULES}
                 means.setdefault(kind, {})[policy] = {"rows": rows, **by_rule}
+        for (kind, policy, rule), rows in self._under_own_rule.items():
+            means[kind][policy][rule] = self._totals[kind, policy, rule] / rows
         return means
 
 

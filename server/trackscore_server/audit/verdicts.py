@@ -9,6 +9,7 @@ from trackscore_server.audit.suspicions import suspicions
 from trackscore_server.files.records import Record
 from trackscore_server.rows.kinds import UNKNOWN, kind_of
 from trackscore_server.rows.policies import blind_answers, perfect_answer, perfect_places
+from trackscore_server.rows.temporal import SpanRow
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.scoring.in_process import InProcessScorer, is_full
 
@@ -24,6 +25,7 @@ FINDINGS = {
     "mask_size": "a mask's size is not the video's",
     "empty_mask": "a visible mask is empty",
     "empty_box": "a visible box has no area",
+    "late_span": "a span ends after its video",
     "easy": f"a blind policy earns {EASY_REWARD} or more",
 }
 
@@ -37,7 +39,7 @@ class Verdict:
     answers: dict[str, str] = field(default_factory=dict)
     """By policy, the perfect one first."""
     rewards: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By policy and rule. A text row earns the same under both."""
+    """By policy and rule. Any other row than a tracking one earns the same under all."""
 
     @property
     def usable(self) -> bool:
@@ -62,7 +64,7 @@ def _examine_tracks(verdict: Verdict, group: Group, scorer: InProcessScorer) -> 
     row = TrackingRow(verdict.record.fields, group.tracks, scorer.settings)
     places = perfect_places(row)
     verdict.answers = {PERFECT: perfect_answer(row, places), **blind_answers(row)}
-    for rule in RULES:
+    for rule in dict.fromkeys([*RULES, row.options.reward_rule]):
         rewards = scorer.rewards(group, list(verdict.answers.values()), rule=rule)
         for policy, reward in zip(verdict.answers, rewards, strict=True):
             verdict.rewards.setdefault(policy, {})[rule] = reward
@@ -76,14 +78,34 @@ def _examine_tracks(verdict: Verdict, group: Group, scorer: InProcessScorer) -> 
         verdict.findings["underpaid"] = f"a perfect answer earns {best['gym']:.4g}: {_why_underpaid(row)}"
     for finding, particulars in suspicions(row):
         verdict.findings.setdefault(finding, particulars)
+    _note_if_easy(verdict)
 
+
+def _examine_spans(verdict: Verdict, group: Group, scorer: InProcessScorer) -> None:
+    row = SpanRow(verdict.record.fields, group.temporal, scorer.settings)
+    verdict.answers = {PERFECT: row.perfect_answer(), **row.blind_answers()}
+    for policy, reward in zip(
+        verdict.answers, scorer.rewards(group, [*verdict.answers.values()]), strict=True
+    ):
+        verdict.rewards[policy] = dict.fromkeys(RULES, reward)
+    last = max((end for _, end in row.truth.spans), default=0)
+    if row.duration and last > row.duration:
+        verdict.findings["late_span"] = f"it ends at {last:g} s, and the video at {row.duration:g} s"
+    _note_if_easy(verdict)
+
+
+def _note_if_easy(verdict: Verdict) -> None:
     easy = [
-        f"{policy} earns " + " and ".join(f"{reward:.3g} under {rule}" for rule, reward in by_rule.items())
+        f"{policy} earns {_by_rule(by_rule) if verdict.kind != 'temporal' else format(by_rule['gym'], '.3g')}"
         for policy, by_rule in verdict.rewards.items()
         if policy != PERFECT and round(max(by_rule.values()), 9) >= EASY_REWARD
     ]
     if easy:
         verdict.findings["easy"] = "; ".join(easy)
+
+
+def _by_rule(rewards: dict[str, float]) -> str:
+    return " and ".join(f"{reward:.3g} under {rule}" for rule, reward in rewards.items())
 
 
 def _why_underpaid(row: TrackingRow) -> str:
@@ -122,4 +144,8 @@ def _forms(group: Group) -> Iterator[tuple[str, str]]:
         yield from (("Answer: ", ""), (f"{group.mcqa.answer_prefix} ", ""), ("<answer>", "</answer>"))
 
 
-_EXAMINERS = {"tracks": _examine_tracks, **dict.fromkeys(("mcqa", "math", "numeric"), _examine_text)}
+_EXAMINERS = {
+    "tracks": _examine_tracks,
+    "temporal": _examine_spans,
+    **dict.fromkeys(("mcqa", "math", "numeric"), _examine_text),
+}

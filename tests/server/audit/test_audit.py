@@ -3,8 +3,9 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
-from tests.server.build.sources import run, write_lines
+from tests.server.build.sources import run, save, write_lines
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_row
 from tests.support.shared import read_jsonl
 
@@ -149,3 +150,50 @@ def test_the_written_answers_earn_from_a_server_what_the_audit_says(audit, tmp_p
 def test_a_rows_text_cannot_steer_the_terminal(tmp_path):
     result = run("audit", write_lines(tmp_path / "rows.jsonl", [{**EASY, "source_id": "\x1b[2Jx"}]))
     assert "\x1b" not in result.out and "(\\x1b[2Jx)" in result.out
+
+
+def test_spans_get_blind_policies_and_late_ones_are_counted(audit):
+    rows = [{"spans": [[10, 20]], "duration": 30}, {"spans": [[0, 31]], "duration": 30}, {"spans": []}]
+    status, report = audit(rows)
+    means = {
+        policy: (mean["rows"], mean["gym"]) for policy, mean in report["mean_rewards"]["temporal"].items()
+    }
+    assert means["whole_video"] == (2, pytest.approx((1 / 3 + 30 / 31) / 2))
+    assert (means["perfect"], means["always_none"]) == ((3, 1), (3, 1 / 3))
+    found = {
+        name: [entry["line"] for entry in entries] for name, entries in report["findings"].items() if entries
+    }
+    assert (status, found) == (0, {"late_span": [2], "easy": [1, 2, 3]})
+
+
+@pytest.mark.parametrize("size", [[1, 1], [644, 476]])
+def test_a_rows_own_format_scale_and_rule_are_used(audit, size):
+    row = make_row(
+        "ref_box", [[0, 0, 333, 1000], None], answer_format="boxes", answer_size=size, reward_rule="viou"
+    )
+    status, report = audit([row, make_row("pt", [LEFT_HALF, None], answer_format="molmo", answer_size=size)])
+    assert (status, report["mean_rewards"]["tracks/ref_box"]["perfect"]["viou"]) == (0, pytest.approx(1))
+    assert report["mean_rewards"]["tracks/pt"]["always_absent"] == {"rows": 1, "gym": 0.5, "idf1": 0}
+
+
+def test_the_token_estimate_counts_pictures_as_qwen_does(audit, tmp_path):
+    picture = save(Image.new("RGB", (854, 480)), tmp_path / "frame.jpg")
+    row = make_row("pt", *[[LEFT_HALF] * 7] * 3, prompt="Follow them.", images=[str(picture)] * 8)
+    tokens = audit([row, {**SOUND, "images": ["absent.jpg"]}])[1]["tokens"]
+    assert (tokens["pictures_in_longest_prompt"], tokens["rows_with_unsized_media"]) == (4080, 1)
+    # SmolVLM2's tokenizer makes about 540 tokens of 21 such entries.
+    assert 500 < tokens["longest_answer"] < 620
+    assert (tokens["prompt_limit"], tokens["completion_limit"]) == (4608, 1024)
+
+
+def test_keep_can_drop_the_rows_on_which_all_rollouts_tie(tmp_path):
+    rows = [choice("A", prompt=f"Question {number}") for number in range(4)]
+    said = [(0, "AA"), (1, "A"), (2, "B"), (1, "B"), (2, "B"), (3, "A")]
+    rollouts = [{**rows[n], "completions": [f"\\boxed{{{x}}}" for x in letters]} for n, letters in said]
+    file, kept = write_lines(tmp_path / "rows.jsonl", rows), tmp_path / "kept.jsonl"
+    result = run("audit", file, "--keep", kept, "--drop-tied", write_lines(tmp_path / "step.jsonl", rollouts))
+    assert read_jsonl(kept) == [rows[1], rows[3]]
+    assert "2 were tied; 1 had under two rollouts" in result.err
+    other = write_lines(tmp_path / "other.jsonl", [{**SOUND, "completions": ["a", "b"]}])
+    assert run("audit", file, "--keep", kept, "--drop-tied", other).status == 2
+    assert len(read_jsonl(kept)) == 2
