@@ -1,6 +1,7 @@
 """trackscore demo"""
 
 import argparse
+import textwrap
 import time
 
 from trackscore import Client, Score
@@ -27,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
             boxes = sample.has_boxes
             for label, score in zip(sample.answers, scores, strict=True):
                 print(f"  {score.reward:.2f}  {label:<24}{_explain(score, boxes=boxes)}")
+                if "answer_format" in sample.row:
+                    print(textwrap.indent(sample.answers[label], " " * 8))
 
         started_at = time.perf_counter()
         results = list(client.score_groups(step))
@@ -43,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _explain(score: Score, *, boxes: bool) -> str:
     if score.reason_detail:
         return score.reason_detail
+    if "first_iou" in score.figures:
+        return f"read as {score.extracted_answer}"
     if score.object_scores is None:
         verdict = "matches the gold" if score.reward else "does not match the gold"
         return (

@@ -90,6 +90,33 @@ SAMPLES = [
         },
     ),
     Sample(
+        'ref_box, as Qwen3-VL writes it: find "the duck" at 0 and 0.5 seconds',
+        {
+            "task": "ref_box",
+            "answer_format": "qwen",
+            "reward_rule": "viou",
+            "frame_times": [{"frame": 1, "seconds": 0.0}, {"frame": 2, "seconds": 0.5}],
+            "objects": [
+                {
+                    "id": 1,
+                    "targets": [
+                        {"frame": 1, "bbox": [100, 100, 300, 300]},
+                        {"frame": 2, "bbox": [200, 100, 400, 300]},
+                    ],
+                }
+            ],
+        },
+        {
+            "repeats one box": '```json\n[{"time": 0.0, "bbox_2d": [100, 100, 300, 300], "label": "duck"}, '
+            '{"time": 0.5, "bbox_2d": [100, 100, 300, 300], "label": "duck"}]\n```',
+        },
+    ),
+    Sample(
+        "temporal: say when the duck dives; the truth is 92 to 96 seconds",
+        {"verifier": "temporal", "spans": [[92, 96]]},
+        {"gives clock times": "It happens in 01:32.40 - 01:35.60.", "names the whole video": "0 to 160"},
+    ),
+    Sample(
         "mcqa: choose what the duck does next; the gold is B",
         {
             "verifier": "mcqa",

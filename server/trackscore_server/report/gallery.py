@@ -5,7 +5,7 @@ Ids and frame numbers go as text: they have 64 bits, and JavaScript's numbers ha
 
 import json
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from trackscore_server.report.outlines import outline
 from trackscore_server.report.pictures import Thumbnails
 from trackscore_server.report.predictions import read_predictions
 from trackscore_server.report.step import Rollout, Step
+from trackscore_server.rows.temporal import SpanRow
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.runs.rollouts import ScoredRecord
 
@@ -24,6 +25,7 @@ Json = dict[str, Any]
 BUDGET_BYTES = 9_000_000
 _PICTURE_BYTES = 6_000_000
 _MOST_FRAMES, _MOST_OBJECTS, _MOST_MARKS, _MOST_GROUP, _MOST_FIGURES = 48, 32, 2000, 256, 12
+_MOST_SPANS = 200
 _COMPLETION_CHARACTERS, _PROMPT_CHARACTERS, _LABEL_CHARACTERS = 16_000, 4000, 300
 
 
@@ -93,6 +95,8 @@ class Gallery:
                 text_of(read_chat(fields)) or str(fields.get("question") or ""), _PROMPT_CHARACTERS
             ),
         }
+        if item.verifier == "temporal":
+            return {**common, **_timeline(self._step.span_row(item), pictures)}
         if row is None:
             group = self._step.encoder.group(fields)
             message = getattr(group, group.WhichOneof("row") or "")
@@ -122,6 +126,9 @@ class Gallery:
             "group": [round(reward, 4) for reward in rollout.group.rewards[:_MOST_GROUP]],
             "flat": len(rollout.group.rewards) > 1 and rollout.group.is_flat,
         }
+        if item.verifier == "temporal":
+            spans = json.loads(score.extracted_answer or "[]")
+            return {**card, "spans": spans[:_MOST_SPANS], "spansLeftOut": max(len(spans) - _MOST_SPANS, 0)}
         if row is None or rollout.counts is None:
             return {**card, "extracted": score.extracted_answer and shorten(score.extracted_answer)}
         found = read_predictions(row, completion, score)
@@ -147,6 +154,7 @@ def _pictures(item: ScoredRecord) -> list[Picture]:
 
 def _truth(row: TrackingRow, pictures: Sequence[int | None]) -> Json:
     by_frame = dict(enumerate(pictures, row.task.first_frame))
+    times = row.layout.frame_times
     numbers = sorted({*by_frame, *(target.frame for target in row.targets), *([0] if row.references else [])})
     frames = numbers[:_MOST_FRAMES] or [1]
     objects: dict[int, Json] = {
@@ -159,10 +167,22 @@ def _truth(row: TrackingRow, pictures: Sequence[int | None]) -> Json:
             objects[target.id]["shapes"][str(target.frame)] = shape
     return {
         "freeIds": row.task.free_ids,
-        "frames": [{"number": str(number), "picture": by_frame.get(number)} for number in frames],
+        "frames": [
+            {"number": str(number), "picture": by_frame.get(number), "seconds": times.get(number)}
+            for number in frames
+        ],
         "objects": list(objects.values()),
         "framesLeftOut": max(len(numbers) - len(frames), 0),
         "objectsLeftOut": len(row.message.objects) - len(objects),
+    }
+
+
+def _timeline(row: SpanRow, pictures: Sequence[int | None]) -> Json:
+    shown = zip_longest(pictures, row.picture_seconds[: len(pictures)])
+    return {
+        "spans": row.truth.spans[:_MOST_SPANS],
+        "duration": row.duration,
+        "moments": [{"picture": picture, "seconds": time} for picture, time in shown if picture is not None],
     }
 
 

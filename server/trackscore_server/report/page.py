@@ -13,7 +13,7 @@ from trackscore_server.terminal import printable
 
 
 def render(step: Step, gallery: Gallery, *, title: str) -> str:
-    style, script = _asset("report.css"), _asset("frames.js") + _asset("report.js")
+    style, script = _asset("report.css"), "".join(map(_asset, ("frames.js", "spans.js", "report.js")))
     # Should any text ever get through as markup, the browser still runs nothing else and loads nothing.
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "

@@ -16,9 +16,8 @@ from pathlib import Path
 from PIL import Image
 
 from trackscore_server.files.chats import Picture
+from trackscore_server.rows.pictures import FORMATS
 
-# Not every format: Pillow hands some, such as PostScript, to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 _QUALITY = 60
 # What a busy photograph takes at that quality, as base64.
 _BYTES_PER_PIXEL = 0.13
@@ -66,7 +65,7 @@ class Thumbnails:
         return next(filter(os.path.isfile, places), None)
 
     def _shrink(self, source: io.BytesIO | Path) -> Thumbnail:
-        with Image.open(source, formats=_FORMATS) as image:
+        with Image.open(source, formats=FORMATS) as image:
             scale = min(math.sqrt(self._pixels / (image.width * image.height)), 1)
             size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
             image.draft("RGB", size)

@@ -12,16 +12,14 @@ from trackscore._rows import Encoder
 from trackscore_server.files.chats import read_chat
 from trackscore_server.metrics.tracking import Counts, measure
 from trackscore_server.report.predictions import compare, read_predictions
-from trackscore_server.rows.tracking import TrackingRow
+from trackscore_server.rows.temporal import SpanRow
+from trackscore_server.rows.tracking import TrackingRow, without_limits
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.runs.summary import Summary
-from trackscore_server.verifiers.settings import Limits, ScoringSettings
+from trackscore_server.verifiers.settings import ScoringSettings
 
 SETS = ("worst", "best", "sample")
 _INVALID_ROWS_KEPT = 50
-# The server has already accepted each row, under limits of its own.
-_ANY = 1 << 32
-_NO_LIMITS = Limits(max_frames=_ANY, max_mask_pixels=_ANY, max_mask_bytes=_ANY)
 
 
 @dataclass
@@ -54,7 +52,7 @@ class Step:
         """By kind, for tracking rows."""
         self.invalid: list[tuple[int, str]] = []
         """The first few invalid rows' lines and errors."""
-        self.encoder, self._settings = encoder, ScoringSettings(limits=_NO_LIMITS, tracks=settings.tracks)
+        self.encoder, self._settings = encoder, without_limits(settings)
         self._shown, self._random = shown, random.Random(seed)
         self._heaps: dict[str, list[tuple[float, float, int, Rollout]]] = {name: [] for name in SETS}
         self._offers = 0
@@ -87,6 +85,10 @@ class Step:
             return None
         fields = item.record.fields
         return TrackingRow(fields, self.encoder.group(fields).tracks, self._settings)
+
+    def span_row(self, item: ScoredRecord) -> SpanRow:
+        fields = item.record.fields
+        return SpanRow(fields, self.encoder.group(fields).temporal, self._settings)
 
     def chosen(self) -> Iterator[tuple[str, Rollout]]:
         """Each set's rollouts, the sets taking turns, so that any first part is a fair choice."""

@@ -107,3 +107,25 @@ def test_markup_in_completions_and_rows_stays_text(show, browser):
     assert markup + "\ufffd" in texts(find(".completion pre"))
     assert texts(find(".query")) == [markup] and markup in texts(find(".text-answer code"))
     assert "<b id=x>" in texts(find("#invalid li"))[0]
+
+
+def test_true_and_predicted_spans_lie_on_one_time_line(show):
+    find = show([{"spans": [[10, 20], [30, 40]], "duration": 40, "completion": "00:15 - 00:25"}])
+    lane = find(".lane")[0].rect
+
+    def seconds(kind):
+        edges = [(bar.rect["x"], bar.rect["x"] + bar.rect["width"]) for bar in find(f".span.{kind}")]
+        return [(edge - lane["x"]) / lane["width"] * 40 for pair in edges for edge in pair]
+
+    assert seconds("true") == pytest.approx([10, 20, 30, 40], abs=0.2)
+    assert seconds("predicted") == pytest.approx([15, 25], abs=0.2)
+    assert "first_iou 0.33" in texts(find(".figure"))
+
+
+def test_a_native_answer_is_drawn_where_it_was_scored(show):
+    row = make_row("ref_box", [[0, 0, 500, 250]], answer_format="gemini", answer_size=[2, 4])
+    times = [{"frame": 1, "seconds": 7.5}]
+    find = show([{**row, "frame_times": times, "completion": '{"time": 7.5, "box_2d": [0, 0, 1, 1]}'}])
+    (box,) = find("rect.mark:not(.backing)")
+    assert [box.get_dom_attribute(side) for side in ("width", "height")] == ["500", "250"]
+    assert (texts(find(".credit")), texts(find(".film small"))) == (["1.00"], ["frame 1, 7.5 s"])

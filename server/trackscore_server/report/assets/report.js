@@ -58,7 +58,7 @@ function objectRow(rollout, row, object, index) {
   const credit = rollout.credit[index];
   const swatch = html("i", { class: "swatch" });
   swatch.style.background = colourOf(index);
-  let assigned = credit?.assigned ? "" : "no id";
+  let assigned = credit?.assigned ? "" : row.freeIds ? "no id" : "no entry";
   if (credit?.assigned && row.freeIds) assigned = `as id ${credit.assigned}`;
   const name = html(
     "th", { scope: "row" }, swatch, `object ${object.id} `, html("span", { class: "assigned" }, assigned),
@@ -76,7 +76,8 @@ function objectRow(rollout, row, object, index) {
 }
 
 function frameName(row, frame) {
-  return frame.number === "0" && !row.freeIds ? "frame 0, reference" : `frame ${frame.number}`;
+  if (frame.number === "0" && !row.freeIds) return "frame 0, reference";
+  return `frame ${frame.number}${frame.seconds === null ? "" : `, ${inSeconds(frame.seconds)}`}`;
 }
 
 function filmstrip(rollout, row) {
@@ -130,9 +131,9 @@ function card(rollout) {
     "article", { "data-set": rollout.set, "data-kind": row.kind }, heading(rollout, row),
     row.query !== null && html("p", { class: "query" }, row.query),
     rollout.reason !== null && html("p", { class: "reason" }, html("code", {}, rollout.reason), " ", rollout.detail),
-    row.frames ? filmstrip(rollout, row) : textAnswer(rollout, row),
+    (row.frames ? filmstrip : row.spans ? drawTimeline : textAnswer)(rollout, row),
     Boolean(row.frames) && omissions(rollout, row),
-    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: !row.frames }),
+    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: !row.frames && !row.spans }),
     row.prompt && fold("Prompt", row.prompt),
   );
 }
