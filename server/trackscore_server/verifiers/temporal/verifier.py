@@ -60,14 +60,14 @@ class TemporalVerifier:
         truth, scores = SpanTruth.of(row, self._defaults), []
         for text in texts_of(predictions):
             context.keep_alive()
-            scores.append(_score(truth, truth.read(text)))
+            scores.append(score_answer(truth, truth.read(text)))
         return scores
 
     def close(self) -> None:
         """There is nothing to stop."""
 
 
-def _score(truth: SpanTruth, answer: SpanAnswer) -> Score:
+def score_answer(truth: SpanTruth, answer: SpanAnswer) -> Score:
     score = Score()
     score.reward = reward = truth.reward(answer)
     if answer.reason:

@@ -26,7 +26,10 @@ def checked_layout(row: TracksRow, options: Options) -> Layout:
     return layout
 
 
-def read_answer(prediction: Prediction, layout: Layout) -> Answer:
+def read_answer(prediction: Prediction | Answer, layout: Layout) -> Answer:
+    """`diagnose` brings answers that it has read in ways of its own."""
+    if isinstance(prediction, Answer):
+        return prediction
     if isinstance(prediction, str):
         answer = format_named(layout.options.answer_format).read(prediction, layout)
     else:

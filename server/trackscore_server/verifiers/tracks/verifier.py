@@ -28,7 +28,7 @@ class _Group(NamedTuple):
     place: int
     row: TracksRow
     layout: Layout
-    predictions: Sequence[Prediction]
+    predictions: Sequence[Prediction | Answer]
 
 
 class TracksVerifier:
@@ -42,7 +42,7 @@ class TracksVerifier:
         return outcome
 
     def score_together(
-        self, groups: Sequence[tuple[TracksRow, Sequence[Prediction]]], context: Context
+        self, groups: Sequence[tuple[TracksRow, Sequence[Prediction | Answer]]], context: Context
     ) -> list[list[Score] | InvalidRow]:
         results: dict[int, list[Score] | InvalidRow] = {}
         alike: dict[tuple[Options, int | None], list[_Group]] = {}
