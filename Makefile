@@ -13,6 +13,13 @@ demo: $(VENV)
 test: .venv/.dev-installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(PYTEST_ARGS)
 
+# The scoring rules and the readers of rows, in under a minute.
+QUICK := tests/test_imports.py tests/test_entry_points.py tests/conformance/test_conformance.py tests/client/test_rows.py \
+	tests/client/test_text_rows.py tests/server/files tests/server/verifiers/tracks tests/server/verifiers/test_temporal.py \
+	tests/server/verifiers/test_format_weight.py
+test-quick: .venv/.dev-installed
+	$(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile $(QUICK) $(PYTEST_ARGS)
+
 lint: .venv/.dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

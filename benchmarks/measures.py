@@ -2,17 +2,21 @@
 
 import itertools
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import psutil
 
+from benchmarks.releases import FIRST_RELEASE, check_out, scoring_apart
 from benchmarks.servers import running
-from benchmarks.steps import Step, mixed_step, text_step, with_options, yardstick
+from benchmarks.steps import Step, expressible, format_step, mixed_step, text_step, with_options, yardstick
 from trackscore import Client
 from trackscore._rows import Encoder
+from trackscore._rows.tracks import CHOICES
 from trackscore_server.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]
@@ -37,11 +41,7 @@ class Plan:
 def steps(plan: Plan) -> Lines:
     """Whole steps. Targets: 3 yardsticks or less, and 250 MB a worker."""
     yield ["step", "rollouts", "ms", "rollouts/s", "yardsticks", "x no scoring", "peak MB", "ready in s"]
-    named = {
-        "typical": plan.step(TYPICAL),
-        "crowded": plan.step(CROWDED),
-        "mixed": mixed_step(128 // plan.shrink),
-    }
+    named = _whole_steps(plan)
     with running(plan.workers, scoring=False) as idle:
         for name, step in named.items():
             with running(plan.workers) as server:
@@ -68,6 +68,42 @@ def options(plan: Plan) -> Lines:
             yield [name, *(f"{seconds / default:.2f}" for seconds in others)]
 
 
+def formats(plan: Plan) -> Lines:
+    """The typical rows that each format can express, against `tracks`. Targets: 1.5 or less, and 2 salvaged."""
+    yield ["format", "tracks ms", "ms", "x tracks", "x tracks under salvage"]
+    with running(plan.workers) as server:
+        for name in CHOICES["answer_format"]:
+            shape = expressible(replace(TYPICAL, groups=TYPICAL.groups // plan.shrink), name)
+            step = format_step(shape, name)
+            variants = format_step(shape, "tracks"), step, with_options(step, parsing="salvage")
+            base, seconds, salvaged = plan.medians(
+                *(_scoring(server.client, variant) for variant in variants)
+            )
+            yield [
+                name,
+                f"{base * 1e3:.0f}",
+                f"{seconds * 1e3:.0f}",
+                *(f"{s / base:.2f}" for s in (seconds, salvaged)),
+            ]
+
+
+def release(plan: Plan) -> Lines:
+    """Today's client and server against the first release's. Target: 1.1 or less."""
+    named = _whole_steps(plan)
+    with tempfile.TemporaryDirectory() as folder:
+        if not (environment := check_out(FIRST_RELEASE, Path(folder))):
+            yield [f"not run: this checkout's history does not have {FIRST_RELEASE}"]
+            return
+        yield ["step", f"{FIRST_RELEASE} ms", "ms", "ratio"]
+        start = partial(scoring_apart, list(named.values()), plan.workers)
+        with start(environment) as old, start({}) as new:
+            for index, name in enumerate(named):
+                before, now = replace(plan, rounds=3 * plan.rounds).medians(
+                    partial(old, index), partial(new, index)
+                )
+                yield [name, f"{before * 1e3:.0f}", f"{now * 1e3:.0f}", f"{now / before:.2f}"]
+
+
 def latency(plan: Plan) -> Lines:
     """One group of 16 at a time, through Client.score."""
     yield ["group", "p50 ms", "p99 ms", "bytes sent a rollout"]
@@ -84,12 +120,12 @@ def latency(plan: Plan) -> Lines:
 
 
 def text(plan: Plan) -> Lines:
-    """The text verifiers, on completions of about 2 KB."""
+    """The other verifiers, on completions of about 2 KB. Target for temporal: 30,000."""
     yield ["verifier", "rollouts/s"]
     with running(plan.workers) as server:
-        for verifier, groups in (("mcqa", 128), ("math", 128), ("numeric", 32)):
+        for verifier, groups in (("temporal", 128), ("mcqa", 128), ("math", 128), ("numeric", 32)):
             step = text_step(verifier, max(groups // plan.shrink, 1))
-            (seconds,) = replace(plan, rounds=min(plan.rounds, 5)).medians(_scoring(server.client, step))
+            (seconds,) = plan.medians(_scoring(server.client, step))
             yield [verifier, f"{_rollouts(step) / seconds:,.0f}"]
 
 
@@ -134,7 +170,18 @@ def endurance(plan: Plan) -> Lines:
         results.close()
 
 
-SECTIONS = {section.__name__: section for section in (steps, options, latency, text, scaling, endurance)}
+SECTIONS = {
+    section.__name__: section
+    for section in (steps, release, options, formats, latency, text, scaling, endurance)
+}
+
+
+def _whole_steps(plan: Plan) -> dict[str, Step]:
+    return {
+        "typical": plan.step(TYPICAL),
+        "crowded": plan.step(CROWDED),
+        "mixed": mixed_step(128 // plan.shrink),
+    }
 
 
 def _scoring(client: Client, step: Step) -> Callable[[], object]:

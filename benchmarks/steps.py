@@ -5,7 +5,9 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
-from trackscore_server.demo.synthetic import TYPICAL, Json, make_step
+from trackscore_server.demo.synthetic import TYPICAL, Json, Shape, make_step
+from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.tasks import TASKS
 
 Step = list[tuple[Json, list[str]]]
 _WORKING = "The second view rules out one reading, so I compare the others with the first frame again. "
@@ -15,18 +17,47 @@ def text_step(verifier: str, groups: int) -> Step:
     """Questions with 16 different completions each, about half of them right."""
     rng, step = random.Random(0), []
     for _ in range(groups):
-        row: Json = {"verifier": verifier}
-        if verifier == "mcqa":
-            answers = list("ABCD")
-            row["options"] = [{letter: f"the view from side {letter}"} for letter in answers]
-        else:
-            answers = [rf"\frac{{{rng.randint(1, 99)}}}{{{rng.randint(101, 999)}}}" for _ in range(4)]
-        row |= {"expected_answer": answers[0], "reward_model": {"ground_truth": answers[0]}}
+        row, answers = _temporal(rng) if verifier == "temporal" else _question(rng, verifier)
         completions = [
-            rf"<think>{_WORKING * sentences}</think> \boxed{{{rng.choice(answers + answers[:1] * 2)}}}"
+            f"<think>{_WORKING * sentences}</think> {rng.choice(answers + answers[:1] * 2)}"
             for sentences in rng.sample(range(5, 40), 16)
         ]
         step.append((row, completions))
+    return step
+
+
+def _question(rng: random.Random, verifier: str) -> tuple[Json, list[str]]:
+    """A row, and four answers of which the first is right."""
+    row: Json = {"verifier": verifier}
+    if verifier == "mcqa":
+        answers = list("ABCD")
+        row["options"] = [{letter: f"the view from side {letter}"} for letter in answers]
+    else:
+        answers = [rf"\frac{{{rng.randint(1, 99)}}}{{{rng.randint(101, 999)}}}" for _ in range(4)]
+    row |= {"expected_answer": answers[0], "reward_model": {"ground_truth": answers[0]}}
+    return row, [rf"\boxed{{{answer}}}" for answer in answers]
+
+
+def _temporal(rng: random.Random) -> tuple[Json, list[str]]:
+    spans = [[start := rng.randint(0, 300) / 10, round(start + rng.uniform(2, 20), 1)] for _ in range(4)]
+    forms = ("{} to {}", "{} to {}", '{{"time": [{}, {}]}}', "It happens in {} - {} seconds.")
+    answers = [f"<answer>{form.format(*span)}</answer>" for form, span in zip(forms, spans, strict=True)]
+    return {"verifier": "temporal", "spans": spans[:1], "duration": 50}, answers
+
+
+def expressible(shape: Shape, name: str) -> Shape:
+    """The part of a shape that this answer format can express."""
+    answer_format = format_named(name)
+    tasks = tuple(task for task in shape.tasks if TASKS[task].geometry in answer_format.geometries)
+    return replace(shape, tasks=tasks, objects=(1, 1) if answer_format.one_object else shape.objects)
+
+
+def format_step(shape: Shape, name: str) -> Step:
+    """The same answers in any format. Rows have `frame_times` if it goes by them, as built rows do."""
+    step = list(make_step(shape, answer_format=name))
+    for row, _ in step if format_named(name).has_times else ():
+        frames = [target["frame"] for target in row["objects"][0]["targets"]]
+        row["frame_times"] = [{"frame": frame, "seconds": float(frame)} for frame in frames]
     return step
 
 

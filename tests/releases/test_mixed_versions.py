@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.releases import FIRST_RELEASE, check_out
 from tests.conformance.test_conformance import HERE as CONFORMANCE
 from tests.conformance.test_conformance import passes
-from tests.support.releases import FIRST_RELEASE, check_out
 from tests.support.rows import BOX_ROW, make_answer, rewards
 from tests.support.servers import Server
 from tests.support.shared import read_jsonl
@@ -33,10 +33,8 @@ HALF = make_answer("box", (1, 1, [0, 0, 500, 1000]))
 
 @pytest.fixture(scope="module")
 def old_path(tmp_path_factory):
-    try:
-        return {"PYTHONPATH": check_out(FIRST_RELEASE, tmp_path_factory.mktemp("release"))}
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip(f"this checkout's history does not have {FIRST_RELEASE}")
+    environment = check_out(FIRST_RELEASE, tmp_path_factory.mktemp("release"))
+    return environment or pytest.skip(f"this checkout's history does not have {FIRST_RELEASE}")
 
 
 @pytest.fixture(scope="module")
