@@ -69,7 +69,7 @@ def options(plan: Plan) -> Lines:
 
 
 def formats(plan: Plan) -> Lines:
-    """The typical rows that each format can express, against `tracks`. Targets: 1.5 or less, and 2 salvaged."""
+    """The typical rows that each format can express. Targets: 1.5 or less, and 2 under salvage."""
     yield ["format", "tracks ms", "ms", "x tracks", "x tracks under salvage"]
     with running(plan.workers) as server:
         for name in CHOICES["answer_format"]:

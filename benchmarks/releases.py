@@ -41,7 +41,7 @@ def check_out(commit: str, folder: Path) -> dict[str, str] | None:
 def scoring_apart(
     steps: Sequence[Step], workers: int, environment: dict[str, str]
 ) -> Iterator[Callable[[int], None]]:
-    """A client and its server in processes of their own. Gives a function that scores the step at an index."""
+    """A client and its server in processes of their own. Gives a function that scores a step by index."""
     command, pipe = [sys.executable, "-c", _PROGRAM, str(workers)], subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, text=True, env=os.environ | environment

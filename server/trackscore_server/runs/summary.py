@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from trackscore import Score
+from trackscore_server.runs.field_figures import field_figures
 from trackscore_server.terminal import format_table, printable
 
 
@@ -52,6 +53,7 @@ class Summary:
         self.all = Totals()
 
     def add(self, kind: str, scores: Sequence[Score]) -> None:
+        scores = [replace(score, figures=dict(field_figures(kind, score.figures))) for score in scores]
         self.by_kind[kind].add(scores)
         self.all.add(scores)
 

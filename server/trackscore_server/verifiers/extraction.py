@@ -1,7 +1,8 @@
 """Finds the answer in a completion, in linear time."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 _OPEN = re.compile("<answer>", re.IGNORECASE)
 _CLOSE = re.compile("</answer>", re.IGNORECASE)
@@ -9,6 +10,14 @@ _FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:[A-Za-z][\w+-]*)?")
 # A word counts as the block's language only if more follows it, since `none` can be all that a block holds.
 _LANGUAGE = re.compile(r"[ \t]*[A-Za-z][\w+-]{0,20}(?=[ \t]*(?:[\[{<]|\r?\n\s*\S))")
 _PUNCTUATION = " \t\r\n.,;:!?*_`'\"\u3002"
+
+
+class _Read(Protocol):
+    @property
+    def unreadable(self) -> bool: ...
+
+
+_Answer = TypeVar("_Answer", bound=_Read)
 
 
 def find_answer(text: str, *, require_tags: bool, lenient: bool, salvage: bool = False) -> str | None:
@@ -36,8 +45,24 @@ def find_answer(text: str, *, require_tags: bool, lenient: bool, salvage: bool =
     return text[start:end].strip()
 
 
+def read_leniently(
+    completion: str, read: Callable[[str], _Answer], *, require_tags: bool, salvage: bool
+) -> _Answer | None:
+    """What `read` makes of the answer after the reasoning; None if there is none."""
+    text = find_answer(completion, require_tags=require_tags, lenient=True, salvage=salvage)
+    if text is None:
+        return None
+    answer = read(text)
+    if salvage and answer.unreadable:
+        # The unclosed <answer> may have been a stray one, after an answer that needs no tags.
+        whole = find_answer(completion, require_tags=require_tags, lenient=True)
+        if whole is not None and whole != text and not (other := read(whole)).unreadable:
+            return other
+    return answer
+
+
 def why_no_answer(text: str) -> str:
-    """For a text in which `find_answer` found none, when it skips the reasoning."""
+    """For a text in which `read_leniently` found none."""
     if "<think>" in text.rpartition("</think>")[2]:
         return "the <think> is never closed"
     return "no <answer>...</answer> pair after the reasoning"

@@ -35,7 +35,7 @@ def load(text: str) -> Any:
 
 def number(value: object) -> float:
     """NaN for what is not a finite number."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, (int, float, str)):
         return math.nan
     try:
         result = float(value)

@@ -19,7 +19,7 @@ def seconds_in(time: str) -> float:
     (92.5, 3602.0, -3.0)
     """
     if ":" not in time:
-        return number(time)
+        return total if math.isfinite(total := float(time)) else math.nan
     total = 0.0
     for part in time.removeprefix("-").split(":"):
         total = total * 60 + number(part)

@@ -5,23 +5,16 @@ from typing import Any
 from trackscore._rows import values
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
 from trackscore_server.build.sources import reading as read
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, skipping
+from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_by_video
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
     videos: dict[str, QueriedVideo] = {}
-    for file in read.find_files(reading.path, ".json", ".json.gz"):
-        with skipping(file, reading):
-            contents = read.read_json(file)
-            entries = contents.values() if isinstance(contents, dict) else ()
-            if any(isinstance(entry, dict) and "timestamps" in entry for entry in entries):
-                for name, entry in contents.items():
-                    with skipping(f"{file}, video {name}", reading):
-                        _read_video(videos.setdefault(name, QueriedVideo(name)), entry, reading)
-            elif reading.path.is_dir():
-                reading.leave_out("JSON files with no timestamps, such as a list of ids")
-            else:
-                raise ValueError("it is not an object of videos with timestamps and sentences")
+
+    def read_entry(name: str, entry: Any) -> None:
+        _read_video(videos.setdefault(name, QueriedVideo(name)), entry, reading)
+
+    read_by_video(reading, read_entry, key="timestamps")
     return list(videos.values())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from trackscore._rows import values
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
 from trackscore_server.build.sources import reading as read
-from trackscore_server.build.sources.queries import add_query, finite, fraction_box, skipping
+from trackscore_server.build.sources.queries import add_query, finite, fraction_box, read_by_video
 
 _CLIP_SECONDS = 20
 # A clip is named by a number and the film that it is cut from.
@@ -15,19 +15,8 @@ _CLIP_NUMBER = re.compile(r"^[0-9]+_")
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
-    videos = []
-    for file in read.find_files(reading.path, ".json", ".json.gz"):
-        with skipping(file, reading):
-            contents = read.read_json(file)
-            entries = contents.values() if isinstance(contents, dict) else ()
-            if any(isinstance(entry, dict) and "bbox" in entry for entry in entries):
-                for name, entry in contents.items():
-                    with skipping(f"{file}, video {name}", reading):
-                        videos.append(_read_clip(name, entry, reading))
-            elif reading.path.is_dir():
-                reading.leave_out("JSON files with no boxes, such as the test split's")
-            else:
-                raise ValueError("it is not an object of clips with bbox and st_frame")
+    videos: list[QueriedVideo] = []
+    read_by_video(reading, lambda name, entry: videos.append(_read_clip(name, entry, reading)), key="bbox")
     return videos
 
 

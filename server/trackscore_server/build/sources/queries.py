@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,22 @@ def skipping(where: Path | str, reading: Reading) -> Iterator[None]:
             yield
     except CorruptFile as fault:
         reading.skip(fault)
+
+
+def read_by_video(reading: Reading, read_entry: Callable[[str, Any], None], *, key: str) -> None:
+    """For JSON files that are one object with an entry for each video. Such an entry has this `key`."""
+    for file in read.find_files(reading.path, ".json", ".json.gz"):
+        with skipping(file, reading):
+            contents = read.read_json(file)
+            entries = contents if isinstance(contents, dict) else {}
+            if any(isinstance(entry, dict) and key in entry for entry in entries.values()):
+                for name, entry in entries.items():
+                    with skipping(f"{file}, video {name}", reading):
+                        read_entry(name, entry)
+            elif reading.path.is_dir():
+                reading.leave_out(f"JSON files with no {key}, such as a test split or a list of ids")
+            else:
+                raise ValueError(f"it is not an object of videos with {key}")
 
 
 def finite(value: Any, name: str) -> float:

@@ -9,7 +9,7 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.metrics.spans import Span
 from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import find_answer, split_answer, why_no_answer
+from trackscore_server.verifiers.extraction import read_leniently, split_answer, why_no_answer
 from trackscore_server.verifiers.json_values import NotJson
 from trackscore_server.verifiers.temporal.finding import spans_in_damaged_json, spans_in_json, spans_in_prose
 from trackscore_server.verifiers.times import write_seconds
@@ -25,12 +25,17 @@ class SpanAnswer(msgspec.Struct, gc=False):
     reason: pb.Reason = pb.REASON_UNSPECIFIED
     reason_detail: str = ""
 
+    @property
+    def unreadable(self) -> bool:
+        return self.reason in (pb.REASON_NO_ANSWER, pb.REASON_INVALID_JSON)
+
 
 def read_spans(completion: str, *, require_tags: bool, salvage: bool) -> SpanAnswer:
-    text = find_answer(completion, require_tags=require_tags, lenient=True, salvage=salvage)
-    if text is None:
+    answer = read_leniently(
+        completion, lambda text: _read(text, salvage), require_tags=require_tags, salvage=salvage
+    )
+    if answer is None:
         return SpanAnswer([], pb.REASON_NO_ANSWER, why_no_answer(completion))
-    answer = _read(text, salvage)
     if answer.reason == pb.REASON_NO_ANSWER:
         # VideoChat-R1 puts a choice in the answer tags, and its spans beside them.
         _, glue, rest = completion.rpartition("</think>")[2].rpartition("<glue>")
@@ -56,6 +61,9 @@ def ask_when(query: str) -> str:
 
 
 def _read(text: str, salvage: bool) -> SpanAnswer:
+    # Most answers are a few words with a span in them.
+    if "[" not in text and "{" not in text and (spans_found := spans_in_prose(text)) and "```" not in text:
+        return _checked(spans_found, salvage)
     parts = split_answer(text)
     if _NOTHING_THERE.fullmatch(parts.core):
         return SpanAnswer([])

@@ -31,10 +31,12 @@ def spans_in_prose(text: str) -> list[Span]:
     [(1.0, 4.5), (7.0, 8.0), (92.5, 95.0)]
     """
     text = text.replace("<t>", "").replace("</t>", "")
-    found = [(match.start(), match[1], match[2]) for match in _PAIR.finditer(text)]
+    found = [(match.start(), match[1], match[2]) for match in _PAIR.finditer(text)] if "," in text else []
     for match in _JOINED.finditer(text):
         start = match.start()
-        sign = _BEFORE_FIRST_DIGIT.search(text, max(start - 2, 0), start)
+        sign = (
+            start and text[start - 1] in "-." and _BEFORE_FIRST_DIGIT.search(text, max(start - 2, 0), start)
+        )
         found.append((start, sign[0] + match[1] if sign else match[1], match[2]))
     return [(seconds_in(first), seconds_in(second)) for _, first, second in sorted(found)]
 

@@ -27,8 +27,6 @@ from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _TAG = re.compile(r'<(?:tracks|points)(?=\s)[^<]*?(?<=\s)coords="([^"<>]*)(.?)')
-# Checkpoints differ in what they put between groups.
-_SEPARATOR = re.compile("[;\t:,]")
 _NOTHING = "No tracks available."
 
 
@@ -46,7 +44,8 @@ class Molmo(NativeFormat):
                 if not layout.options.salvage:
                     return no_answer("the tag's coords are never closed")
                 damaged, cut_off = True, not after
-            groups = _SEPARATOR.split(coords)
+            # Checkpoints differ in what they put between groups.
+            groups = coords.replace("\t", ";").replace(":", ";").replace(",", ";").split(";")
             if not after:
                 groups[-1] = _complete_part(groups[-1])
             for group in groups:
@@ -115,8 +114,11 @@ def _read_group(words: list[str], mentions: list[Mention], answer: Answer) -> No
     if not words:
         return
     count, left_over = divmod(len(words) - 1, 3)
-    time = times.seconds(words[0])
-    if math.isnan(time):
+    try:
+        time = float(words[0])
+    except ValueError:
+        time = times.seconds(words[0])
+    if not math.isfinite(time):
         answer.reject(len(mentions), "its group does not start with a time", max(count, 1))
         return
     for at in range(1, 3 * count, 3):

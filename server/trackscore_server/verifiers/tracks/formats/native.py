@@ -3,11 +3,12 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers.extraction import Parts, find_answer, split_answer, why_no_answer
+from trackscore_server.verifiers.extraction import Parts, read_leniently, split_answer, why_no_answer
 from trackscore_server.verifiers.json_values import Int64
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
@@ -46,9 +47,11 @@ class NativeFormat(AnswerFormat):
 
     def read(self, completion: str, layout: Layout) -> Answer:
         required, salvage = bool(layout.options.require_answer_tags), layout.options.salvage
-        text = find_answer(completion, require_tags=required, lenient=True, salvage=salvage)
-        if text is None:
-            return no_answer(why_no_answer(completion))
+        read = partial(self._read, layout)
+        answer = read_leniently(completion, read, require_tags=required, salvage=salvage)
+        return answer or no_answer(why_no_answer(completion))
+
+    def _read(self, layout: Layout, text: str) -> Answer:
         parts = split_answer(text)
         # Amid prose these may be a quotation, or a thought that was dropped, so they must stand alone.
         if nothing := _NOTHING_THERE.fullmatch(parts.core):

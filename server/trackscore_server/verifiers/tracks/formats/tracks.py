@@ -2,14 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import find_answer, split_answer, unfence, why_no_answer
+from trackscore_server.verifiers.extraction import (
+    find_answer,
+    read_leniently,
+    split_answer,
+    unfence,
+    why_no_answer,
+)
 from trackscore_server.verifiers.json_values import Int64, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
@@ -38,14 +44,14 @@ _PLACES = {
 class Tracks(AnswerFormat):
     def read(self, completion: str, layout: Layout) -> Answer:
         options = layout.options
-        lenient, salvage, required = options.lenient, options.salvage, options.require_answer_tags
-        required = not salvage if required is None else required
-        text = find_answer(completion, require_tags=required, lenient=lenient, salvage=salvage)
-        if text is None:
-            detail = why_no_answer(completion) if lenient else "no <answer>...</answer> pair"
-            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail=detail)
-        answer = _read_json(unfence(text) if lenient else text, layout)
-        return _salvage(answer, text, layout) if salvage and answer.unreadable else answer
+        required = not options.salvage if options.require_answer_tags is None else options.require_answer_tags
+        if options.lenient:
+            read = partial(_read_loosely, layout)
+            answer = read_leniently(completion, read, require_tags=required, salvage=options.salvage)
+            return answer or Answer(reason=pb.REASON_NO_ANSWER, reason_detail=why_no_answer(completion))
+        if (text := find_answer(completion, require_tags=required, lenient=False)) is None:
+            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail="no <answer>...</answer> pair")
+        return _read_json(text, layout)
 
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:
         task, items = layout.task, []
@@ -91,6 +97,11 @@ def _typed_decoder(task: Task) -> msgspec.json.Decoder[Any]:
     entry = msgspec.defstruct("Entry", fields, bases=(Entry,), rename=names)
     tracks = [("tracks", list.__class_getitem__(entry))]
     return msgspec.json.Decoder(msgspec.defstruct("Answer", tracks, forbid_unknown_fields=True))
+
+
+def _read_loosely(layout: Layout, text: str) -> Answer:
+    answer = _read_json(unfence(text), layout)
+    return _salvage(answer, text, layout) if layout.options.salvage and answer.unreadable else answer
 
 
 def _read_json(text: str, layout: Layout) -> Answer:
