@@ -121,3 +121,11 @@ def test_rows_from_a_mixed_table_read_as_they_were_written():
 def test_a_mistyped_field_is_named(client, change, message):
     with pytest.raises(InvalidRowError, match=message):
         client.score({**MCQA, **change}, [r"\boxed{B}"])
+
+
+@pytest.mark.parametrize(
+    ("text", "is_gold"), [("{'a': 1}", True), ("{'objects': []}", False), ('{"a": 1', False)]
+)
+def test_what_is_not_json_is_a_gold_only_if_it_cannot_be_a_damaged_row(text, is_gold):
+    group = Encoder().group({"verifier": "math", "reward_model": {"ground_truth": text}})
+    assert (group.math.expected_answer == text, "not JSON" in group.unreadable_row) == (is_gold, not is_gold)

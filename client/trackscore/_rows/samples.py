@@ -16,6 +16,7 @@ from trackscore._rows.values import Fields
 _TRUTH = frozenset({"task", "objects", "spans", "expected_answer", "ground_truth", "reward_model"})
 # A row has at least one of these, and a gold answer that happens to be JSON has none.
 _ROW_KEYS = _TRUTH | {"verifier", "agent_ref"}
+_ROW_KEY = re.compile(f"[\"'](?:{'|'.join(_ROW_KEYS)})[\"']")
 # A brace, then a quoted key or a missing end. The gold answers {1, 2} and {'a', 'b'} have neither.
 _MEANT_AS_OBJECT = re.compile(
     r"""\ufeff?\s*\{\s*(?=["'])(?:"[^"]*"\s*:|'[^']*'\s*:|[^}]*\Z)""",
@@ -78,7 +79,13 @@ def _stored_truth(fields: Fields) -> Any:
 def _as_whole_row(truth: Any, fields: Fields, router: Router) -> Fields | None:
     if truth is None or not holds_row(truth):
         return None
-    row = values.as_row(truth)
+    try:
+        row = values.as_row(truth)
+    except InvalidRowError:
+        # A gold answer such as {'a': 1} is no JSON either, but it is closed, and has none of a row's keys.
+        if isinstance(truth, str) and truth.rstrip().endswith("}") and not _ROW_KEY.search(truth):
+            return None
+        raise
     if not _ROW_KEYS.isdisjoint(row):
         return row
     # A plug-in's row may have any keys at all.

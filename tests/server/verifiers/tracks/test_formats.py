@@ -9,6 +9,8 @@ from tests.support.native import FORMATS, can_express, native_answer
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_row, rewards
 from tests.support.scoring import ENCODER, SCORER, score
 from trackscore import Box, Client, Track, TrackFrame
+from trackscore_server.rows.policies import perfect_answer, perfect_places
+from trackscore_server.rows.tracking import TrackingRow
 
 WIDE = [0, 0, 1000, 500]
 ONE_BOX = make_row("ref_box", [WIDE], answer_format="qwen", reward_rule="idf1")
@@ -54,6 +56,23 @@ def test_the_same_entries_earn_the_same_in_every_format_and_scale(case, name, si
     result = score(row, text, reward_rule=rule, **options)
     assert result.format_ok
     assert result.reward == pytest.approx(getattr(reference, f"{rule}_reward")(row, claims), abs=1e-9)
+
+
+@given(
+    strategies.rows(),
+    st.sampled_from(FORMATS),
+    st.tuples(*[st.sampled_from([1, 0.3, 100, 476, 1000, 1932])] * 2),
+    st.sampled_from([None, 0.5, 1 / 24]),
+    st.booleans(),
+)
+def test_the_perfect_answer_that_any_format_writes_scores_1(row, name, size, gap, tags):
+    row["objects"] = row["objects"][: 1 if name == "boxes" else None]
+    assume(can_express(name, row))
+    times = gap and [{"frame": frame, "seconds": frame * gap} for frame in (1, 2, 3)]
+    row |= {"answer_format": name, "answer_size": size, "frame_times": times, "require_answer_tags": tags}
+    tracking = TrackingRow.of(row)
+    result = score(row, perfect_answer(tracking, perfect_places(tracking)), reward_rule="idf1")
+    assert (result.reward, result.format_ok) == (pytest.approx(1, abs=1e-9), True)
 
 
 @pytest.mark.parametrize(
