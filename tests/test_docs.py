@@ -32,7 +32,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/api.md", "docs/architecture.md"])
 def test_the_python_examples_run(name):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.S)
     assert blocks
@@ -50,3 +50,11 @@ def test_the_example_rollouts_are_all_valid():
     result = run_cli("score", ROOT / "examples/rollouts.jsonl")
     assert result.returncode == 0
     assert result.stdout
+
+
+def test_the_plugin_guide_works_as_written(tmp_path):
+    page = (ROOT / "docs/plugins.md").read_text()
+    for name, block in re.findall(r"^`([\w.]+)`.*:\n\n```\w+\n((?s:.*?))```", page, re.M):
+        (tmp_path / name).write_text(block)
+    result = run_cli(*re.search(r"```sh\ntrackscore (.*)", page)[1].split(), cwd=tmp_path)
+    assert re.findall(r'"reward": ([\d.]+)', result.stdout) == ["1.0", "0.0"]
