@@ -26,11 +26,13 @@ class Encoder:
         *,
         agents: Mapping[str, str] | None = None,
         data_sources: Mapping[str, str] | None = None,
+        last_resort: str | None = None,
         **defaults: Any,
     ) -> None:
         self._defaults = {name: value for name, value in defaults.items() if value is not None}
         try:
-            self._router = Router(agents=agents, data_sources=data_sources)
+            self._router = Router(agents=agents, data_sources=data_sources, last_resort=last_resort)
+            self.last_resort = self._router.last_resort
             # A tracking row takes every option, so an empty one tries them all.
             self._fill(trial := Group(), Sample("tracks", {"objects": []}))
         except InvalidRowError as error:

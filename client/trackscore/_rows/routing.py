@@ -46,11 +46,19 @@ _TELLTALES = {route.telltale: name for name, route in ROUTES.items() if route.te
 
 
 class Router:
-    """Routes by the built-in names and by further ones, each mapped to a verifier's name."""
+    """Routes by the built-in names and by further ones, each mapped to a verifier's name.
+
+    `last_resort` is the verifier for the rows that nothing else routes.
+    """
 
     def __init__(
-        self, *, agents: Mapping[str, str] | None = None, data_sources: Mapping[str, str] | None = None
+        self,
+        *,
+        agents: Mapping[str, str] | None = None,
+        data_sources: Mapping[str, str] | None = None,
+        last_resort: str | None = None,
     ) -> None:
+        self.last_resort = None if last_resort is None else _named(last_resort, "the verifier")
         self._agents = {agent: name for name, route in ROUTES.items() for agent in route.agents}
         self._sources = {source: name for name, route in ROUTES.items() for source in route.data_sources}
         for table, more in ((self._agents, agents), (self._sources, data_sources)):
@@ -63,7 +71,10 @@ class Router:
         for table, key in ((self._agents, _agent(row)), (self._sources, values.get(row, "data_source"))):
             if isinstance(key, str) and key in table:
                 return table[key]
-        return next((name for field, name in _TELLTALES.items() if values.get(row, field) is not None), None)
+        return next(
+            (name for field, name in _TELLTALES.items() if values.get(row, field) is not None),
+            self.last_resort,
+        )
 
     def verifier(self, row: Fields) -> str:
         if verifier := self.find(row):

@@ -52,6 +52,7 @@ def add_row_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for the rows that do not set their own")
     for name, how in _DEFAULTS.items():
         group.add_argument("--" + name.replace("_", "-"), **how)
+    group.add_argument("--verifier", metavar="NAME", help="for the rows that nothing else routes")
     for flag, field in (("--agent", "agent_ref.name"), ("--data-source", "data_source")):
         parser.add_argument(
             flag,
@@ -81,7 +82,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 def encoder(arguments: argparse.Namespace) -> Encoder:
     """Reads rows as the client from `connect` does."""
     try:
-        return Encoder(**_row_options(arguments))
+        return Encoder(last_resort=arguments.verifier, **_row_options(arguments))
     except ValueError as error:
         raise CommandError(error) from None
 
@@ -106,7 +107,11 @@ def checked_config(arguments: argparse.Namespace) -> Config:
         load_plugins_once(config)
     except ConfigError as error:
         raise CommandError(error) from None
-    if named := [*arguments.agent, *arguments.data_source]:
+    if named := [
+        *arguments.agent,
+        *arguments.data_source,
+        *[("other rows", arguments.verifier)] * bool(arguments.verifier),
+    ]:
         # Imported late, since the verifiers take half a second to load.
         from trackscore_server.scoring.registry import verifier_names
 

@@ -1,6 +1,8 @@
 """Reads a file of rows: JSON Lines, one array, indented objects one after another, or Parquet."""
 
+import errno
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
+_FEW_LINES = 3
 _DECODER = json.JSONDecoder()
 
 
@@ -38,7 +41,9 @@ class Record:
         if self.error:
             raise InvalidRowError(self.error)
         verifier, fields = encoder.read(self.fields)
-        return replace(self, fields=dict(fields)), verifier
+        # A client knows nothing of the encoder's last resort, so the row has to name it.
+        named = {"verifier": verifier} if verifier == encoder.last_resort else {}
+        return replace(self, fields={**fields, **named}), verifier
 
     @property
     def labels(self) -> dict[str, str | int]:
@@ -57,14 +62,38 @@ def read_records(path: FilePath) -> Iterator[Record]:
                 _record(number, "", row) for number, row in enumerate(parquet.read_rows(path), 1)
             )
         else:
-            records = _records(stack.enter_context(open_text(path)))
+            records = _unless_all_unreadable(_records(stack.enter_context(open_text(path))), path)
         number = 0
         try:
             for record in records:
                 number = record.line
                 yield record
+        except NotRows:
+            raise
         except (EOFError, zlib.error, OSError) as error:
             yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
+
+
+class NotRows(OSError):
+    """The file is of another kind altogether."""
+
+
+def _unless_all_unreadable(records: Iterator[Record], path: FilePath) -> Iterator[Record]:
+    """Holds errors back until a row has shown that this is a file of rows."""
+    errors: list[Record] = []
+    for record in records:
+        if not record.error:
+            yield from chain(errors, [record], records)
+            return
+        errors.append(replace(record, text=""))
+    if len(errors) > _FEW_LINES:
+        cause = f"none of its {len(errors):,} lines is a row (line {errors[0].line}: {errors[0].error})"
+        raise NotRows(
+            errno.EINVAL,
+            f"{cause}; for annotations see `build`, and for a tracker's results `import`",
+            os.fspath(path),
+        )
+    yield from errors
 
 
 def _records(file: TextIO) -> Iterator[Record]:
@@ -117,7 +146,20 @@ def _record(number: int, text: str, value: object) -> Record:
         return Record(number, text, error=DAMAGED_TEXT)
     if not isinstance(value, dict):
         return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
-    return Record(number, text, value)
+    return Record(number, text, _with_usual_names(value))
+
+
+def _with_usual_names(fields: dict[str, Any]) -> dict[str, Any]:
+    """verl's files of rollouts have names of their own, in training and from `main_generation`."""
+    if any(fields.get(name) is not None for name in ("completion", "completions", "response")):
+        return fields
+    if "gts" in fields and "output" in fields:
+        names = {"gts": "ground_truth", "output": "completion", "input": "prompt"}
+    elif isinstance(fields.get("responses"), list):
+        names = {"responses": "completions"}
+    else:
+        return fields
+    return {names.get(name, name): value for name, value in fields.items()}
 
 
 def _not_json(error: Exception) -> str:
