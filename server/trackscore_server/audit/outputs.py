@@ -2,12 +2,11 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 
 from trackscore._protocol.security import FilePath
-from trackscore_server.audit.verdicts import Verdict
 from trackscore_server.files import parquet
 from trackscore_server.files.records import Record
 from trackscore_server.files.text import replacing, write_text
@@ -31,12 +30,10 @@ def keeping(source: FilePath, target: FilePath) -> Iterator[Callable[[Record], N
         yield keep
 
 
-def answers_line(verdict: Verdict) -> str:
+def rollout_line(record: Record, answers: Mapping[str, str]) -> str:
     """The row with one completion for each policy, in place of any that it had."""
-    row = {
-        key: value for key, value in verdict.record.fields.items() if key not in ("completion", "response")
-    }
-    row |= {"policies": list(verdict.answers), "completions": list(verdict.answers.values())}
+    row = {key: value for key, value in record.fields.items() if key not in ("completion", "response")}
+    row |= {"policies": list(answers), "completions": list(answers.values())}
     return json.dumps(row, separators=(",", ":"), default=_as_json) + "\n"
 
 

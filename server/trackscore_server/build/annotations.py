@@ -1,5 +1,6 @@
 """The forms that sources are read into."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,8 @@ class Phrase:
     text: str
     tracks: Sequence[Track]
     """Every object that the text describes. There may be none."""
+    category: str | None = None
+    """What the source's files call the text."""
 
 
 @dataclass
@@ -52,13 +55,27 @@ class Video:
     phrases: Sequence[Phrase] = ()
     movie: Path | None = None
     """A file that missing pictures can be taken from."""
+    is_extracted: bool = False
+    """Whether its pictures come from a movie, even if that is not here now."""
     footage: str | None = None
     """A name shared by the videos that show the same pictures, where the source has such."""
+    source_id: str | None = None
+    """What the source's files call it, where its trackers' files go by that and not by its name."""
+    places: Sequence[int] = ()
+    """With a `source_id`: each frame's place in those files' lists."""
+
+
+@dataclass
+class Notes:
+    """What was not built, and why."""
+
+    corrupt: list[str] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What a reader is told, and how it speaks up."""
+    """What a reader is told, and where it speaks up."""
 
     path: Path
     frames_dir: Path | None
@@ -68,14 +85,27 @@ class Reading:
     extracted_dir: Path
     """Where pictures that have to be extracted go."""
     masklets: str
-    skip: Callable[[CorruptFile], None]
-    """For a corrupt file that the rest can be read without."""
-    leave_out: Callable[[str], None]
-    """Counts one thing that is sound but cannot be used, under a description in the plural."""
+    notes: Notes = field(default_factory=Notes)
+
+    def skip(self, fault: CorruptFile) -> None:
+        """For a corrupt file or line that the rest can be read without."""
+        self.notes.corrupt.append(str(fault))
+
+    def leave_out(self, what: str, count: int = 1) -> None:
+        """Counts things that are sound but cannot be used, under a description in the plural."""
+        self.notes.left_out[what] += count
 
 
-Loader = Callable[[], Video]
-"""Reads one video. Raises `CorruptFile`."""
+@dataclass(frozen=True)
+class Found:
+    """A video that has yet to be read. It is pickled, so that any process can do that."""
+
+    where: Path
+    """Its annotations: a file, or a folder."""
+    load: Callable[[Reading], Video | None]
+    """Raises `CorruptFile`. It gives None for a video that it has counted as left out."""
+    is_held_out: bool | None = None
+    """By the dataset's own list, if it has one."""
 
 
 @dataclass(frozen=True)

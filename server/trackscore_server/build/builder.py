@@ -70,7 +70,7 @@ class Builder:
             "coordinate_space": "grid1000",
             "source_id": source_id,
             "metadata": metadata,
-            "objects": [_on_pixels(item, task, sides) for item in objects] if sides else objects,
+            "objects": [_in_pixels(item, task, sides) for item in objects] if sides else objects,
         }
         if self.format_name != DEFAULT_FORMAT:
             # Silence claims absence, so under `gym` the empty answer would earn the share of hidden frames.
@@ -99,14 +99,15 @@ class Builder:
         return None
 
 
-def _on_pixels(item: Json, task: Task, sides: Sides) -> Json:
+def on_pixels(place: Sequence[float], sides: Sides) -> list[float]:
+    """A point or a box on the grid, moved to whole pixels of a picture with these sides."""
+    exact = [value * sides[axis % 2] / GRID for axis, value in enumerate(place)]
+    pixels = [round(value) for value in exact] if len(place) == 2 else whole_box(exact, sides)
+    return [value * GRID / sides[axis % 2] for axis, value in enumerate(pixels)]
+
+
+def _in_pixels(item: Json, task: Task, sides: Sides) -> Json:
     """The object with its boxes and its reference on whole pixels, so that whole numbers can earn 1."""
-
-    def moved(place: Sequence[float]) -> list[float]:
-        exact = [value * sides[axis % 2] / GRID for axis, value in enumerate(place)]
-        pixels = [round(value) for value in exact] if task.geometry.needs_masks else whole_box(exact, sides)
-        return [value * GRID / sides[axis % 2] for axis, value in enumerate(pixels)]
-
-    targets = [{**t, "bbox": moved(t["bbox"])} if "bbox" in t else t for t in item["targets"]]
-    reference = {task.reference_key: moved(item[task.reference_key])} if task.has_reference else {}
+    targets = [{**t, "bbox": on_pixels(t["bbox"], sides)} if "bbox" in t else t for t in item["targets"]]
+    reference = {task.reference_key: on_pixels(item[task.reference_key], sides)} if task.has_reference else {}
     return {**item, **reference, "targets": targets}

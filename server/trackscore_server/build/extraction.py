@@ -9,8 +9,8 @@ import av
 from PIL import Image
 
 from trackscore_server.build.annotations import CorruptFile
+from trackscore_server.build.reading import CONTAINERS, Size, blaming, same_shape
 from trackscore_server.build.resizing import save_jpeg
-from trackscore_server.build.sources.reading import CONTAINERS, Size, blaming, same_shape
 
 # Decoding on is quicker than seeking, which starts again from a key frame, up to about this far.
 _NEAR_SECONDS = 3.0

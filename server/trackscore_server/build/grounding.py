@@ -39,7 +39,7 @@ class Grounding:
         seconds = (
             _spread(video.duration, self.sampling.frames) if video.duration and not self.video_files else []
         )
-        pictures = self._frames(video, seconds) or [VideoFile(str(self.footage.file_of(video)))]
+        pictures = self._frames(seconds) or [VideoFile(str(self.footage.file))]
         row = {
             "agent_ref": {"type": "responses_api_agents", "name": "temporal_agent"},
             "verifier": "temporal",
@@ -83,9 +83,9 @@ class Grounding:
         if not finished:
             return None
         if seconds:
-            chat = builder.prompter.tracking(finished.row, query.text, self._frames(video, seconds, sides))
+            chat = builder.prompter.tracking(finished.row, query.text, self._frames(seconds, sides))
         else:
-            file = VideoFile(str(self.footage.file_of(video)))
+            file = VideoFile(str(self.footage.file))
             chat = builder.prompter.tube_in_video(finished.row, query.text, file)
         source, split_key = f"{builder.dataset}/{TUBE_TASK.name}", video.footage or video.name
         return Example(dict(finished.row.fields), chat, TUBE_TASK.name, source, split_key, finished.answer)
@@ -100,12 +100,9 @@ class Grounding:
         end = max(math.ceil(video.duration or 0), last + 1)
         return list(range(start, end, stride)[:most])
 
-    def _frames(
-        self, video: QueriedVideo, seconds: Sequence[float], sides: Sides | None = None
-    ) -> list[Picture]:
+    def _frames(self, seconds: Sequence[float], sides: Sides | None = None) -> list[Picture]:
         return [
-            Picture(str(self.builder.resizer.copy(path, sides)))
-            for path in self.footage.frames_at(video, seconds)
+            Picture(str(self.builder.resizer.copy(path, sides))) for path in self.footage.frames_at(seconds)
         ]
 
     def _metadata(self, video: QueriedVideo, query: Query, seconds: Sequence[float]) -> Json:

@@ -1,20 +1,13 @@
-"""Which side of the split an example is on, and the account of what a build did."""
+"""The account of what a build did."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable
 
-from trackscore_server.build.annotations import CorruptFile
+from trackscore_server.build.annotations import Notes
 from trackscore_server.build.writers import Example
 from trackscore_server.files.chats import pictures_of, videos_of
 from trackscore_server.terminal import format_table, printable
-
-
-def is_validation(key: str | bytes, share: float) -> bool:
-    """Goes by the key alone, so that builds with other seeds, tasks or folders never leak into each other."""
-    digest = hashlib.sha256(key if isinstance(key, bytes) else key.encode(errors="replace")).digest()
-    return int.from_bytes(digest[:6], "big") < share * (1 << 48)
 
 
 class Ledger:
@@ -44,12 +37,14 @@ class Ledger:
                     f"Rows name the places where they belong; see {hint}"
                 )
 
-    def skip(self, fault: CorruptFile) -> None:
-        self.skipped += 1
-        self._warn(f"skipped {fault}")
-
-    def leave_out(self, what: str) -> None:
-        self.left_out[what] += 1
+    def take(self, notes: Notes) -> None:
+        """Empties them."""
+        for fault in notes.corrupt:
+            self._warn(f"skipped {fault}")
+        self.skipped += len(notes.corrupt)
+        self.left_out += notes.left_out
+        notes.corrupt.clear()
+        notes.left_out.clear()
 
     def count(self, *, kind: str | None = None, side: str | None = None) -> int:
         return sum(n for key, n in self.rows.items() if kind in (None, key[0]) and side in (None, key[1]))

@@ -4,18 +4,20 @@ import hashlib
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
+from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.routing import ROUTES
 from trackscore._rows.text import verl_gold
 from trackscore_server.build import prompts
 from trackscore_server.build.annotations import CorruptFile, Reading
+from trackscore_server.build.reading import blaming, find_files
 from trackscore_server.build.resizing import Resizer
-from trackscore_server.build.sources.reading import blaming, find_files
 from trackscore_server.build.writers import Example, Json
 from trackscore_server.files.chats import (
     Message,
@@ -28,8 +30,13 @@ from trackscore_server.files.chats import (
 )
 from trackscore_server.files.records import Record, read_records
 from trackscore_server.files.text import replacing
+from trackscore_server.scoring.in_process import InProcessScorer, is_full
 
-_LETTER = re.compile("[A-G]")
+_LETTER = re.compile("[A-Z]")
+_LATEX_WORDS = re.compile(r"\\(?:text[a-z]*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+")
+# A word outside LaTeX can be said in other ways, and only a judge model would know them.
+_WORD = re.compile(r"[^\W\d_]{3}|[\u2e80-\ud7ff]")
+_SIGN_OF_MATH = re.compile(r"[0-9\\+=^<>/-]|^[a-z]$")
 _NUMBER = re.compile(
     r"[-+]?(\d+(\.\d+)?|\.\d+|\d+ ?/ ?0*[1-9]\d*|\\[dt]?frac\{-?\d+\}\{0*[1-9]\d*\})", flags=re.ASCII
 )
@@ -42,11 +49,13 @@ def find_question_files(path: Path) -> list[Path]:
     return find_files(path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
 
 
-def question_examples(file: Path, reading: Reading, resizer: Resizer) -> Iterator[Example]:
+def question_examples(
+    file: Path, reading: Reading, resizer: Resizer, scorer: InProcessScorer
+) -> Iterator[Example]:
     for record in _records(file, reading):
         try:
             with blaming(f"{file}, line {record.line}"):
-                converted = _convert(record, file, reading)
+                converted = _convert(record, file, reading, scorer)
             if converted:
                 yield _with_files(converted, f"{file}, line {record.line}", file, reading, resizer)
         except CorruptFile as fault:
@@ -83,7 +92,7 @@ def _records(file: Path, reading: Reading) -> Iterator[Record]:
         reading.skip(fault)
 
 
-def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
+def _convert(record: Record, file: Path, reading: Reading, scorer: InProcessScorer) -> Example | None:
     if record.error:
         raise ValueError(record.error)
     fields, chat = record.fields, read_chat(record.fields)
@@ -97,11 +106,15 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
     given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
     # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
-    gold = str(given) if isinstance(given, list | dict | bool) else verl_gold(fields).strip()
-    if not gold or not (truth := _truth(source, question, gold)):
-        reading.leave_out(
-            f"questions from {source} " + ("that need a judge model" if gold else "with no answer")
-        )
+    is_plain = not isinstance(given, list | dict | bool)
+    gold = verl_gold(fields).strip() if is_plain else ""
+    truth: Json | str
+    if not gold:
+        truth = "with no answer" if is_plain else f"whose gold is a {type(given).__name__}, not one answer"
+    else:
+        truth = _truth(source, question, gold, scorer)
+    if isinstance(truth, str):
+        reading.leave_out(f"questions from {source} {truth}")
         return None
 
     kind = truth["verifier"]
@@ -117,10 +130,11 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
         "expected_answer": gold,
         **truth,
     }
-    return Example(row, chat, kind, source, question, f"\\boxed{{{gold}}}")
+    return Example(row, chat, kind, source, question, _boxed(gold))
 
 
-def _truth(source: str, question: str, gold: str) -> Json | None:
+def _truth(source: str, question: str, gold: str, scorer: InProcessScorer) -> Json | str:
+    """The fields that choose its verifier, or why none can score it."""
     if source in ROUTES["math"].data_sources:
         return {"verifier": "math", "reward_model": {"style": "rule", "ground_truth": gold}}
     if _LETTER.fullmatch(gold) and gold in (options := lettered_options(question)):
@@ -129,7 +143,23 @@ def _truth(source: str, question: str, gold: str) -> Json | None:
             "options": [{letter: text} for letter, text in options.items()],
             "grading_mode": "strict_single_letter_boxed",
         }
-    return {"verifier": "numeric"} if _NUMBER.fullmatch(gold) else None
+    if _LETTER.fullmatch(gold):
+        return "whose gold is a letter that is not among any lettered options"
+    if _NUMBER.fullmatch(gold):
+        return {"verifier": "numeric"}
+    if _WORD.search(_LATEX_WORDS.sub("", gold)) or not _SIGN_OF_MATH.search(gold):
+        return "that need a judge model"
+    # Algebra accepts the most spellings. What it cannot read can still be compared as text.
+    for verifier in ("numeric", "math"):
+        with suppress(InvalidRowError):
+            row = scorer.read({"verifier": verifier, "expected_answer": gold})
+            if is_full(scorer.rewards(row, [_boxed(gold)])[0]):
+                return {"verifier": verifier}
+    return "whose gold is math that does not parse"
+
+
+def _boxed(gold: str) -> str:
+    return f"\\boxed{{{gold}}}"
 
 
 def _with_files(example: Example, where: str, file: Path, reading: Reading, resizer: Resizer) -> Example:

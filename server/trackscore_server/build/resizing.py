@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from trackscore_server.build.sources.reading import blaming, picture_size
+from trackscore_server.build.reading import blaming, picture_size
 from trackscore_server.files.text import replacing
 from trackscore_server.rows.metadata import Sides
 from trackscore_server.rows.pictures import QWEN_CELL_PIXELS, QWEN_MOST_PIXELS, qwen_resize

@@ -43,7 +43,7 @@ class Sample:
     tracks: Sequence[Track]
     objects: list[Json]
     """The row's `objects`, one for each track."""
-    query: str | None = None
+    phrase: Phrase | None = None
 
 
 def sample_video(video: Video, tasks: Sequence[Task], sampling: Sampling) -> list[Sample]:
@@ -127,7 +127,7 @@ def _follow(video: Video, task: Task, clip: range, count: int, rng: random.Rando
         if task.geometry.needs_masks:
             reference = _reference_point(track, candidates, clip[0])
         else:
-            reference = _grid_box(track.sightings[clip[0]], video)
+            reference = grid_box(track.sightings[clip[0]], (video.height, video.width))
         targets, key = _targets(task, track, clip[1:], video) if reference else [], task.reference_key
         if targets and all(other[key] != reference for other in objects):
             tracks.append(track)
@@ -149,7 +149,7 @@ def _describe(video: Video, task: Task, phrase: Phrase, clips: list[range]) -> I
             {"id": id_, "targets": _targets(task, track, clip, video)} for id_, track in enumerate(tracks, 1)
         ]
         if (tracks or not described) and all(item["targets"] for item in objects):
-            yield Sample(task, clip, tracks, objects, phrase.text)
+            yield Sample(task, clip, tracks, objects, phrase)
 
 
 def _reference_point(track: Track, shown: Sequence[Track], index: int) -> list[int] | None:
@@ -195,15 +195,20 @@ def _as_rle(mask: Mask) -> Json:
 
 def _box_targets(track: Track, indices: range, video: Video) -> list[Json]:
     return [
-        {"frame": frame, "visible": True, "bbox": _grid_box(track.sightings[index], video)}
+        {
+            "frame": frame,
+            "visible": True,
+            "bbox": grid_box(track.sightings[index], (video.height, video.width)),
+        }
         if index in track.sightings
         else {"frame": frame, "visible": False}
         for frame, index in enumerate(indices, 1)
     ]
 
 
-def _grid_box(sighting: Sighting, video: Video) -> list[int]:
-    extents = (video.width, video.height) * 2
+def grid_box(sighting: Sighting, size: tuple[int, int]) -> list[int]:
+    """`size` is the video's height and width."""
+    extents = size[::-1] * 2
     return whole_box([edge / extent * GRID for edge, extent in zip(sighting.box, extents, strict=True)])
 
 

@@ -6,10 +6,13 @@ from dataclasses import replace
 from trackscore_server.build.annotations import Video
 from trackscore_server.build.builder import Builder
 from trackscore_server.build.extraction import extract_frames
+from trackscore_server.build.matching import check_shapes
 from trackscore_server.build.sampler import Json, Sample, Sampling, sample_video, short_times
 from trackscore_server.build.writers import Example
 from trackscore_server.files.chats import Picture
 from trackscore_server.verifiers.tracks.tasks import Task
+
+NO_CLIP = "videos with no usable clip (too short for the stride, or with nothing to track)"
 
 
 def tracking_examples(
@@ -20,10 +23,12 @@ def tracking_examples(
         video, sampling = _with_single_phrases(video, builder, tasks), replace(sampling, objects=1)
     samples = sample_video(video, tasks, sampling)
     if not samples:
-        builder.leave_out("videos with no usable clip (too short for the stride, or with nothing to track)")
+        builder.leave_out(NO_CLIP)
     if video.movie:
         wanted = {video.frames[index]: video.pictures[index] for sample in samples for index in sample.clip}
         extract_frames(video.movie, wanted, (video.height, video.width))
+    else:
+        check_shapes(video, sorted({video.pictures[index] for sample in samples for index in sample.clip}))
     sides = builder.answer_sides((video.width, video.height))
     for number, sample in enumerate(samples):
         task = sample.task.name
@@ -39,7 +44,9 @@ def tracking_examples(
         )
         if finished:
             pictures = [Picture(str(builder.resizer.copy(video.pictures[i], sides))) for i in sample.clip]
-            chat = builder.prompter.tracking(finished.row, sample.query, pictures)
+            chat = builder.prompter.tracking(
+                finished.row, sample.phrase.text if sample.phrase else None, pictures
+            )
             source, split_key = f"{builder.dataset}/{task}", video.footage or video.name
             yield Example(dict(finished.row.fields), chat, task, source, split_key, finished.answer)
 
@@ -55,11 +62,21 @@ def _with_single_phrases(video: Video, builder: Builder, tasks: Sequence[Task]) 
 
 
 def _metadata(video: Video, sample: Sample, dataset: str) -> Json:
-    metadata = {
+    metadata: Json = {
         "dataset": dataset,
         "video_id": video.name,
         "frame_numbers": [video.frames[index] for index in sample.clip],
         "object_ids": [track.name for track in sample.tracks],
         "original_video_size": {"width": video.width, "height": video.height},
     }
-    return metadata if sample.query is None else {**metadata, "query": sample.query}
+    if sample.phrase:
+        metadata["query"] = sample.phrase.text
+    # A tracker's results for these sources go by their own ids.
+    if video.source_id is not None:
+        metadata |= {
+            "source_video_id": video.source_id,
+            "frame_indices": [video.places[i] for i in sample.clip],
+        }
+        if sample.phrase:
+            metadata["category_id"] = sample.phrase.category
+    return metadata

@@ -21,6 +21,7 @@ COMMANDS = {
     "health": "ask a server whether it is serving",
     "score": "score the rollouts in a file",
     "build": "make training rows from an annotated dataset",
+    "import": "write a tracker's results as rollouts for built rows, to score or compare",
     "audit": "find the rows that would spoil a run, and what blind policies earn",
     "diagnose": "say why a reward is stuck near zero, and which setting to change",
     "report": "show what the policy did, on one HTML page",

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from trackscore_server.audit.audit import Audit
-from trackscore_server.audit.outputs import answers_line, keeping
+from trackscore_server.audit.outputs import keeping, rollout_line
 from trackscore_server.audit.ties import Ties
 from trackscore_server.audit.verdicts import EASY_REWARD, examine
 from trackscore_server.cli import options, status
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
                     keep(record)
                     kept += 1
             if answers and verdict.answers:
-                answers.write(answers_line(verdict))
+                answers.write(rollout_line(verdict.record, verdict.answers))
         if not audit.rows:
             raise CommandError("the file has no rows", status.PROBLEM_FOUND)
         if ties and tied[None] == tied.total() > 0:

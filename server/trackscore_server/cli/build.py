@@ -6,9 +6,11 @@ from contextlib import ExitStack, closing
 
 from trackscore._rows.tracks import CHOICES
 from trackscore_server.build.builder import DEFAULT_FORMAT, IN_PIXELS
-from trackscore_server.build.ledger import Ledger, is_validation
+from trackscore_server.build.ledger import Ledger
+from trackscore_server.build.running import Progress
 from trackscore_server.build.sampler import USUAL_ROWS_PER_VIDEO, Sampling
 from trackscore_server.build.sources import QUERY_SOURCES, SOURCES
+from trackscore_server.build.splits import is_validation
 from trackscore_server.build.writers import JSON_LINES, LAYOUTS, open_writer
 from trackscore_server.cli import status
 from trackscore_server.cli.build_sources import QUESTIONS, USUAL_TASKS, find_examples, why_none
@@ -35,11 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="; ".join(f"{name}: {words}" for name, words in LAYOUTS.items())
         + " (default: verl for a .parquet file, else gym)",
     )
+    parser.add_argument("--validation", metavar="FILE", help="write the rows of the held-out videos here")
     parser.add_argument(
-        "--validation", metavar="FILE", help="hold some videos out, and write their rows here"
-    )
-    parser.add_argument(
-        "--validation-share", type=_share, metavar="SHARE", help=f"of the videos ({_DEFAULT_SHARE})"
+        "--validation-share",
+        type=_share,
+        metavar="SHARE",
+        help=f"of the videos, where the dataset has no split of its own ({_DEFAULT_SHARE})",
     )
     parser.add_argument(
         "--frames-dir",
@@ -49,6 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--videos-dir", metavar="FOLDER", help="where the video files are (default: beside the annotations)"
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--jobs", type=positive, metavar="N", help="processes that read videos (the CPUs available)"
+    )
+    where.add_argument(
+        "--ray", metavar="ADDRESS", help="read them on this Ray cluster, such as auto, instead"
     )
     group = parser.add_argument_group("what the model is shown and asked")
     group.add_argument(
@@ -95,24 +105,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = _outputs(arguments)
+    outputs, progress = _outputs(arguments), Progress(arguments.output)
+    code = _build(arguments, outputs, progress)
+    progress.discard()
+    return code
+
+
+def _build(
+    arguments: argparse.Namespace, outputs: dict[str, tuple[str | None, str]], progress: Progress
+) -> int:
     ledger = Ledger(warn)
-    examples = find_examples(arguments, ledger)
+    examples = find_examples(arguments, ledger, progress)
     share = (arguments.validation_share or _DEFAULT_SHARE) if arguments.validation else 0
     with ExitStack() as stack:
         writers = {side: stack.enter_context(open_writer(*output)) for side, output in outputs.items()}
-        for example in stack.enter_context(closing(examples)):
-            side = "validation" if is_validation(example.split_key, share) else "train"
+        for example, official in stack.enter_context(closing(examples)):
+            is_held_out = is_validation(example.split_key, share) if official is None else official
+            side = "validation" if is_held_out and arguments.validation else "train"
             writers[side](example)
             ledger.add(example, side)
         if account := ledger.describe(list(outputs)):
             print(account, file=sys.stderr)
+        if not ledger.rows:
+            progress.discard()
         # Raised in here, so that no empty file takes the place of an earlier one.
         if not ledger.rows and ledger.skipped:
             raise CommandError("no rows were built", status.PROBLEM_FOUND)
         for task in arguments.task or [None]:
             if not ledger.count(kind=task):
-                _refuse_or_warn(why_none(arguments, task), ledger)
+                _refuse_or_warn(why_none(arguments, task, ledger), ledger)
     for side in outputs:
         if not ledger.count(side=side):
             warn(f"warning: the {side} side is empty; with so few videos, try another --validation-share")

@@ -2,38 +2,49 @@
 
 import argparse
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import fields
-from functools import partial
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import fields, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from trackscore_server.build.annotations import CorruptFile, Reading
-from trackscore_server.build.builder import DEFAULT_FORMAT, IN_PIXELS, Builder
-from trackscore_server.build.footage import Footage
-from trackscore_server.build.grounding import TUBE_TASK, Grounding
+from trackscore_server.build.annotations import CorruptFile, Notes, Reading
+from trackscore_server.build.builder import DEFAULT_FORMAT, IN_PIXELS
+from trackscore_server.build.footage import find_footage
+from trackscore_server.build.grounding import TUBE_TASK
 from trackscore_server.build.ledger import Ledger
 from trackscore_server.build.prompts import Prompter, UnfitTemplate
 from trackscore_server.build.questions import find_question_files, question_examples
+from trackscore_server.build.reading import read_text
 from trackscore_server.build.resizing import Resizer
+from trackscore_server.build.running import Progress, on_ray, on_this_machine
 from trackscore_server.build.sampler import Sampling
 from trackscore_server.build.sources import QUERY_SOURCES, SOURCES
-from trackscore_server.build.sources.reading import read_text
-from trackscore_server.build.tracking import tracking_examples
+from trackscore_server.build.splits import official_sides
+from trackscore_server.build.tracking import NO_CLIP
+from trackscore_server.build.work import Clips, Queries, Recipe, Work
 from trackscore_server.build.writers import Example
+from trackscore_server.cli import status
+from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.rows.pictures import QWEN_CELL_PIXELS
 from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.service.cpus import available_cpus
+from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.tasks import TASKS, Task
 
 QUESTIONS = "qa"
 USUAL_TASKS = ("pt", "box", "ref")
-Work = Callable[[], Iterable[Example]]
-"""Makes one video's examples. Raises `CorruptFile`."""
+# Starting a process takes about a second, which so few videos would not earn back.
+_VIDEOS_FOR_EACH_JOB = 8
+Sided = tuple[Example, bool | None]
+"""With whether its dataset holds it out, if that says."""
 
 
-def find_examples(arguments: argparse.Namespace, ledger: Ledger) -> Generator[Example, None, None]:
+def find_examples(
+    arguments: argparse.Namespace, ledger: Ledger, progress: Progress
+) -> Generator[Sided, None, None]:
     # Rows hold full paths, since a trainer's workers start in folders of their own.
     frames_dir, videos_dir = (
         Path(os.path.abspath(given)) if given else None
@@ -43,9 +54,7 @@ def find_examples(arguments: argparse.Namespace, ledger: Ledger) -> Generator[Ex
     path, extracted_dir = Path(os.path.abspath(arguments.path)), frames_dir or beside_output
     if videos_dir and not videos_dir.is_dir():
         raise CommandError(f"--videos-dir {arguments.videos_dir} is not a folder")
-    reading = Reading(
-        path, frames_dir, videos_dir, extracted_dir, arguments.masklets, ledger.skip, ledger.leave_out
-    )
+    reading = Reading(path, frames_dir, videos_dir, extracted_dir, arguments.masklets)
 
     in_pixels = arguments.answer_format in IN_PIXELS
     if in_pixels and arguments.max_side and arguments.max_side < 4 * QWEN_CELL_PIXELS:
@@ -53,33 +62,57 @@ def find_examples(arguments: argparse.Namespace, ledger: Ledger) -> Generator[Ex
     # Never under --frames-dir, which may be the dataset's own folder.
     resizer = Resizer(beside_output / "resized", arguments.max_side, in_pixels)
     if arguments.source == QUESTIONS:
-        yield from _questions(arguments, reading, resizer)
+        for example in _questions(arguments, reading, resizer):
+            ledger.take(reading.notes)
+            yield example, None
+        ledger.take(reading.notes)
         return
 
     name = IN_PIXELS.get(arguments.answer_format, arguments.answer_format or DEFAULT_FORMAT)
-    with InProcessScorer() as scorer:
-        builder = Builder(arguments.source, name, resizer, _prompter(arguments), scorer, ledger.leave_out)
-        sampling = Sampling(**{field.name: getattr(arguments, field.name) for field in fields(Sampling)})
-        works = (_clips if arguments.source in SOURCES else _queries)(arguments, reading, builder, sampling)
-        if not works and not ledger.skipped:
-            looks_for = (SOURCES.get(arguments.source) or QUERY_SOURCES[arguments.source]).looks_for
-            raise CommandError(f"no videos found in {arguments.path}: {arguments.source} reads {looks_for}")
-        for work in tqdm(works, unit=" videos", disable=None, leave=False):
-            try:
-                yield from work()
-            except CorruptFile as fault:
-                reading.skip(fault)
-            except UnfitTemplate as error:
-                raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
+    sampling = Sampling(**{field.name: getattr(arguments, field.name) for field in fields(Sampling)})
+    recipe = Recipe(
+        arguments.source, name, resizer, _prompter(arguments), sampling, replace(reading, notes=Notes())
+    )
+    works = (_clips if arguments.source in SOURCES else _queries)(arguments, reading, recipe)
+    ledger.take(reading.notes)
+    if not works and not ledger.skipped and not ledger.left_out:
+        looks_for = (SOURCES.get(arguments.source) or QUERY_SOURCES[arguments.source]).looks_for
+        raise CommandError(f"no videos found in {arguments.path}: {arguments.source} reads {looks_for}")
+    yield from _run(works, arguments, ledger, progress)
 
 
-def why_none(arguments: argparse.Namespace, task: str | None) -> str:
+def _run(
+    works: Sequence[tuple[Work, bool | None]],
+    arguments: argparse.Namespace,
+    ledger: Ledger,
+    progress: Progress,
+) -> Iterator[Sided]:
+    jobs = arguments.jobs or min(available_cpus(), len(works) // _VIDEOS_FOR_EACH_JOB)
+    with on_ray(arguments.ray) if arguments.ray else on_this_machine(max(min(jobs, len(works)), 1)) as runner:
+        results = progress.results((work for work, _ in works), runner)
+        try:
+            for (_, is_held_out), done in zip(
+                tqdm(works, unit=" videos", disable=None, leave=False), results, strict=True
+            ):
+                ledger.take(done.notes)
+                yield from ((example, is_held_out) for example in done.examples)
+        except UnfitTemplate as error:
+            raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
+        except BrokenProcessPool:
+            raise CommandError("a process of the build was killed; run it again, with fewer --jobs") from None
+    if progress.resumed:
+        warn(f"resumed: {progress.resumed:,} videos were done already")
+
+
+def why_none(arguments: argparse.Namespace, task: str | None, ledger: Ledger) -> str:
     if arguments.source == QUESTIONS:
         return "no rows were built: no question can be scored by a rule"
     if arguments.source in QUERY_SOURCES:
         return "no rows were built: every query was left out"
     if task and not TASKS[task].has_reference:
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
+    if ledger.left_out.keys() - {NO_CLIP} and not ledger.rows:
+        return "no rows were built: see what was left out"
     needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
     return (
         f"no {task or 'tracking'} rows were built: they need an object with {needs} in two frames of a clip"
@@ -100,54 +133,65 @@ def _refuse(arguments: argparse.Namespace, *names: str, why: str) -> None:
 
 
 def _clips(
-    arguments: argparse.Namespace, reading: Reading, builder: Builder, sampling: Sampling
-) -> list[Work]:
+    arguments: argparse.Namespace, reading: Reading, recipe: Recipe
+) -> Sequence[tuple[Work, bool | None]]:
     _refuse(arguments, "video_files", "videos_dir", why="its rows show chosen frames")
     source = SOURCES[arguments.source]
 
     def hindrance(task: Task) -> str | None:
         if why := source.lacks(task):
             return f"{arguments.source} cannot give {task.name} rows: {why}"
-        return _cannot_express(builder, task)
+        return _cannot_express(recipe, task)
 
     wanted = [task for name, task in TASKS.items() if name in (arguments.task or USUAL_TASKS)]
     tasks = [task for task in wanted if not hindrance(task)]
     if not tasks or (arguments.task and tasks != wanted):
         raise CommandError("; ".join(filter(None, map(hindrance, wanted))))
-    if sampling.frames < 2 and any(task.has_reference for task in tasks):
+    if recipe.sampling.frames < 2 and any(task.has_reference for task in tasks):
         raise CommandError("--frames must be at least 2 for pt and box rows: the first is the reference")
-    return [
-        partial(lambda load: tracking_examples(load(), builder, tasks, sampling), load)
-        for load in source.find_videos(reading)
-    ]
+    try:
+        found = source.find_videos(reading)
+    except CorruptFile as fault:
+        # Such as a list of the held-out videos, without which no row is safe to train on.
+        raise CommandError(fault, status.PROBLEM_FOUND) from None
+    sided = list(zip(found, official_sides(found, reading.path), strict=True))
+    if not arguments.validation:
+        if listed := sum(video.is_held_out is True for video in found):
+            reading.leave_out(
+                "videos on the dataset's own validation list, which --validation FILE builds", listed
+            )
+        sided = [(video, side) for video, side in sided if not video.is_held_out]
+        if named := sum(side is True for _, side in sided):
+            warn(f"warning: {named:,} videos of a held-out split go in with the rest; see --validation")
+    return [(Clips(recipe, video, [task.name for task in tasks]), side) for video, side in sided]
 
 
 def _queries(
-    arguments: argparse.Namespace, reading: Reading, builder: Builder, sampling: Sampling
-) -> list[Work]:
+    arguments: argparse.Namespace, reading: Reading, recipe: Recipe
+) -> Sequence[tuple[Work, bool | None]]:
     source = QUERY_SOURCES[arguments.source]
     if not source.has_tubes:
         _refuse(arguments, "task", "answer_format", why="it has time spans, which are read in any form")
     elif set(arguments.task or ()) - {TUBE_TASK.name}:
         raise CommandError(f"{arguments.source} gives only {TUBE_TASK.name} rows")
-    elif why := _cannot_express(builder, TUBE_TASK):
+    elif why := _cannot_express(recipe, TUBE_TASK):
         raise CommandError(why)
-    if arguments.video_files and (builder.resizer.for_qwen or arguments.max_side):
+    if arguments.video_files and (recipe.resizer.for_qwen or arguments.max_side):
         raise CommandError(
             "with --video-files the trainer sizes the frames, so their pixels cannot be set here"
         )
     beside = reading.path if reading.path.is_dir() else reading.path.parent
-    footage = Footage(reading.videos_dir or beside, reading.extracted_dir)
-    grounding = Grounding(builder, footage, sampling, arguments.video_files)
-    return [partial(grounding.examples, video) for video in source.find_queries(reading)]
+    videos = source.find_queries(reading)
+    footage = find_footage(videos, reading.videos_dir or beside, reading.extracted_dir)
+    return [
+        (Queries(recipe, *pair, arguments.video_files), None) for pair in zip(videos, footage, strict=True)
+    ]
 
 
-def _cannot_express(builder: Builder, task: Task) -> str | None:
-    if task.geometry in builder.answer_format.geometries:
+def _cannot_express(recipe: Recipe, task: Task) -> str | None:
+    if task.geometry in format_named(recipe.format_name).geometries:
         return None
-    return (
-        f"--answer-format {builder.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
-    )
+    return f"--answer-format {recipe.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
 
 
 def _questions(arguments: argparse.Namespace, reading: Reading, resizer: Resizer) -> Iterator[Example]:
@@ -157,5 +201,8 @@ def _questions(arguments: argparse.Namespace, reading: Reading, resizer: Resizer
     files = [file for file in find_question_files(reading.path) if os.path.realpath(file) not in written]
     if not files:
         raise CommandError(f"no .parquet or .jsonl file found in {arguments.path}")
-    examples = (example for file in files for example in question_examples(file, reading, resizer))
-    yield from tqdm(examples, unit=" rows", disable=None, leave=False)
+    with InProcessScorer() as scorer:
+        examples = (
+            example for file in files for example in question_examples(file, reading, resizer, scorer)
+        )
+        yield from tqdm(examples, unit=" rows", disable=None, leave=False)

@@ -76,7 +76,7 @@ def test_an_interrupted_build_leaves_the_earlier_output_alone(tmp_path, monkeypa
 
     monkeypatch.setattr(tracking, "sample_video", interrupt)
     assert run("build", "sa-v", "in", "-o", name).status == 130
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", name]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f".{name}.progress", "in", name]
     assert (tmp_path / name).read_text() == "earlier"
 
 

@@ -29,7 +29,8 @@ def test_each_question_goes_to_its_verifier_and_its_boxed_gold_scores_one(tmp_pa
         (question("Solve it.", "x^2+1", "HuggingFaceH4/MATH-500"), "math"),
         (question(CHOICE, "B"), "mcqa"),
         *((question(CHOICE, gold), "numeric") for gold in ("12", "-0.50", "3/4", "\\frac{1}{3}", 7, 1e-7)),
-        *((question(CHOICE, gold), None) for gold in ("C", "a rose", "1/0", "3 cm", [1, 2], " ")),
+        *((question("Solve it.", gold), "numeric") for gold in ("3 cm", "2\\sqrt{2}")),
+        *((question(CHOICE, gold), None) for gold in ("C", "a rose", [1, 2], " ")),
         (question("Name the vertex.", "B"), None),
     ]
     result = run("build", "qa", made.write_lines(tmp_path / "set.jsonl", [case for case, _ in cases]))
@@ -37,7 +38,8 @@ def test_each_question_goes_to_its_verifier_and_its_boxed_gold_scores_one(tmp_pa
         0,
         [kind for _, kind in cases if kind],
     )
-    assert "from mmpr that need a judge model: 6" in result.err and "with no answer: 1" in result.err
+    for cause in ("judge model: 1", "no answer: 1", "any lettered options: 2", "a list, not one answer: 1"):
+        assert cause in result.err
     for row in result.rows:
         scores = client.score(row, [f"So \\boxed{{{row['expected_answer']}}}", made.prompt(row)])
         assert "\\boxed{}" in made.prompt(row)

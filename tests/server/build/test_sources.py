@@ -166,7 +166,7 @@ def test_youtube_vis_boxes_are_left_top_width_height(tmp_path):
 
 
 def test_mot_clips_boxes_and_honours_flag_and_visibility(tmp_path):
-    lines = ["1,3.0,20,10,40,50,1,1,1", "2,3.0,20,10,40,50,1,1,0", "3,3.0,-20,80,40,50,1,1,0.5"]
+    lines = ["1,3.0,21,11,40,50,1,1,1", "2,3.0,21,11,40,50,1,1,0", "3,3.0,-19,81,40,50,1,1,0.5"]
     lines += ["4,3.0,300,10,40,50,1,1,1", *(f"{frame},4,0,0,9,9,0,7,1" for frame in range(1, 5))]
     [row] = build("mot", made.mot(tmp_path, lines))
     [item] = row["objects"]
@@ -178,7 +178,7 @@ def test_mot_clips_boxes_and_honours_flag_and_visibility(tmp_path):
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", " ", ", "])
 def test_the_ninth_of_mot15s_ten_columns_is_not_visibility(tmp_path, delimiter):
-    lines = [f"{frame},1,20,10,40,50,1,4.5,0,0".replace(",", delimiter) for frame in (1, 2)]
+    lines = [f"{frame},1,21,11,40,50,1,4.5,0,0".replace(",", delimiter) for frame in (1, 2)]
     [row] = build("mot", made.mot(tmp_path, lines) / "gt/gt.txt")
     assert row["objects"][0]["targets"] == [{"frame": 1, "visible": True, "bbox": [100, 100, 300, 600]}]
 

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trackscore_server.build.annotations import Loader, QueriedVideo, Reading
+from trackscore_server.build.annotations import Found, QueriedVideo, Reading
 from trackscore_server.build.sources import (
     activitynet,
     charades,
     davis,
     hc_stvg,
+    mevis,
     mot,
     qvhighlights,
     sa_v,
+    single_object,
     vue_stg,
     youtube_vis,
 )
@@ -22,7 +24,7 @@ from trackscore_server.verifiers.tracks.tasks import Task
 class Source:
     """Objects that are annotated frame by frame, from which clips are sampled."""
 
-    find_videos: Callable[[Reading], list[Loader]]
+    find_videos: Callable[[Reading], list[Found]]
     looks_for: str
     has_masks: bool = True
     phrases_from: str | None = None
@@ -63,6 +65,15 @@ SOURCES = {
         phrases_from="the video_np_pairs that SA-Co has",
     ),
     "mot": Source(mot.find_videos, "SEQUENCE/gt/gt.txt", has_masks=False),
+    "mevis": Source(
+        mevis.find_videos,
+        "meta_expressions.json beside mask_dict.json",
+        phrases_from="expressions with an anno_id",
+    ),
+    "got10k": Source(single_object.GOT_10K.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False),
+    "lasot": Source(
+        single_object.LASOT.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False, phrases_from="nlp.txt"
+    ),
 }
 QUERY_SOURCES = {
     "charades": QuerySource(charades.find_queries, "text files of VIDEO START END##sentence"),

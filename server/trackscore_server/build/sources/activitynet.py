@@ -3,8 +3,8 @@
 from typing import Any
 
 from trackscore._rows import values
+from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
 from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_by_video
 
 

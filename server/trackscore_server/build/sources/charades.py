@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_table, skipping
+from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_table
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
     videos: dict[str, QueriedVideo] = {}
     for file in read.find_files(reading.path, ".txt", ".txt.gz"):
-        with skipping(file, reading):
+        with read.skipping(file, reading):
             text = read.read_text(file)
             if "##" in text:
                 _read_lines(file, text, videos, reading)
@@ -20,10 +20,10 @@ def find_queries(reading: Reading) -> list[QueriedVideo]:
                 raise ValueError("no line is VIDEO START END##sentence; for the JSON form, build activitynet")
     folder = reading.path if reading.path.is_dir() else reading.path.parent
     for file in read.find_files(folder, "_v1_test.csv", "_v1_train.csv") if videos else ():
-        with skipping(file, reading):
+        with read.skipping(file, reading):
             for number, (name, length) in read_table(file, ("id", "length")):
                 if name in videos:
-                    with skipping(f"{file}, line {number}", reading):
+                    with read.skipping(f"{file}, line {number}", reading):
                         videos[name].duration = as_duration(length, "length")
     return list(videos.values())
 
@@ -31,7 +31,7 @@ def find_queries(reading: Reading) -> list[QueriedVideo]:
 def _read_lines(file: Path, text: str, videos: dict[str, QueriedVideo], reading: Reading) -> None:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            with skipping(f"{file}, line {number}", reading):
+            with read.skipping(f"{file}, line {number}", reading):
                 head, mark, sentence = line.partition("##")
                 if not mark or len(words := head.split()) != 3:
                     raise ValueError(f"{line[:60]!r} is not VIDEO START END##sentence")

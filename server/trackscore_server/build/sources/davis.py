@@ -1,134 +1,153 @@
 """DAVIS and YouTube-VOS: one PNG of object ids a frame, and perhaps expressions that describe the objects."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import re
+from collections import Counter
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
-
 from trackscore._rows import values
-from trackscore_server.build.annotations import CorruptFile, Loader, Phrase, Reading, Track, Video
-from trackscore_server.build.sources import reading as read
-from trackscore_server.verifiers.tracks.arrays import Bools
+from trackscore_server.build import reading as read
+from trackscore_server.build.annotations import CorruptFile, Found, Reading, Track, Video
+from trackscore_server.build.sources.expressions import EXPRESSIONS, as_phrases, ids_by_text, read_entries
+from trackscore_server.build.sources.labels import read_objects
+from trackscore_server.build.sources.object_folders import read_object_folders
 
 _FRAMES_PER_SECOND = 24
-_EXPRESSIONS = "meta_expressions.json"
-_VOID = _WHITE = 255
+_RESOLUTION = re.compile("[0-9]+p|Full-Resolution")
+# The first that a download has. 2017's lists hold 2016's videos on the same sides.
+_LISTS = ("ImageSets/2017", "ImageSets/2016", "ImageSets/480p", "ImageSets")
 
 
-def find_videos(reading: Reading) -> list[Loader]:
+@dataclass(frozen=True)
+class _Place:
+    masks: Path
+    annotations: Path
+    """The folder of all the dataset's masks."""
+    is_by_object: bool
+
+    @property
+    def root(self) -> Path:
+        return self.annotations.parent
+
+    @property
+    def identity(self) -> tuple[Path, str]:
+        """Only the copies of one video share it."""
+        parts = self.masks.relative_to(self.annotations).parts
+        return self.root, "/".join(
+            part for part in parts[:-1] if not _RESOLUTION.fullmatch(part)
+        ) + f"/{parts[-1]}"
+
+
+def find_videos(reading: Reading) -> list[Found]:
     path, named = reading.path, None
     if not path.is_dir():
         named, path = path if path.suffix.lower() == ".json" else None, path.parent
         if path.parent.name == "meta_expressions":
             path = path.parent.parent / path.name
+    places: dict[tuple[Path, str], _Place] = {}
+    for place in _find_places(path):
+        if places.setdefault(place.identity, place) != place:
+            reading.leave_out("further copies of a video, such as another resolution")
+
+    expressions = cache(partial(_read_expressions, named=named, reading=reading))
+    lists = cache(_official_lists)
+    counts, videos = Counter(place.masks.name for place in places.values()), []
+    for place in places.values():
+        own = place.masks.name
+        home = place.root / "JPEGImages" / place.masks.relative_to(place.annotations)
+        home = reading.frames_dir / own if reading.frames_dir else home
+        # Two datasets or splits may number their videos alike.
+        name = own if counts[own] == 1 else place.masks.relative_to(path).as_posix()
+        file, entries = expressions(place.root)
+        load = partial(_load, place, name, home, file, entries.get(own))
+        videos.append(Found(place.masks, load, lists(place.root).get(own)))
+    return videos
+
+
+def _find_places(path: Path) -> list[_Place]:
     found = []
     for folder, folders, names in read.walk(path):
         folders[:] = [name for name in folders if name != "JPEGImages"]
         if any(name.lower().endswith(".png") and read.frame_number(name) is not None for name in names):
             found.append(folder)
+    places = []
+    for folder in found:
+        if annotations := next((up for up in folder.parents[:3] if up.name.startswith("Annotations")), None):
+            by_object = _is_an_object(folder, annotations)
+            places.append(_Place(folder.parent if by_object else folder, annotations, by_object))
     # A download may hold other PNGs too, such as scribbles or a method's results.
-    annotated = [folder for folder in found if _annotations_folder(folder)]
-
-    @cache
-    def expressions(root: Path) -> tuple[Path, values.Fields]:
-        return _read_expressions(root, named, reading)
-
-    videos: dict[str, Loader] = {}
-    for folder in annotated or found:
-        annotations = _annotations_folder(folder) or folder.parent
-        home = annotations.parent / "JPEGImages" / folder.relative_to(annotations)
-        home = reading.frames_dir / folder.name if reading.frames_dir else home
-        if folder.name in videos:
-            reading.leave_out("further copies of a video, such as another resolution")
-        else:
-            videos[folder.name] = partial(_load, folder, home, *expressions(annotations.parent), reading)
-    return list(videos.values())
+    return list(dict.fromkeys(places)) or [_Place(folder, folder.parent, False) for folder in found]
 
 
-def _annotations_folder(video: Path) -> Path | None:
-    return next((folder for folder in video.parents[:2] if folder.name.startswith("Annotations")), None)
+def _is_an_object(folder: Path, annotations: Path) -> bool:
+    """Whether it is `VIDEO/001`, and not a video in a folder such as `480p`."""
+    if folder.parent == annotations or _RESOLUTION.fullmatch(folder.parent.name):
+        return False
+    pictures = annotations.parent / "JPEGImages" / folder.relative_to(annotations)
+    return not pictures.is_dir() and (folder.name.isdigit() or bool(read.listed(pictures.parent)))
 
 
-def _read_expressions(root: Path, named: Path | None, reading: Reading) -> tuple[Path, values.Fields]:
+def _official_lists(root: Path) -> dict[str, bool]:
+    """Whether each listed video is held out."""
+    for folder in _LISTS:
+        train, held = (read.names_in(root / folder / name) for name in ("train.txt", "val.txt"))
+        if held:
+            # DAVIS 2016 lists each picture's path.
+            sides = ((train, False), (held, True))
+            return {Path(line).parent.name or line: side for lines, side in sides for line in lines}
+    return {}
+
+
+def _read_expressions(root: Path, *, named: Path | None, reading: Reading) -> tuple[Path, values.Fields]:
     """The file, and its entries by video."""
-    places = (root / _EXPRESSIONS, root.parent / "meta_expressions" / root.name / _EXPRESSIONS)
-    file = named or next((place for place in places if place.is_file()), None)
-    if file:
-        try:
-            with read.blaming(file):
-                videos = values.as_mapping(read.read_json(file), "the file").get("videos")
-                return file, values.as_mapping(videos, "videos")
-        except CorruptFile as fault:
-            reading.skip(fault)
+    places = (root / EXPRESSIONS, root.parent / "meta_expressions" / root.name / EXPRESSIONS)
+    if file := named or next((place for place in places if place.is_file()), None):
+        with read.skipping(file, reading):
+            return file, read_entries(file)
     return root, {}
 
 
-def _load(folder: Path, home: Path, text_file: Path, texts: values.Fields, reading: Reading) -> Video:
+def _load(
+    place: _Place, name: str, home: Path, text_file: Path, texts: Any, reading: Reading
+) -> Video | None:
+    if place.is_by_object:
+        video = read_object_folders(place.masks, home, _FRAMES_PER_SECOND, reading)
+    else:
+        video = _read_label_folder(place.masks, home)
+        if (
+            len(video.frames) > 1
+            and video.tracks
+            and all(len(track.sightings) == 1 for track in video.tracks)
+        ):
+            # As in YouTube-VOS's validation set. An object that a later mask lacks is then not hidden at all.
+            reading.leave_out("videos whose masks show each object only where it first appears")
+            return None
+    video.name, video.footage = name, place.masks.name
+    video.annotations_per_second /= median(
+        [later - earlier for earlier, later in pairwise(video.frames)] or [1]
+    )
+    if texts is not None:
+        with read.skipping(f"{text_file}, video {place.masks.name}", reading):
+            tracks = {track.name.lstrip("0") or "0": track for track in video.tracks}
+            video.phrases = as_phrases(ids_by_text(texts, "obj_id", reading), tracks, "obj_id", reading)
+    return video
+
+
+def _read_label_folder(folder: Path, home: Path) -> Video:
     with read.blaming(folder):
         pngs = read.numbered_pngs(folder)
-    pictures = [home / f"{png.stem}.jpg" for png in pngs.values()]
-    size = read.picture_size(pictures[0]) or read.picture_size(next(iter(pngs.values())))
+    size = read.first_size(home) or read.picture_size(next(iter(pngs.values())))
     if size is None:
         raise CorruptFile(folder, "its first mask is not a file")
-    rles: defaultdict[int, dict[int, Any]] = defaultdict(dict)
-    for index, png in enumerate(pngs.values()):
-        for id_, bitmap in _objects(png, size):
-            rles[id_][index] = read.encode(bitmap)
+    rles = read_objects(list(pngs.values()), size)
     with read.blaming(folder):
-        tracks = {
-            str(id_): Track(str(id_), read.mask_sightings(rles[id_], size, owner=f"object {id_}"))
+        tracks = [
+            Track(str(id_), read.mask_sightings(rles[id_], size, owner=f"object {id_}"))
             for id_ in sorted(rles)
-        }
-    phrases: list[Phrase] = []
-    try:
-        with read.blaming(f"{text_file}, video {folder.name}"):
-            phrases = _phrases(texts.get(folder.name), tracks, reading)
-    except CorruptFile as fault:
-        reading.skip(fault)
-    step = median([later - earlier for earlier, later in pairwise(pngs)] or [1])
-    rate = _FRAMES_PER_SECOND / step
-    return Video(folder.name, *size, list(pngs), pictures, rate, list(tracks.values()), phrases)
-
-
-def _objects(png: Path, size: read.Size) -> Iterator[tuple[int, Bools]]:
-    labels, palette = read.read_labels(png, size)
-    ids = np.unique(labels[labels > 0]).astype(int).tolist()
-    if palette:
-        ids = [id_ for id_ in ids if id_ != _VOID]
-    elif _WHITE in ids:
-        if len(ids) > 1:
-            raise CorruptFile(
-                png, "the mask has white and other greys, so its ids are lost; use a palette PNG"
-            )
-        yield 1, labels > 0
-        return
-    for id_ in ids:
-        yield id_, labels == id_
-
-
-def _phrases(entry: Any, tracks: dict[str, Track], reading: Reading) -> list[Phrase]:
-    if entry is None:
-        return []
-    listed = values.as_mapping(entry, "the entry").get("expressions")
-    items = listed if isinstance(listed, list) else values.as_mapping(listed, "expressions").values()
-    # One text may be listed once for each object that it fits, and then it asks for them all.
-    by_text: defaultdict[str, set[str]] = defaultdict(set)
-    for item in items:
-        fields = values.as_mapping(item, "an expression")
-        text, ids = read.as_phrase(fields.get("exp"), "exp"), fields.get("obj_id")
-        if ids is None or not text:
-            reading.leave_out("expressions without text or obj_id")
-        else:
-            by_text[text].update(read.as_name(id_, "obj_id") for id_ in (ids if type(ids) is list else [ids]))
-    phrases = []
-    for text, names in sorted(by_text.items()):
-        if names <= tracks.keys():
-            phrases.append(Phrase(text, [track for name, track in tracks.items() if name in names]))
-        else:
-            reading.leave_out("expressions whose obj_id is in no mask")
-    return phrases
+        ]
+    pictures = [home / f"{png.stem}.jpg" for png in pngs.values()]
+    return Video(folder.name, *size, list(pngs), pictures, _FRAMES_PER_SECOND, tracks)

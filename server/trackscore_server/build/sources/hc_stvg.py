@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from trackscore._rows import values
+from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
 from trackscore_server.build.sources.queries import add_query, finite, fraction_box, read_by_video
 
 _CLIP_SECONDS = 20

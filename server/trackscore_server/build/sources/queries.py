@@ -4,35 +4,24 @@ import csv
 import io
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from trackscore._rows import values
-from trackscore_server.build.annotations import CorruptFile, QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
+from trackscore_server.build import reading as read
+from trackscore_server.build.annotations import QueriedVideo, Query, Reading
 from trackscore_server.rows.shapes import Box
-
-
-@contextmanager
-def skipping(where: Path | str, reading: Reading) -> Iterator[None]:
-    """What goes wrong in here costs only this file or line, which is named."""
-    try:
-        with read.blaming(where):
-            yield
-    except CorruptFile as fault:
-        reading.skip(fault)
 
 
 def read_by_video(reading: Reading, read_entry: Callable[[str, Any], None], *, key: str) -> None:
     """For JSON files that are one object with an entry for each video. Such an entry has this `key`."""
     for file in read.find_files(reading.path, ".json", ".json.gz"):
-        with skipping(file, reading):
+        with read.skipping(file, reading):
             contents = read.read_json(file)
             entries = contents if isinstance(contents, dict) else {}
             if any(isinstance(entry, dict) and key in entry for entry in entries.values()):
                 for name, entry in entries.items():
-                    with skipping(f"{file}, video {name}", reading):
+                    with read.skipping(f"{file}, video {name}", reading):
                         read_entry(name, entry)
             elif reading.path.is_dir():
                 reading.leave_out(f"JSON files with no {key}, such as a test split or a list of ids")

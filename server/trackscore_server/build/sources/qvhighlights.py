@@ -3,9 +3,9 @@
 import re
 
 from trackscore._rows import values
+from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, skipping
+from trackscore_server.build.sources.queries import add_query, as_duration, as_spans
 from trackscore_server.files.records import read_records
 
 # A video is a clip of a longer one, whose name it has before its own start and end.
@@ -15,9 +15,9 @@ _CLIP_TIMES = re.compile(r"(_[0-9]+\.[0-9]+){2}$")
 def find_queries(reading: Reading) -> list[QueriedVideo]:
     videos: dict[str, QueriedVideo] = {}
     for file in read.find_files(reading.path, ".jsonl", ".jsonl.gz"):
-        with skipping(file, reading):
+        with read.skipping(file, reading):
             for record in read_records(file):
-                with skipping(f"{file}, line {record.line}", reading):
+                with read.skipping(f"{file}, line {record.line}", reading):
                     if record.error:
                         raise ValueError(record.error)
                     _read_query(record.fields, videos, reading)

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from trackscore._rows import values
-from trackscore_server.build.annotations import CorruptFile, Loader, Reading, Track, Video
-from trackscore_server.build.sources import reading as read
+from trackscore_server.build import reading as read
+from trackscore_server.build.annotations import CorruptFile, Found, Reading, Track, Video
+from trackscore_server.build.sources.object_folders import read_object_folders
 
 _FRAMES_PER_ANNOTATION = 4
 _ANNOTATIONS_PER_SECOND = 6
@@ -16,20 +17,20 @@ _JSON_NAME = re.compile(r"(.+)_(manual|auto)\.json(?:\.gz)?")
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
-def find_videos(reading: Reading) -> list[Loader]:
+def find_videos(reading: Reading) -> list[Found]:
     path = reading.path
     for folder in (path, *path.parents):
         if folder.parent.name == _PNG_FOLDER:
-            return [partial(_from_pngs, folder, reading)]
+            return [_from_pngs(folder, reading)]
     if path.suffix == ".mp4":
         files = [file for kind in ("manual", "auto") if (file := _beside(path, kind)).exists()]
         return _json_loaders(files, reading)
     if not path.is_dir():
         return _json_loaders([path], reading)
-    loaders: list[Loader] = []
+    loaders: list[Found] = []
     for folder, folders, names in read.walk(path):
         if folder.name == _PNG_FOLDER:
-            loaders += (partial(_from_pngs, folder / name, reading) for name in folders)
+            loaders += (_from_pngs(folder / name, reading) for name in folders)
         if folder.name in (_PNG_FOLDER, "JPEGImages_24fps"):
             folders.clear()
         loaders += _json_loaders([folder / name for name in names if _JSON_NAME.fullmatch(name)], reading)
@@ -40,13 +41,15 @@ def _beside(movie: Path, kind: str) -> Path:
     return movie.with_name(f"{movie.stem}_{kind}.json")
 
 
-def _json_loaders(files: list[Path], reading: Reading) -> list[Loader]:
+def _json_loaders(files: list[Path], reading: Reading) -> list[Found]:
     by_movie: defaultdict[Path, dict[str, Path]] = defaultdict(dict)
     for file in files:
         stem, kind = match.groups() if (match := _JSON_NAME.fullmatch(file.name)) else (file.stem, "masklet")
         if reading.masklets in ("all", kind) or not match:
             by_movie[file.with_name(f"{stem}.mp4")][kind] = file
-    return [partial(_from_json, movie, kinds, reading) for movie, kinds in by_movie.items()]
+    return [
+        Found(max(kinds.values()), partial(_from_json, movie, kinds)) for movie, kinds in by_movie.items()
+    ]
 
 
 def _from_json(movie: Path, files: dict[str, Path], reading: Reading) -> Video:
@@ -109,30 +112,10 @@ def _read_masklets(file: Path, kind: str, movie: Path, reading: Reading) -> Vide
         _ANNOTATIONS_PER_SECOND,
         tracks,
         movie=movie if movie.is_file() else None,
+        is_extracted=True,
     )
 
 
-def _from_pngs(folder: Path, reading: Reading) -> Video:
-    with read.blaming(folder):
-        objects = {name: read.numbered_pngs(folder / name) for name in next(read.walk(folder), ("", []))[1]}
-    stems = dict(sorted((frame, png.stem) for pngs in objects.values() for frame, png in pngs.items()))
-    if not stems:
-        raise CorruptFile(folder, "there is no OBJECT/FRAME.png in it")
+def _from_pngs(folder: Path, reading: Reading) -> Found:
     home = (reading.frames_dir or folder.parent.parent / "JPEGImages_24fps") / folder.name
-    pictures = [home / f"{stem}.jpg" for stem in stems.values()]
-    size = read.picture_size(pictures[0])
-    size = size or read.picture_size(next(png for pngs in objects.values() for png in pngs.values()))
-    if size is None:
-        raise CorruptFile(folder, "its first mask is not a file")
-    tracks = []
-    for name, pngs in objects.items():
-        rles = {
-            index: read.encode(read.read_labels(pngs[frame], size)[0] > 0)
-            for index, frame in enumerate(stems)
-            if frame in pngs
-        }
-        with read.blaming(folder):
-            sightings = read.mask_sightings(rles, size, owner=f"object {name}")
-        # A hidden object has a black PNG, so a missing one says nothing.
-        tracks.append(Track(name, sightings, unknown=set(range(len(stems))) - set(rles)))
-    return Video(folder.name, *size, list(stems), pictures, _ANNOTATIONS_PER_SECOND, tracks)
+    return Found(folder, partial(read_object_folders, folder, home, _ANNOTATIONS_PER_SECOND))

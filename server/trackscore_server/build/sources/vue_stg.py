@@ -4,15 +4,14 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources import reading as read
 from trackscore_server.build.sources.queries import (
     add_query,
     as_duration,
     finite,
     fraction_box,
     read_table,
-    skipping,
 )
 from trackscore_server.rows.shapes import Box
 
@@ -37,10 +36,10 @@ def _read_tubes(file: Path, reading: Reading) -> dict[str, dict[int, Box]]:
     """As the benchmark reads them: each time goes to the nearest second, whose first box is kept."""
     tubes: defaultdict[str, dict[int, Box]] = defaultdict(dict)
     whole, broken = set[str](), set[str]()
-    with skipping(file, reading):
+    with read.skipping(file, reading):
         for number, (id_, time, *corners) in read_table(file, ("query_id", "time_ms", *_CORNERS)):
             is_sound = False
-            with skipping(f"{file}, line {number}", reading):
+            with read.skipping(f"{file}, line {number}", reading):
                 second = math.floor(finite(time, "time_ms") / 1000 + 0.5)
                 box = fraction_box(*map(finite, corners, _CORNERS))
                 if box and second >= 0:
@@ -54,7 +53,7 @@ def _read_tubes(file: Path, reading: Reading) -> dict[str, dict[int, Box]]:
 def _read_queries(
     file: Path, tubes: dict[str, dict[int, Box]], videos: dict[str, QueriedVideo], reading: Reading
 ) -> None:
-    with skipping(file, reading):
+    with read.skipping(file, reading):
         for _, (id_, text, name) in read_table(file, ("query_id", "query_text", "video_id")):
             if tubes.get(id_) and name:
                 query = Query(id_, read.as_phrase(text, "query_text"), boxes=tubes[id_])
@@ -64,10 +63,10 @@ def _read_queries(
 
 
 def _read_durations(file: Path, videos: dict[str, QueriedVideo], reading: Reading) -> None:
-    with skipping(file, reading):
+    with read.skipping(file, reading):
         for number, (name, duration) in (
             read_table(file, ("video_id", "video_duration")) if file.exists() else ()
         ):
             if name in videos:
-                with skipping(f"{file}, line {number}", reading):
+                with read.skipping(f"{file}, line {number}", reading):
                     videos[name].duration = as_duration(duration, "video_duration")

@@ -9,8 +9,8 @@ from typing import Any
 
 from trackscore._rows import values
 from trackscore._rows.values import Fields
-from trackscore_server.build.annotations import CorruptFile, Loader, Phrase, Reading, Track, Video
-from trackscore_server.build.sources import reading as read
+from trackscore_server.build import reading as read
+from trackscore_server.build.annotations import CorruptFile, Found, Phrase, Reading, Track, Video
 
 _ANNOTATIONS_PER_SECOND = 6
 
@@ -24,8 +24,8 @@ class _Entry:
     pairs: list[Fields] = field(default_factory=list)
 
 
-def find_videos(reading: Reading) -> list[Loader]:
-    loaders: list[Loader] = []
+def find_videos(reading: Reading) -> list[Found]:
+    loaders: list[Found] = []
     for file in read.find_files(reading.path, ".json", ".json.gz"):
         try:
             with read.blaming(file):
@@ -34,7 +34,7 @@ def find_videos(reading: Reading) -> list[Loader]:
                     reading.leave_out("JSON files with no annotations table, such as a model's predictions")
                     continue
                 entries = _predictions(contents) if isinstance(contents, list) else _truth(contents)
-                loaders += (partial(_load, file, id_, entry, reading) for id_, entry in entries.items())
+                loaders += (Found(file, partial(_load, file, id_, entry)) for id_, entry in entries.items())
         except CorruptFile as fault:
             reading.skip(fault)
     return loaders
@@ -68,7 +68,7 @@ def _predictions(contents: list[Any]) -> dict[str, _Entry]:
     for id_, track in _table(contents, "the list of tracks", "video_id"):
         masks = values.as_list(track.get("segmentations"), "segmentations")
         if first := next(filter(None, masks), None):
-            size = values.as_list(values.as_mapping(first, "a mask").get("size"), "mask size", length=2)
+            size = read.mask_size(first)
             video = {"height": size[0], "width": size[1], "length": len(masks)}
             entries.setdefault(id_, _Entry(video)).annotations.append(track)
     return entries
@@ -81,15 +81,16 @@ def _load(file: Path, id_: str, entry: _Entry, reading: Reading) -> Video:
         by_category: defaultdict[str, list[Track]] = defaultdict(list)
         for place, annotation in enumerate(entry.annotations):
             category = annotation.get("category_id")
-            track = _track(annotation, place, size, len(names))
+            track = read_track(annotation, place, size, len(names))
             by_category["" if category is None else read.as_name(category, "category_id")].append(track)
         phrases = []
         for pair in entry.pairs:
             text = read.as_phrase(pair.get("noun_phrase"), "noun_phrase")
-            tracks = by_category.get(read.as_name(pair.get("category_id"), "category_id"), [])
+            category = read.as_name(pair.get("category_id"), "category_id")
+            tracks = by_category.get(category, [])
             stated = pair.get("num_masklets")
             if text and stated in (None, len(tracks)):
-                phrases.append(Phrase(text, tracks))
+                phrases.append(Phrase(text, tracks, category))
             else:
                 reading.leave_out(
                     "phrases that are blank, or whose num_masklets is not their number of tracks"
@@ -98,10 +99,12 @@ def _load(file: Path, id_: str, entry: _Entry, reading: Reading) -> Video:
         name = read.as_name(name, "video_name")
         pictures = _pictures(file, names, reading)
 
-    numbers = [number for name in names if (number := read.frame_number(name)) is not None]
-    frames = numbers if len(numbers) == len(names) and numbers == sorted(set(numbers)) else range(len(names))
     every_track = [track for tracks in by_category.values() for track in tracks]
-    return Video(name, *size, frames, pictures, _ANNOTATIONS_PER_SECOND, every_track, phrases)
+    video = Video(
+        name, *size, read.frame_numbers(names), pictures, _ANNOTATIONS_PER_SECOND, every_track, phrases
+    )
+    video.source_id, video.places = id_, range(len(names))
+    return video
 
 
 def _file_names(id_: str, entry: _Entry) -> list[str]:
@@ -123,12 +126,14 @@ def _pictures(file: Path, names: Sequence[str], reading: Reading) -> list[Path]:
         for base in (folder, folder / file.stem, folder.parent / file.stem)
         for name in ("JPEGImages", "JPEGImages_24fps", "")
     ]
-    found = (home for home in homes if names and (home / names[0]).is_file())
+    # SA-Co keeps annotation/ beside media/, which has a folder for each of its sources.
+    homes += sorted(folder.parent.glob("media/*/JPEGImages*"))
+    found = (home for home in homes if names and read.listed((home / names[0]).parent))
     home = reading.frames_dir or next(found, homes[0])
     return [home / name for name in names]
 
 
-def _track(annotation: Fields, place: int, size: read.Size, length: int) -> Track:
+def read_track(annotation: Fields, place: int, size: read.Size, length: int) -> Track:
     name = read.as_name(place if annotation.get("id") is None else annotation["id"], "an annotation's id")
     if annotation.get("iscrowd") not in (None, 0, "0"):
         # A crowd is not one object, and a phrase that covers one has no right answer.

@@ -27,7 +27,7 @@ class Boxes(Geometry):
             if wrong.any():
                 index = int(wrong.argmax())
                 raise BadShape(index, f"bbox {boxes[:, index].tolist()} {fault}")
-        return lambda index, predicted: _iou(boxes.take(index, axis=1), predicted)
+        return lambda index, predicted: iou(boxes.take(index, axis=1), predicted)
 
     def location_in(self, frame: TrackFrame) -> Location | None:
         box = frame.box
@@ -48,13 +48,14 @@ class Boxes(Geometry):
 BOXES = Boxes()
 
 
-def _iou(a: Floats, b: Floats) -> Floats:
+def iou(a: Floats, b: Floats) -> Floats:
+    """Of each pair of columns."""
     overlap = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
     intersection = overlap[0] * overlap[1]
     union = _area(a) + _area(b) - intersection
     # The union is 0 when a true box has no area and a tiny predicted one underflows.
-    iou: Floats = intersection / np.where(union > 0, union, 1)
-    return np.minimum(iou, 1)
+    ratio: Floats = intersection / np.where(union > 0, union, 1)
+    return np.minimum(ratio, 1)
 
 
 def _area(boxes: Floats) -> Floats:

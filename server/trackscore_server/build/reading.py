@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.tracks import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
-from trackscore_server.build.annotations import CorruptFile, Sighting
+from trackscore_server.build.annotations import CorruptFile, Reading, Sighting
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
@@ -36,6 +37,8 @@ CONTAINERS = {
     ".webm": "matroska",
     ".avi": "avi",
 }
+PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+_LAST_DIGITS = re.compile(r"[0-9]{1,18}\Z")
 # A mask is stretched to its frame only if their shapes agree this closely.
 _ASPECT_TOLERANCE = 0.02
 _UNREADABLE = (
@@ -57,6 +60,16 @@ def blaming(path: Path | str) -> Iterator[None]:
         yield
     except _UNREADABLE as error:
         raise CorruptFile(path, getattr(error, "strerror", None) or error) from None
+
+
+@contextmanager
+def skipping(where: Path | str, reading: Reading) -> Iterator[None]:
+    """What goes wrong in here costs only this file or line, which is named."""
+    try:
+        with blaming(where):
+            yield
+    except CorruptFile as fault:
+        reading.skip(fault)
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -111,14 +124,46 @@ def as_phrase(value: Any, name: str) -> str:
 
 
 def frame_number(name: str | Path) -> int | None:
-    stem = Path(name).stem
-    return int(stem) if stem.isascii() and stem.isdigit() else None
+    """The digits that end a file's name, as in 00012.png or frame_12.jpg."""
+    found = _LAST_DIGITS.search(Path(name).stem)
+    return int(found[0]) if found else None
+
+
+def frame_numbers(names: Sequence[str]) -> Sequence[int]:
+    """Those in the names, if they all have one and rise; else their places."""
+    numbers = [number for name in names if (number := frame_number(name)) is not None]
+    return numbers if len(numbers) == len(names) and numbers == sorted(set(numbers)) else range(len(names))
+
+
+def listed(folder: Path, endings: Container[str] = PICTURE_ENDINGS) -> list[Path]:
+    """The pictures in a folder, in order; none if there is no such folder."""
+    names = os.listdir(folder) if folder.is_dir() else []
+    return [
+        folder / n
+        for n in sorted(names)
+        if not n.startswith(".") and os.path.splitext(n)[1].lower() in endings
+    ]
+
+
+def numbered(folder: Path, endings: Container[str] = PICTURE_ENDINGS) -> dict[int, Path]:
+    """The pictures in a folder by frame number, in order. Of two with one number, the shorter name wins."""
+    longest_first = sorted(listed(folder, endings), key=lambda path: -len(path.stem))
+    return dict(sorted({n: path for path in longest_first if (n := frame_number(path)) is not None}.items()))
 
 
 def numbered_pngs(folder: Path) -> dict[int, Path]:
-    """By frame number, in order."""
-    found = ((frame_number(path), path) for path in folder.iterdir() if path.suffix.lower() == ".png")
-    return dict(sorted((number, path) for number, path in found if number is not None))
+    return numbered(folder, (".png",))
+
+
+def first_size(folder: Path) -> Size | None:
+    """Of the first frame in a folder."""
+    return next(map(picture_size, numbered(folder).values()), None)
+
+
+def names_in(path: Path) -> set[str]:
+    """The lines of a list of videos; none if there is no such file."""
+    with blaming(path):
+        return set(read_text(path).split()) if path.is_file() else set()
 
 
 def picture_size(path: Path) -> Size | None:
@@ -148,18 +193,24 @@ def read_labels(path: Path, size: Size | None) -> tuple[NDArray[Any], bool]:
         return labels, image.mode == "P"
 
 
+def mask_size(rle: Any) -> Size:
+    height, width = values.as_list(values.as_mapping(rle, "a mask").get("size"), "mask size", length=2)
+    return read_size({"mask height": height, "mask width": width}, "mask height", "mask width")
+
+
 def encode(bitmap: Bools) -> dict[str, Any]:
     rle: dict[str, Any] = coco.encode(np.asfortranarray(bitmap, np.uint8))
     return rle
 
 
 def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[int, Sighting]:
-    """One object's masks, by frame. A null mask and an empty one both mean that it is hidden."""
+    """One object's masks, by frame. Each is RLE or polygons; null or empty means that it is hidden."""
     masks: dict[int, Mask] = {}
     for index, rle in rles.items():
-        if rle is not None:
+        if rle is not None and rle != []:
             mask = masks[index] = Mask()
             try:
+                rle = _from_polygons(rle, size) if isinstance(rle, list) else rle
                 fill_mask(mask, values.as_mapping(rle, "a mask (COCO RLE)"))
                 if (mask.height, mask.width) != size:
                     raise ValueError(
@@ -176,6 +227,21 @@ def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[i
         for place, (index, mask) in enumerate(masks.items())
         if (box := shapes.bounds(place))
     }
+
+
+def _from_polygons(polygons: list[Any], size: Size) -> Any:
+    """Each is x, y, x, y... in pixels. One may stand alone."""
+    outlines = []
+    for polygon in polygons if isinstance(polygons[0], list) else [polygons]:
+        numbers = np.array([values.as_number(v, "a polygon") for v in values.as_list(polygon, "a polygon")])
+        # The library draws an outline pixel by pixel, however far it reaches.
+        if len(numbers) % 2 or not (np.abs(numbers) <= 10 * max(size)).all():
+            raise ValueError("a polygon is not pairs of x and y in the picture")
+        # Fewer than three corners hold nothing, and the library would take two for a box.
+        outlines += [numbers.tolist()] * (len(numbers) >= 6)
+    if not outlines:
+        return {"size": size, "counts": [size[0] * size[1]]}
+    return coco.merge(coco.frPyObjects(outlines, *size))
 
 
 def box_sighting(left: float, top: float, width: float, height: float, size: Size) -> Sighting | None:

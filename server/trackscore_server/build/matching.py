@@ -1,0 +1,66 @@
+"""Holds every source's annotations against the pictures that are really there."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from trackscore_server.build import reading as read
+from trackscore_server.build.annotations import CorruptFile, Reading, Video
+
+
+def match_pictures(video: Video, reading: Reading) -> None:
+    """Finds each frame's picture, whatever its digits or ending, and drops the frames that have none.
+
+    A video with no picture at all stays as it is: its rows name the places where they belong.
+    Raises `CorruptFile` if the pictures are of other frames, or of another shape.
+    """
+    if video.movie or not video.pictures:
+        return
+    by_stem = cache(lambda folder: {path.stem: path for path in read.listed(folder)})
+    by_number = cache(read.numbered)
+
+    def find(path: Path) -> Path | None:
+        if path.is_file():
+            return path
+        number = read.frame_number(path)
+        return by_stem(path.parent).get(path.stem) or (
+            None if number is None else by_number(path.parent).get(number)
+        )
+
+    found = {index: path for index, wanted in enumerate(video.pictures) if (path := find(wanted))}
+    folder = video.pictures[0].parent
+    if not found:
+        # Frames that are extracted are only those that earlier rows used.
+        if by_stem(folder) and not video.is_extracted:
+            raise CorruptFile(
+                folder, f"none of its pictures is of an annotated frame, such as {video.pictures[0].name}"
+            )
+        return
+    check_shapes(video, [found[min(found)]])
+    video.pictures = [found.get(index, wanted) for index, wanted in enumerate(video.pictures)]
+    if (missing := len(video.pictures) - len(found)) and not video.is_extracted:
+        reading.leave_out("annotated frames that have no picture", missing)
+        keep_frames(video, list(found))
+
+
+def check_shapes(video: Video, pictures: Sequence[Path]) -> None:
+    """A picture may be scaled, since rows are on the grid. Raises `CorruptFile` for one of another shape."""
+    for picture in pictures:
+        if (size := read.picture_size(picture)) and not read.same_shape(size, (video.height, video.width)):
+            raise CorruptFile(
+                picture,
+                f"it is {size[1]} x {size[0]}, and the annotations are for {video.width} x {video.height}",
+            )
+
+
+def keep_frames(video: Video, indices: Sequence[int]) -> None:
+    """Drops every other frame, so that no row can say anything about it."""
+    new = {old: place for place, old in enumerate(indices)}
+    for track in video.tracks:
+        track.sightings = {new[old]: seen for old, seen in track.sightings.items() if old in new}
+        track.unknown = {new[old] for old in track.unknown if old in new}
+    video.frames, video.pictures = [video.frames[i] for i in indices], [video.pictures[i] for i in indices]
+    video.places = [video.places[i] for i in indices] if video.places else ()
+    video.annotations_per_second /= median([later - earlier for earlier, later in pairwise(indices)] or [1])

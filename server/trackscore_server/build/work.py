@@ -1,0 +1,113 @@
+"""One video's share of a build, in a form that any process can do."""
+
+import hashlib
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from trackscore import __version__
+from trackscore_server.build.annotations import CorruptFile, Found, Notes, QueriedVideo, Reading
+from trackscore_server.build.builder import Builder
+from trackscore_server.build.footage import Footage
+from trackscore_server.build.grounding import Grounding
+from trackscore_server.build.matching import match_pictures
+from trackscore_server.build.prompts import Prompter
+from trackscore_server.build.resizing import Resizer
+from trackscore_server.build.sampler import Sampling
+from trackscore_server.build.tracking import tracking_examples
+from trackscore_server.build.writers import Example
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.tracks.tasks import TASKS
+
+_shared_scorer = cache(InProcessScorer)
+
+
+class Done(NamedTuple):
+    examples: list[Example]
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options of a build."""
+
+    dataset: str
+    format_name: str
+    resizer: Resizer
+    prompter: Prompter
+    sampling: Sampling
+    reading: Reading
+    """With no notes."""
+
+
+@dataclass(frozen=True)
+class Work(ABC):
+    """What it gives depends on nothing but its own fields and the files that they name."""
+
+    recipe: Recipe
+
+    @abstractmethod
+    def examples(self, builder: Builder, reading: Reading) -> Iterable[Example]:
+        """Raises `CorruptFile`."""
+
+    @abstractmethod
+    def inputs(self) -> Iterable[Path]: ...
+
+    def run(self) -> Done:
+        recipe, reading = self.recipe, replace(self.recipe.reading, notes=Notes())
+        builder = Builder(
+            recipe.dataset,
+            recipe.format_name,
+            recipe.resizer,
+            recipe.prompter,
+            _shared_scorer(),
+            reading.leave_out,
+        )
+        try:
+            return Done(list(self.examples(builder, reading)), reading.notes)
+        except CorruptFile as fault:
+            reading.skip(fault)
+            return Done([], reading.notes)
+
+    def fingerprint(self) -> str:
+        """It changes with the options, the release, and the annotations' files."""
+        stats = [
+            (stat.st_size, stat.st_mtime_ns)
+            for path in self.inputs()
+            if path.is_file() and (stat := path.stat())
+        ]
+        return hashlib.sha256(pickle.dumps((__version__, self, stats))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Clips(Work):
+    found: Found
+    tasks: Sequence[str]
+
+    def examples(self, builder: Builder, reading: Reading) -> Iterable[Example]:
+        if not (video := self.found.load(reading)):
+            return ()
+        match_pictures(video, reading)
+        return tracking_examples(video, builder, [TASKS[name] for name in self.tasks], self.recipe.sampling)
+
+    def inputs(self) -> Iterable[Path]:
+        return [self.found.where, *sorted(self.found.where.rglob("*"))]
+
+
+@dataclass(frozen=True)
+class Queries(Work):
+    video: QueriedVideo
+    footage: Footage
+    video_files: bool
+
+    def examples(self, builder: Builder, reading: Reading) -> Iterable[Example]:
+        return Grounding(builder, self.footage, self.recipe.sampling, self.video_files).examples(
+            replace(self.video)
+        )
+
+    def inputs(self) -> Iterable[Path]:
+        return [self.footage.file]

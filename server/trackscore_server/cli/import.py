@@ -1,0 +1,64 @@
+"""trackscore import"""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from trackscore import InvalidRowError
+from trackscore_server.audit.outputs import rollout_line
+from trackscore_server.build.annotations import CorruptFile
+from trackscore_server.build.tracker_answers import tracker_answer
+from trackscore_server.build.trackers import read_results
+from trackscore_server.cli import status
+from trackscore_server.cli.checks import check_files
+from trackscore_server.cli.progress import warn
+from trackscore_server.cli.status import CommandError
+from trackscore_server.files.records import read_records
+from trackscore_server.files.text import write_text
+from trackscore_server.rows.tracking import TrackingRow, without_limits
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.settings import ScoringSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("rows", metavar="ROWS", help="from trackscore build; - is standard input")
+    parser.add_argument(
+        "results",
+        metavar="RESULTS",
+        help="MOTChallenge's SEQUENCE.txt or a folder of them, or a YouTube-VIS or SA-Co JSON file",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="the rollouts (default: standard output)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for source in (arguments.rows, arguments.results):
+        check_files(source, arguments.output)
+    written, causes = 0, Counter[str]()
+    try:
+        results = read_results(Path(arguments.results).absolute())
+        with (
+            write_text(arguments.output) as output,
+            InProcessScorer(without_limits(ScoringSettings())) as scorer,
+        ):
+            for record in read_records(arguments.rows):
+                try:
+                    record, _ = record.read(scorer.encoder)
+                    if not (group := scorer.read(record.fields)).HasField("tracks"):
+                        raise InvalidRowError("it is not a tracking row")
+                    answer = tracker_answer(
+                        TrackingRow(record.fields, group.tracks, scorer.settings), results
+                    )
+                except InvalidRowError as error:
+                    causes[str(error)] += 1
+                else:
+                    output.write(rollout_line(record, {Path(arguments.results).name: answer}))
+                    written += 1
+            for cause, count in causes.items():
+                warn(f"left out {count:,} rows: {cause}")
+            if not written:
+                raise CommandError("no row could be answered", status.PROBLEM_FOUND)
+    except CorruptFile as fault:
+        raise CommandError(fault) from None
+    print(f"answered {written:,} rows", file=sys.stderr)
+    return status.PROBLEM_FOUND if causes else status.OK
