@@ -92,7 +92,8 @@ class BaseClient:
 
         Needs the `server` extra. `config` is a TOML file; `options` are those of the constructor.
         """
-        client = cls("127.0.0.1:1", **options)
+        # A private server has neither a token nor TLS, so no file for them is read.
+        client = cls("127.0.0.1:1", **{**options, "token": "unused", "tls": Tls()})
         client._closer.close()
         server = LocalServer(workers=workers, config=config)
         client._names, client._security = [server.address], Security(tls=None, token=None, environment=False)

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from tests.support.rows import BOX_ROW, check_numbered, make_row, numbered_group, numbered_pairs, rewards
@@ -59,3 +61,25 @@ def test_a_row_larger_than_a_message_is_refused_by_name(small_client, completion
 def test_a_group_of_over_64_megabytes_passes_the_default_limits(client):
     options = {"size": 20, "padding": 4 << 20}
     check_numbered(client.score_groups(numbered_pairs(range(1), **options)), 1, **options)
+
+
+def test_a_client_follows_the_limits_of_a_server_that_restarts():
+    # On an address of its own, so that no other test takes the port between two servers.
+    host, low = "--host=127.0.4.2", [f"--set=limits.{key}={value}" for key, value in LIMITS.items()]
+    large_row = make_row("pt", [{"size": [200, 200], "counts": [1] * 40_000}])
+    cases = [{"size": 75}, {"size": 9, "padding": 4_500}]
+    with ExitStack() as stack:
+        with Server(host, "--workers=2") as first:
+            # Each has learnt the first limits, and meets one kind of surprise.
+            clients = [stack.enter_context(Client(first.target, on_error="mask")) for _ in range(4)]
+            for client in clients:
+                check_numbered(client.score_groups(numbered_pairs(range(40))), 40)
+        with Server(host, f"--port={first.port}", "--workers=2", *low):
+            for client, options in zip(clients, cases, strict=False):
+                check_numbered(client.score_groups(numbered_pairs(range(12), **options)), 12, **options)
+            pair, expected = numbered_group(0, size=9)
+            assert rewards(clients[2].score(*pair, details=True)) == expected
+            assert clients[3].score(BOX_ROW, ["x" * 50_000])[0].reason == "too_large"
+            assert "limits.max_message_bytes" in clients[3].score(large_row, ["x"])[0].error
+        with Server(host, f"--port={first.port}"):
+            assert clients[3].score(large_row, ["x"])[0].reason == "no_answer"

@@ -24,7 +24,7 @@ def run_cli(*arguments, **options):
     return subprocess.run([*TRACKSCORE, *map(str, arguments)], capture_output=True, timeout=120, **options)
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
@@ -50,7 +50,11 @@ class Server:
             self.process = subprocess.Popen(
                 [*command, *map(str, arguments)], stderr=log, env={**os.environ, **(env or {})}, **options
             )
-        wait_until(lambda: "listening on" in self.log or self.process.poll() is not None, 60)
+        try:
+            wait_until(lambda: "listening on" in self.log or self.process.poll() is not None, 280)
+        except BaseException:
+            self.process.kill()
+            raise
         assert self.process.poll() is None, self.log
         self.target = re.search(r"listening on (\S+)", self.log)[1]
         self.port = int(self.target.rpartition(":")[2])
@@ -85,10 +89,9 @@ class Server:
         self._folder.cleanup()
 
 
-def faulty_server(workers=1):
-    return Server(
-        workers, command=[SERVER_PYTHON, "-m", "tests.support.faulty"], env={"PYTHONPATH": str(ROOT)}
-    )
+def faulty_server(workers=1, *, port=0, host="127.0.0.1"):
+    command = [SERVER_PYTHON, "-m", "tests.support.faulty"]
+    return Server(workers, port, host, command=command, env={"PYTHONPATH": str(ROOT)})
 
 
 @contextmanager

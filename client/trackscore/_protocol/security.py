@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 
 from trackscore._protocol import wire
 
 FilePath = str | os.PathLike[str]
+_TOKEN_FILE_VARIABLE = "TRACKSCORE_TOKEN_FILE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,21 +31,42 @@ class Tls:
             raise ValueError("mutual TLS needs both cert_file and key_file")
 
 
+class Credentials(NamedTuple):
+    metadata: tuple[tuple[str, str], ...]
+    pems: list[bytes | None] | None
+
+
 class Security:
     """Opens channels, and holds the metadata for their calls. Files are read here, so they fail early."""
 
+    # For a client that the first release pickled, which has no paths.
+    tls: Tls | None = None
+    _token_file: str | None = None
+
     def __init__(self, *, tls: Tls | None, token: str | None, environment: bool = True) -> None:
         if environment:
-            tls, token = (
-                tls or _tls_from_environment(),
-                token if token is not None else token_from_environment(),
-            )
-        self.metadata = () if token is None else (wire.authorization(wire.check_token(token)),)
-        self._server_name = tls and tls.server_name
-        self._pems = tls and [
-            None if path is None else Path(path).read_bytes()
-            for path in (tls.ca_file, tls.key_file, tls.cert_file)
-        ]
+            tls = tls or _tls_from_environment()
+            if token is None:
+                token, self._token_file = token_from_environment(), os.environ.get(_TOKEN_FILE_VARIABLE)
+        self.tls, self._server_name = tls, tls and tls.server_name
+        self.metadata, self._pems = _metadata(token), _read_pems(tls)
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(self.metadata, self._pems)
+
+    @property
+    def has_token_file(self) -> bool:
+        return bool(self._token_file)
+
+    def reload(self) -> Credentials:
+        """Reads the files again, for new channels. One that is missing or unusable leaves what there was."""
+        with suppress(OSError, ValueError):
+            if self._token_file:
+                self.metadata = _metadata(_read_token(self._token_file))
+        with suppress(OSError):
+            self._pems = _read_pems(self.tls) or self._pems
+        return self.credentials
 
     def channel(self, address: str, *, authority: str | None = None) -> grpc.Channel:
         """`authority` is the name that `address` was resolved from, which the certificate must match."""
@@ -55,9 +79,26 @@ class Security:
 
 
 def token_from_environment() -> str | None:
-    if path := os.environ.get("TRACKSCORE_TOKEN_FILE"):
-        return Path(path).read_text(encoding="utf-8-sig")
+    if path := os.environ.get(_TOKEN_FILE_VARIABLE):
+        return _read_token(path)
     return os.environ.get("TRACKSCORE_TOKEN") or None
+
+
+def _read_token(path: str) -> str:
+    return Path(path).read_text(encoding="utf-8-sig")
+
+
+def _metadata(token: str | None) -> tuple[tuple[str, str], ...]:
+    return () if token is None else (wire.authorization(wire.check_token(token)),)
+
+
+def _read_pems(tls: Tls | None) -> list[bytes | None] | None:
+    if tls is None:
+        return None
+    return [
+        None if path is None else Path(path).read_bytes()
+        for path in (tls.ca_file, tls.key_file, tls.cert_file)
+    ]
 
 
 def _tls_from_environment() -> Tls | None:

@@ -1,5 +1,6 @@
 """From what the user wrote as a target to the addresses behind it."""
 
+import ipaddress
 import os
 import socket
 from collections.abc import Sequence
@@ -21,13 +22,13 @@ def parse_target(target: str | Sequence[str] | None) -> list[str]:
     if not names:
         raise ValueError("the target is empty; give HOST:PORT")
     for name in names:
-        _split(name)
+        split_address(name)
     return list(dict.fromkeys(names))
 
 
 def resolve(name: str) -> list[str]:
     """Every address that DNS gives for a name. Raises `OSError`."""
-    host, port = _split(name)
+    host, port = split_address(name)
     try:
         records = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except UnicodeError as error:
@@ -35,7 +36,12 @@ def resolve(name: str) -> list[str]:
     return list(dict.fromkeys(join_address(str(record[4][0]), port) for record in records))
 
 
-def _split(name: str) -> tuple[str, int]:
+def is_loopback(address: str) -> bool:
+    """For an address that `resolve` gave."""
+    return ipaddress.ip_address(split_address(address)[0]).is_loopback
+
+
+def split_address(name: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{name}")
         if parts.hostname and parts.port and parts.netloc == name:

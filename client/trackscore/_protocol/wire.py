@@ -9,11 +9,19 @@ ACCEPTED_HEADER = "trackscore-accepted"
 HANDBACK_TRAILER = "trackscore-handback"
 """Says why the server ended a call on purpose, with one of the three values below."""
 OVERLOADED, DRAINING, IDLE = "overloaded", "draining", "idle"
+WORKER_KEY = "trackscore-worker"
+"""The id of the worker process: a header of a stream, and a trailer of GetServerInfo."""
+DEAD_WORKERS_TRAILER = "trackscore-dead-workers"
+"""Of GetServerInfo: the ids of the server's last workers to die or hang, with commas between them."""
+AGE_TRAILER = "trackscore-age"
+"""Of GetServerInfo: the seconds since the server started."""
 
-_PING_INTERVAL_MS = 10_000
+_PING_INTERVAL_MS, _PING_TIMEOUT_MS = 10_000, 20_000
 _KEEPALIVE = [
     ("grpc.keepalive_time_ms", _PING_INTERVAL_MS),
-    ("grpc.keepalive_timeout_ms", 20_000),
+    # Older releases of gRPC go by the first of these, and newer ones by the second.
+    ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
     ("grpc.http2.max_pings_without_data", 0),
 ]
 

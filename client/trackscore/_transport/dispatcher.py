@@ -4,26 +4,25 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
 
-from trackscore._errors import (
-    AuthenticationError,
-    LimitExceededError,
-    ServerFaultError,
-    ServerUnavailableError,
-    TrackscoreError,
-)
+from trackscore._errors import AuthenticationError, LimitExceededError, ServerFaultError, TrackscoreError
 from trackscore._protocol import wire
 from trackscore._protocol.backoff import backoff_seconds
 from trackscore._protocol.security import Security
-from trackscore._transport import forks
+from trackscore._transport import failures, forks
 from trackscore._transport.backlog import Backlog
 from trackscore._transport.connections import Connections
+from trackscore._transport.deadline import Deadline
+from trackscore._transport.failures import Failure
 from trackscore._transport.groups import PendingGroup, Piece
+from trackscore._transport.losses import OpenLosses
 from trackscore._transport.stream import Connection, Stream
 from trackscore.v1.scoring_pb2 import ScoreStreamResponse
 
@@ -35,8 +34,7 @@ _TICK_SECONDS = 0.02
 _PAUSE_SECONDS = 0.25
 # An open stream holds a place on the server, so it is kept only between calls in quick succession.
 _LINGER_SECONDS = 0.5
-_WARN_AFTER_SECONDS = 3.0
-_AUTHENTICATION_CODES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_RECOVERIES_A_GROUP = 5
 
 
 class Dispatcher:
@@ -49,27 +47,29 @@ class Dispatcher:
         self._timeout_seconds, self._max_connections = timeout_seconds, max_connections
         # Early enough to leave time for another worker, and well above the gap between heartbeats.
         self._stall_seconds = max(timeout_seconds / 3, 2.0)
-        self._closed = False
+        self._closed = self._was_let_in = False
         self.reset()
         forks.watch(self)
 
     def reset(self) -> None:
         """Starts with no work and no connection, as a forked child must."""
         self._lock = threading.RLock()
-        self._backlog = Backlog()
+        self._groups: weakref.WeakSet[PendingGroup] = weakref.WeakSet()
+        self._backlog, self._losses = Backlog(self._timeout_seconds), OpenLosses()
+        self._deadline = Deadline(",".join(self._names), self._timeout_seconds, self._open_groups)
         self._connections = self._new_connections()
         self._running = False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._suspensions = 0
         self._ending: list[threading.Thread] = []
-        self._progress_at = self._warned_at = 0.0
-        self._last_failure = ""
+        self._resting_until = 0.0
 
-    def submit(self, pieces: Iterable[Piece]) -> None:
+    def submit(self, pieces: Sequence[Piece]) -> None:
         """Only hands the pieces to the dispatcher's thread: the caller's may be interrupted anywhere."""
         with self._lock:
             if self._closed:
                 raise TrackscoreError("the client is closed")
+            self._groups.add(pieces[0].pending)
             self._backlog.pieces += pieces
             running = self._running
         self._wake.put(None)
@@ -80,13 +80,8 @@ class Dispatcher:
         """Ends every call and connection. Unanswered groups are resent after `resume`."""
         with self._lock:
             self._suspensions += 1
-            threads = [stream.thread for stream in self._streams()]
-            for stream in self._streams():
-                self._backlog.put_back(self._detach(stream))
-            old, self._connections = self._connections, self._new_connections()
-            survey = old.close()
-            # A fork must also wait for the threads that another caller has just told to end.
-            ending = self._ending = [t for t in (*self._ending, *threads, survey) if t and t.is_alive()]
+            self._disconnect()
+            ending = self._ending
         for thread in ending:
             if thread is not threading.current_thread():
                 thread.join(timeout=1)
@@ -100,7 +95,7 @@ class Dispatcher:
             self._closed = True
         self.suspend()
         with self._lock:
-            self._fail(self._backlog.pieces, TrackscoreError, "the client was closed")
+            _fail(self._open_groups(), TrackscoreError, "the client was closed")
 
     def _new_connections(self) -> Connections:
         return Connections(
@@ -108,12 +103,48 @@ class Dispatcher:
             self._security,
             max_connections=self._max_connections,
             lock=self._lock,
-            on_connection=self._dispatch,
-            on_error=self._on_probe_error,
+            guard=self._guard,
+            on_answer=self._on_answer,
+            on_refusal=self._on_refusal,
         )
+
+    def _disconnect(self) -> None:
+        streams, old, self._connections = self._streams(), self._connections, self._new_connections()
+        for stream in streams:
+            self._backlog.put_back(stream.detach())
+        # A fork must also wait for the threads that another caller has just told to end.
+        threads = *self._ending, *(stream.thread for stream in streams), *old.close()
+        self._ending = [thread for thread in threads if thread.is_alive()]
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Surrounds all that the client's own threads do, since nobody would see one of them end.
+
+        After an exception, such as "can't start new thread", the client connects afresh.
+        """
+        try:
+            yield
+        except Exception as error:
+            with self._lock:
+                self._resting_until = time.monotonic() + _PAUSE_SECONDS
+                with suppress(Exception):
+                    log.exception("the trackscore client failed, and will connect afresh")
+                    self._disconnect()
+                queued: Counter[PendingGroup] = Counter()
+                for piece in (*self._backlog.pieces, *self._backlog.held):
+                    queued[piece.pending] += piece.count
+                for pending in self._open_groups():
+                    pending.recoveries += 1
+                    # A piece that the failed thread had in hand is gone.
+                    is_whole = pending in queued and queued[pending] == pending.unanswered
+                    if not is_whole or pending.recoveries > _RECOVERIES_A_GROUP:
+                        pending.fail(TrackscoreError(f"the client failed: {type(error).__name__}: {error}"))
 
     def _streams(self) -> list[Stream]:
         return [connection.stream for connection in self._connections.open if connection.stream]
+
+    def _open_groups(self) -> list[PendingGroup]:
+        return [pending for pending in self._groups if not pending.is_over]
 
     def _dispatch(self) -> None:
         if not self._backlog.pieces or self._suspensions:
@@ -126,27 +157,34 @@ class Dispatcher:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,
+                limits_at=connection.sighting.asked_at,
                 share=len(usable) + 1,
                 in_flight=[stream.unanswered for stream in self._streams()],
             )
             if not pieces:
                 return
-            connection.stream = connection.stream or Stream(connection, self._on_response, self._on_end)
-            connection.stream.send(pieces)
+            try:
+                stream = connection.stream or Stream(connection, self._guard, self._on_response, self._on_end)
+            except Exception:
+                self._backlog.put_back(pieces)
+                raise
+            connection.stream = stream
+            stream.send(pieces)
 
     def _on_response(self, stream: Stream, response: ScoreStreamResponse) -> None:
         with self._lock:
             if stream.connection.stream is not stream:
                 return
-            stream.active_at = self._progress_at = time.monotonic()
-            stream.connection.refusals, self._last_failure = 0, ""
+            stream.active_at, stream.connection.refusals = time.monotonic(), 0
+            self._deadline.note_progress(stream.active_at)
             if len(response.results) > len(stream.unanswered):
-                self._fail(
-                    self._detach(stream), ServerFaultError, "the server gave more results than it had groups"
-                )
+                groups = [piece.pending for piece in stream.detach()]
+                _fail(groups, ServerFaultError, "the server gave more results than it had groups")
                 return
             for result in response.results:
-                stream.take_answered().answer(result)
+                if smaller := stream.take_answered().answer(result):
+                    self._backlog.put_back(smaller)
+                    self._backlog.wants_limits = True
             self._dispatch()
 
     def _on_end(self, stream: Stream, call: Any) -> None:
@@ -155,44 +193,47 @@ class Dispatcher:
         with self._lock:
             if connection.stream is not stream:
                 return
-            pieces = self._detach(stream)
-            cause = self._last_failure = _describe(connection.address, call)
+            pieces = stream.detach()
+            failure = self._deadline.last_failure = failures.of_call(connection.address, call)
             if handback in (wire.OVERLOADED, wire.IDLE):
                 connection.usable_at = time.monotonic() + backoff_seconds(connection.refusals)
                 connection.refusals += 1
             else:
                 self._connections.lose(connection)
 
-            if code in _AUTHENTICATION_CODES:
-                self._fail(pieces, AuthenticationError, cause)
-            elif code == grpc.StatusCode.RESOURCE_EXHAUSTED and len(pieces) == 1 and pieces[0].losses:
-                # Something on the way has a lower limit than the server stated.
-                self._fail(pieces, LimitExceededError, cause)
+            if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
+                self._on_too_large(stream, pieces, failure.cause)
             elif handback or not stream.accepted:
+                # After a refused token too: the next survey tells whether every address refuses it.
                 self._backlog.put_back(pieces)
             else:
-                log.warning("lost a stream, and will resend its %d groups: %s", len(pieces), cause)
-                self._backlog.put_back_lost(pieces, cause)
+                log.warning("lost a stream, and will resend its %d groups: %s", len(pieces), failure.cause)
+                self._on_loss(stream, pieces, failure.cause)
             self._dispatch()
 
-    def _on_probe_error(self, address: str, error: Any) -> None:
-        self._last_failure = cause = _describe(address, error)
-        if isinstance(error, OSError) or self._connections.open:
-            return
-        if error.code() in _AUTHENTICATION_CODES:
-            self._fail(self._backlog.pieces, AuthenticationError, cause)
-        elif error.code() == grpc.StatusCode.UNIMPLEMENTED:
-            self._fail(self._backlog.pieces, ServerFaultError, f"not a trackscore server: {cause}")
+    def _on_too_large(self, stream: Stream, pieces: list[Piece], cause: str) -> None:
+        """The server has restarted with a lower limit, or something on the way has one."""
+        last = pieces[0].losses[-1] if len(pieces) == 1 and pieces[0].count < 2 and pieces[0].losses else None
+        if last and last.at < stream.connection.sighting.asked_at:
+            pieces[0].pending.fail(LimitExceededError(cause))
+        else:
+            self._backlog.put_back_lost(pieces, stream.loss(cause, worker_died=False))
 
-    def _detach(self, stream: Stream) -> list[Piece]:
-        """Ends a stream, and gives the pieces that it leaves unanswered."""
-        stream.connection.stream = None
-        stream.end()
-        return list(stream.unanswered)
+    def _on_loss(self, stream: Stream, pieces: list[Piece], cause: str) -> None:
+        self._losses.add(loss := stream.loss(cause))
+        self._backlog.put_back_lost(pieces, loss)
 
-    def _fail(self, pieces: Iterable[Piece], error: Callable[[str], TrackscoreError], message: str) -> None:
-        for piece in list(pieces):
-            piece.pending.fail(error(message))
+    def _on_answer(self, connection: Connection) -> None:
+        self._was_let_in = True
+        self._losses.settle(connection.sighting)
+        self._dispatch()
+
+    def _on_refusal(self, refusals: list[Failure]) -> None:
+        error = next((f.refusal for f in refusals if f.refusal is AuthenticationError), refusals[0].refusal)
+        # Credentials that once worked are being rotated, and this client's new files may yet arrive.
+        from_files = self._security.has_token_file if error is AuthenticationError else self._security.tls
+        if error and not (self._was_let_in and from_files):
+            _fail(self._open_groups(), error, "; ".join(failure.cause for failure in refusals))
 
     def _run_while_busy(self) -> None:
         with self._lock:
@@ -201,75 +242,57 @@ class Dispatcher:
             self._running = True
         ticked_at = time.monotonic()
         while True:
-            with self._lock:
+            with self._lock, self._guard():
                 while not self._wake.empty():
                     self._wake.get()
                 waiting = self._backlog.pieces
                 while waiting and waiting[0].pending.is_over:
                     waiting.popleft()
-                if not waiting and not self._streams():
+                if not waiting and not self._backlog.held and not self._streams():
                     self._running = False
                     return
                 now = time.monotonic()
-                if now - ticked_at > _PAUSE_SECONDS:
-                    self._excuse(now - ticked_at, now)
-                ticked_at = now
-                if not self._suspensions:
+                gap, ticked_at = now - ticked_at, now
+                if gap > _PAUSE_SECONDS:
+                    self._excuse(gap, now)
+                if self._closed:
+                    self._backlog.held.clear()
+                elif not self._suspensions and now >= self._resting_until:
                     self._tick(now)
             with suppress(queue.Empty):
                 self._wake.get(timeout=_TICK_SECONDS)
 
     def _excuse(self, seconds: float, now: float) -> None:
         """This process was stopped, or its GIL held, for so long. That is no silence of the server's."""
-        oldest = min((pending.created_at for pending in self._open_groups()), default=0.0)
-        self._progress_at = min(max(self._progress_at, oldest) + seconds, now)
+        self._deadline.excuse(seconds, now)
         for stream in self._streams():
             stream.active_at = min(stream.active_at + seconds, now)
 
-    def _open_groups(self) -> list[PendingGroup]:
-        queues = self._backlog.pieces, *(stream.unanswered for stream in self._streams())
-        return [piece.pending for pieces in queues for piece in pieces if not piece.pending.is_over]
-
     def _tick(self, now: float) -> None:
+        backlog, connections = self._backlog, self._connections
         for stream in self._streams():
             quiet_seconds = now - stream.active_at
             if not stream.unanswered and quiet_seconds > _LINGER_SECONDS:
-                self._detach(stream)
+                stream.detach()
             elif stream.unanswered and quiet_seconds > self._stall_seconds:
-                self._last_failure = f"{stream.connection.address}: no response for {quiet_seconds:.0f} s"
-                self._connections.lose(stream.connection)
-                self._backlog.put_back_lost(self._detach(stream), self._last_failure)
-        self._connections.refresh(now)
+                cause = f"{stream.connection.address}: no response for {quiet_seconds:.0f} s"
+                self._deadline.last_failure = Failure(cause)
+                connections.lose(stream.connection)
+                self._on_loss(stream, stream.detach(), cause)
+        backlog.review(now)
+        if backlog.held or backlog.wants_limits:
+            backlog.wants_limits = False
+            connections.survey_soon()
+        connections.refresh(now)
         self._dispatch()
-        self._check_deadline(now)
+        self._deadline.check(now, [*connections.failures.values()], is_connected=bool(connections.open))
 
-    def _check_deadline(self, now: float) -> None:
-        if now - self._progress_at < min(self._timeout_seconds, _WARN_AFTER_SECONDS):
-            return
-        target, cause = ",".join(self._names), self._last_failure or "no response"
-        for pending in self._open_groups():
-            waited = now - max(pending.created_at, self._progress_at)
-            if waited > self._timeout_seconds:
-                hint = "" if self._connections.open else ". Is `trackscore serve` running there?"
-                seconds = f"{self._timeout_seconds:g} s"
-                pending.fail(
-                    ServerUnavailableError(
-                        f"no trackscore server at {target} made progress for {seconds} ({cause}){hint}"
-                    )
-                )
-            elif waited > _WARN_AFTER_SECONDS and now - self._warned_at > self._timeout_seconds:
-                self._warned_at = now
-                log.warning(
-                    "waiting up to %g s for trackscore at %s (%s)", self._timeout_seconds, target, cause
-                )
+
+def _fail(groups: Iterable[PendingGroup], error: Callable[[str], TrackscoreError], message: str) -> None:
+    for pending in groups:
+        pending.fail(error(message))
 
 
 def _load(connection: Connection) -> float:
     """Messages in flight. An open stream wins a tie, since opening one takes time."""
     return connection.stream.open_messages if connection.stream else 0.5
-
-
-def _describe(address: str, error: Any) -> str:
-    if isinstance(error, OSError):
-        return f"{address}: {error}"
-    return f"{address}: {error.code().name}: {error.details()}"

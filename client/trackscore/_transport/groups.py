@@ -8,11 +8,14 @@ from queue import SimpleQueue
 from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultError, TrackscoreError
 from trackscore._protocol.revisions import SCHEMA_REVISION, check_for_first_release
 from trackscore._rows import Completion, add_predictions
+from trackscore._transport.losses import Loss
 from trackscore.v1 import scoring_pb2 as pb
 
 # Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
 _PIECE_CHARACTERS = 1 << 25
 _ERRORS = {pb.ERROR_CODE_INVALID_ROW: InvalidRowError, pb.ERROR_CODE_LIMIT_EXCEEDED: LimitExceededError}
+# The limits that fewer completions get past, as an error names them.
+_LIMITS_ON_COMPLETIONS = ("limits.max_completions)", "limits.max_detail_frames)")
 _serial_numbers = itertools.count()
 
 
@@ -24,7 +27,10 @@ class PendingGroup:
 
     def __init__(self, count: int, *, details: bool) -> None:
         self.count, self.details = count, details
-        self.created_at = time.monotonic()
+        self.created_at = self.answered_at = time.monotonic()
+        self.unanswered = count
+        self.recoveries = 0
+        """How often the client itself failed while this was open."""
         self.size_bytes = 0
         self.is_over = False
         """It has its outcome, or its caller has withdrawn it."""
@@ -32,7 +38,6 @@ class PendingGroup:
         """Called from one of the dispatcher's threads."""
         self._outcome: SimpleQueue[list[pb.Score] | TrackscoreError] = SimpleQueue()
         self._parts: dict[int, Sequence[pb.Score]] = {}
-        self._answered = 0
 
     def wait(self) -> list[pb.Score]:
         """The scores in order. Call it once."""
@@ -56,8 +61,8 @@ class PendingGroup:
 
     def add(self, start: int, scores: Sequence[pb.Score]) -> None:
         self._parts[start] = scores
-        self._answered += len(scores)
-        if self._answered == self.count:
+        self.unanswered, self.answered_at = self.unanswered - len(scores), time.monotonic()
+        if not self.unanswered:
             self._end([score for key in sorted(self._parts) for score in self._parts[key]])
 
     def fail(self, error: TrackscoreError) -> None:
@@ -74,7 +79,7 @@ class Piece:
     """The group's row with the completions from `start` on."""
 
     def __init__(
-        self, pending: PendingGroup, start: int, request: pb.ScoreStreamRequest, losses: int = 0
+        self, pending: PendingGroup, start: int, request: pb.ScoreStreamRequest, losses: tuple[Loss, ...] = ()
     ) -> None:
         (group,) = request.groups
         self.pending, self.start, self.count = pending, start, len(group.predictions)
@@ -82,7 +87,7 @@ class Piece:
         self.payload = request.SerializeToString()
         """A request with this group alone. Joined payloads are a request with all their groups."""
         self.losses = losses
-        """How often a worker vanished with it."""
+        """The streams that were lost with it."""
         self.ends_message = False
         self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
 
@@ -95,13 +100,11 @@ class Piece:
 
     def cut(self, limits: pb.Limits) -> list["Piece"]:
         """Smaller pieces in its place; none, with the group failed, when the row itself is too large."""
-        (group,) = pb.ScoreStreamRequest.FromString(self.payload).groups
-        predictions, row = group.predictions, _request(group).groups[0]
-        row.ClearField("predictions")
+        row, predictions = self._unpack()
         row_bytes = row.ByteSize()
         if predictions and row_bytes < limits.max_message_bytes:
-            if half := len(predictions) // 2:
-                return [self._with(row, 0, predictions[:half]), self._with(row, half, predictions[half:])]
+            if self.count > 1:
+                return self._halve(row, predictions)
             size = predictions[0].tracks.ByteSize() or len(predictions[0].text.encode())
             if size > limits.max_completion_bytes:
                 return [self._with(row, 0, [pb.Prediction(oversized_bytes=size)])]
@@ -113,18 +116,31 @@ class Piece:
         )
         return []
 
-    def answer(self, result: pb.GroupResult) -> None:
+    def halves(self) -> list["Piece"]:
+        """Itself, if it has a single completion."""
+        return self._halve(*self._unpack()) if self.count > 1 else [self]
+
+    def answer(self, result: pb.GroupResult) -> list["Piece"]:
+        """Gives the pieces to send in its place, if the server's limits were lower than expected."""
         scores = result.scores[:]
         if result.id != self._id:
             self.pending.fail(ServerFaultError("the server answered for another group"))
         elif result.schema_revision < SCHEMA_REVISION and (refusal := self._too_new()):
             self.pending.fail(refusal)
         elif result.HasField("error"):
-            self.pending.fail(_ERRORS.get(result.error.code, ServerFaultError)(result.error.message))
+            error = result.error
+            if (
+                self.count > 1
+                and error.code == pb.ERROR_CODE_LIMIT_EXCEEDED
+                and error.message.endswith(_LIMITS_ON_COMPLETIONS)
+            ):
+                return self.halves()
+            self.pending.fail(_ERRORS.get(error.code, ServerFaultError)(error.message))
         elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
             self.pending.fail(ServerFaultError("the server did not give one reward for each completion"))
         else:
             self.pending.add(self.start, scores)
+        return []
 
     def _too_new(self) -> TrackscoreError | None:
         try:
@@ -132,6 +148,16 @@ class Piece:
         except TrackscoreError as error:
             return error
         return None
+
+    def _unpack(self) -> tuple[pb.Group, Sequence[pb.Prediction]]:
+        (group,) = pb.ScoreStreamRequest.FromString(self.payload).groups
+        row = _request(group).groups[0]
+        row.ClearField("predictions")
+        return row, group.predictions
+
+    def _halve(self, row: pb.Group, predictions: Sequence[pb.Prediction]) -> list["Piece"]:
+        half = len(predictions) // 2
+        return [self._with(row, 0, predictions[:half]), self._with(row, half, predictions[half:])]
 
     def _with(self, row: pb.Group, offset: int, predictions: Iterable[pb.Prediction]) -> "Piece":
         request = _request(row)

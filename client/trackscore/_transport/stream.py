@@ -4,7 +4,8 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import grpc
@@ -13,6 +14,7 @@ from trackscore._protocol import wire
 from trackscore._protocol.security import Security
 from trackscore._transport import forks
 from trackscore._transport.groups import Piece
+from trackscore._transport.losses import Loss, Sighting
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
 
@@ -22,23 +24,36 @@ _stub: Callable[[grpc.Channel], Any] = ScoringServiceStub
 class Connection:
     def __init__(self, address: str, name: str, security: Security) -> None:
         forks.keep_grpc_running()
-        self.address = address
-        self._metadata = security.metadata
+        self.address, self.name, self.credentials = address, name, security.credentials
+        self._metadata = self.credentials.metadata
         self._channel = security.channel(address, authority=name)
         self._stub = _stub(self._channel)
         self._score_stream: Any = self._channel.stream_stream(
             f"/{wire.SERVICE_NAME}/ScoreStream", None, pb.ScoreStreamResponse.FromString
         )
-        self.info = pb.GetServerInfoResponse()
+        self.info, self.sighting = pb.GetServerInfoResponse(), Sighting()
         self.stream: Stream | None = None
         self.retired = False
         """It gets no new work, and is closed once its stream has ended."""
         self.refusals = 0
         self.usable_at = 0.0
 
+    @property
+    def worker(self) -> tuple[str, int, str]:
+        return self.info.server_id, self.info.worker_index, self.sighting.worker_id
+
     def ask_info(self, timeout_seconds: float) -> None:
-        request = pb.GetServerInfoRequest()
-        self.info = self._stub.GetServerInfo(request, timeout=timeout_seconds, metadata=self._metadata)
+        asked_at = time.monotonic()
+        self.info, call = self._stub.GetServerInfo.with_call(
+            pb.GetServerInfoRequest(), timeout=timeout_seconds, metadata=self._metadata
+        )
+        said = dict(call.trailing_metadata() or ())
+        self.sighting = Sighting(
+            asked_at,
+            worker_id=said.get(wire.WORKER_KEY, ""),
+            dead_workers=frozenset(said.get(wire.DEAD_WORKERS_TRAILER, "").split(",")),
+            server_started_at=asked_at - float(said.get(wire.AGE_TRAILER, "inf")),
+        )
 
     def call(self, requests: Any) -> Any:
         return self._score_stream(requests, metadata=self._metadata)
@@ -53,6 +68,7 @@ class Stream:
     def __init__(
         self,
         connection: Connection,
+        guard: Callable[[], AbstractContextManager[None]],
         on_response: Callable[["Stream", pb.ScoreStreamResponse], None],
         on_end: Callable[["Stream", Any], None],
     ) -> None:
@@ -61,11 +77,17 @@ class Stream:
         self.open_messages = 0
         self.active_at = time.monotonic()
         self.accepted = False
+        self._worker_id = connection.sighting.worker_id
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._call = connection.call(iter(self._requests.get, None))
-        self._callbacks = on_response, on_end
+        self._guard, self._callbacks = guard, (on_response, on_end)
         self.thread = threading.Thread(target=self._read, name="trackscore-stream", daemon=True)
-        self.thread.start()
+        try:
+            self.thread.start()
+        except RuntimeError:
+            # gRPC's own thread for this call waits for a request.
+            self._requests.put(None)
+            raise
 
     def send(self, pieces: Sequence[Piece]) -> None:
         if not self.unanswered:
@@ -81,18 +103,29 @@ class Stream:
         self.open_messages -= piece.ends_message
         return piece
 
-    def end(self) -> None:
+    def detach(self) -> list[Piece]:
+        """Ends the stream, and gives the pieces that it leaves unanswered."""
+        self.connection.stream = None
         if self.unanswered:
             self._call.cancel()
         self._requests.put(None)
+        return list(self.unanswered)
+
+    def loss(self, cause: str, *, worker_died: bool | None = None) -> Loss:
+        return Loss(cause, self._worker_id, self.active_at, worker_died)
 
     def _read(self) -> None:
         on_response, on_end = self._callbacks
-        try:
-            self.accepted = any(key == wire.ACCEPTED_HEADER for key, _ in self._call.initial_metadata() or ())
-            for response in self._call:
+        with self._guard():
+            for response in self._responses():
                 on_response(self, response)
-        except (grpc.RpcError, ValueError):
-            # The call itself holds the status. ValueError comes from reading on a closed channel.
-            pass
-        on_end(self, self._call)
+            on_end(self, self._call)
+
+    def _responses(self) -> Iterator[pb.ScoreStreamResponse]:
+        # The call itself holds the status. ValueError comes from reading on a closed channel.
+        with suppress(grpc.RpcError, ValueError):
+            headers = dict(self._call.initial_metadata() or ())
+            if wire.ACCEPTED_HEADER in headers:
+                # The channel may have reconnected to another worker since it was probed.
+                self.accepted, self._worker_id = True, headers.get(wire.WORKER_KEY, "")
+            yield from self._call

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.check:
             print("the configuration is valid; the files that it names were not opened")
         else:
-            supervise(config, token=read_token(config))
+            supervise(config, read_token=lambda: read_token(config))
     except ConfigError as error:
         raise status.CommandError(error) from None
     except StartError as error:

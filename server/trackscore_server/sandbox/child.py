@@ -19,7 +19,7 @@ from trackscore_server.sandbox import limits
 
 def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
-        return "out of memory"
+        return limits.OUT_OF_MEMORY
     if isinstance(error, OSError | SyntaxError):
         return f"{type(error).__name__}: {error!s:.300}"
     # Other arguments can be expressions, and printing one can hang.

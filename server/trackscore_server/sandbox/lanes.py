@@ -14,13 +14,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from trackscore_server.sandbox.process import STALL_SECONDS, Lost, OutOfTime, Process, SandboxError
+from trackscore_server.sandbox.process import (
+    STALL_SECONDS,
+    Lost,
+    OutOfMemory,
+    OutOfTime,
+    Process,
+    SandboxError,
+)
 
 _QUICK_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _ATTEMPTS = 3
-# A process that gets less than this share of a CPU is not working.
-_LEAST_CPU_SHARE = 0.05
 
 
 @dataclass
@@ -32,6 +37,7 @@ class _Call:
     """Which lane it is in."""
     process: Process | None = None
     attempts: int = 0
+    needs_new_process: bool = False
     was_slow: bool = False
     withdrawn: bool = False
     value: Any = None
@@ -61,7 +67,8 @@ class Sandbox:
         """Gives `run(function_name, *arguments, cpu_seconds=...)`, for the calls of one group.
 
         The function sets its own `cpu_limit`; `cpu_seconds` is the most that those add up to.
-        For a function that may wait rather than work, give `clock_seconds` instead.
+        For a function that may wait rather than work, give `clock_seconds` instead: they count
+        working and sleeping, and leave out the waits for a CPU.
         `run` raises `OutOfTime` or `CallFailed` for what the arguments caused, and else `SandboxError`.
         """
         slow = False
@@ -72,9 +79,9 @@ class Sandbox:
             nonlocal slow
             keep_alive()
             call = _Call(pickle.dumps((function, arguments)), cpu_seconds, clock_seconds, slow)
-            with self._lock:
-                self._enqueue(call)
             try:
+                with self._lock:
+                    self._enqueue(call)
                 while not call.done.wait(_POLL_SECONDS):
                     keep_alive()
             finally:
@@ -98,8 +105,9 @@ class Sandbox:
     def _enqueue(self, call: _Call) -> None:
         if self._closed:
             raise SandboxError("the sandbox is closed")
-        self._lanes[call.slow].submit(self._run, call)
+        # First, since a lane that cannot start a thread raises, and yet keeps the call.
         self._call_counts[call.slow] += 1
+        self._lanes[call.slow].submit(self._run, call)
 
     def _run(self, call: _Call) -> None:
         try:
@@ -125,6 +133,12 @@ class Sandbox:
                         return False
                 call.value = process.receive()
                 return True
+            except OutOfMemory:
+                # What earlier calls left behind must not count against this one.
+                if call.needs_new_process or process.calls == 1:
+                    raise
+                self._release(call)
+                call.needs_new_process = True
             except Lost:
                 self._release(call)
                 call.attempts += 1
@@ -153,10 +167,10 @@ class Sandbox:
         with self._lock:
             # The spare is for quick calls: a slow one can afford to wait for a start.
             spares = 1 if call.slow and self._has_room() else 0
-            while len(self._idle) > spares:
+            while len(self._idle) > spares and not call.needs_new_process:
                 # The last one used has the warmest caches, and most likely this caller's gold in them.
                 process = self._idle.pop()
-                if not process.has_ended():
+                if process.is_fit():
                     return process
                 process.kill()
         return None
@@ -165,10 +179,11 @@ class Sandbox:
         if process.has_replied(wait_seconds=_POLL_SECONDS):
             return True
         self._check_wanted(call)
+        seconds = process.look(may_sleep=not process.started or call.clock_seconds is not None).own_seconds
         if process.started and call.clock_seconds is not None:
-            if process.busy_seconds > call.clock_seconds:
+            if seconds > call.clock_seconds:
                 raise OutOfTime("out of time")
-        elif process.busy_seconds > STALL_SECONDS + call.cpu_seconds / _LEAST_CPU_SHARE:
+        elif seconds > STALL_SECONDS + call.cpu_seconds:
             process.reusable = False
             raise SandboxError(f"a sandbox process gave no answer in {process.busy_seconds:.0f} s")
         return False

@@ -1,11 +1,13 @@
 """The limits that a sandbox process sets on itself."""
 
+import re
 import resource
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 OUT_OF_TIME_SIGNAL = signal.SIGPROF
+OUT_OF_MEMORY = "out of memory"
 
 
 def confine(memory_bytes: int) -> None:
@@ -25,6 +27,17 @@ def cpu_limit(seconds: float) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def has_neared_memory_limit() -> bool:
+    """Whether this process has ever held nine tenths of its limit. False where the system does not say."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    try:
+        with open("/proc/self/status", "rb") as file:
+            peak = re.search(rb"^VmPeak:\s*(\d+) kB", file.read(), re.M)
+    except OSError:
+        return False
+    return peak is not None and limit != resource.RLIM_INFINITY and int(peak[1]) * 1024 > 0.9 * limit
 
 
 def memory_in_use() -> int:

@@ -1,5 +1,6 @@
 """One sandbox process, as its parent sees it."""
 
+import io
 import os
 import pickle
 import select
@@ -11,10 +12,14 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from trackscore_server.sandbox.limits import OUT_OF_TIME_SIGNAL
+from trackscore_server.sandbox.activity import Activity
+from trackscore_server.sandbox.channel import Channel
+from trackscore_server.sandbox.limits import OUT_OF_MEMORY, OUT_OF_TIME_SIGNAL
 
 STALL_SECONDS = 120.0
 """How long a process may take over what needs next to no work, before it counts as stalled."""
+# A process that a signal has stopped for so long is replaced, and so is one that should work and only sleeps.
+_FROZEN_SECONDS = 2.5
 _CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 _ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",
@@ -32,7 +37,7 @@ class SandboxError(Exception):
 
 
 class Lost(SandboxError):
-    """Something outside the sandbox ended the process."""
+    """Something outside the sandbox ended or froze the process."""
 
 
 class CallFailed(Exception):
@@ -43,6 +48,10 @@ class OutOfTime(CallFailed):
     """The function went past its limit of time."""
 
 
+class OutOfMemory(CallFailed):
+    """The process went past its limit of memory."""
+
+
 class Process:
     """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
 
@@ -50,7 +59,9 @@ class Process:
         self.started = False
         self.reusable = True
         """False while it works on a request, and once it is unfit for another."""
+        self.calls = 0
         self._asked_at = time.monotonic()
+        self._activity: Activity | None = None
         arguments = [module, str(memory_bytes), *([] if prepare is None else [prepare])]
         ours, theirs = socket.socketpair()
         with ours, theirs:
@@ -62,46 +73,68 @@ class Process:
                 env={**os.environ, **_ENVIRONMENT},
                 start_new_session=True,
             )
-            ours.settimeout(STALL_SECONDS)
-            self._channel = ours.makefile("rwb")
-            self._poll = select.poll()
-            self._poll.register(ours, select.POLLIN)
+            kept = ours.dup()
+        self._channel = Channel(kept, self._check_transfer)
+        self._replies = io.BufferedReader(self._channel)
+        self._poll = select.poll()
+        self._poll.register(kept, select.POLLIN)
 
     @property
     def busy_seconds(self) -> float:
         return time.monotonic() - self._asked_at
 
+    def look(self, *, may_sleep: bool) -> Activity:
+        """What it has done since it was asked, or started. Raises `Lost` if it is frozen."""
+        activity = self._activity = self._activity or Activity(self._process.pid)
+        activity.look()
+        frozen_seconds = max(activity.stopped_seconds, 0 if may_sleep else activity.dormant_seconds)
+        if frozen_seconds > _FROZEN_SECONDS:
+            self.reusable = False
+            raise Lost(f"a sandbox process was frozen for {frozen_seconds:.0f} s")
+        return activity
+
     def send(self, request: bytes) -> None:
-        self.reusable, self._asked_at = False, time.monotonic()
+        self.reusable, self._asked_at, self._activity = False, time.monotonic(), None
+        self.calls += 1
         # If the process has ended, `receive` finds out why.
         with suppress(ConnectionError):
-            self._channel.write(request)
-            self._channel.flush()
+            self._channel.send_all(request)
 
     def has_replied(self, *, wait_seconds: float) -> bool:
         return bool(self._poll.poll(wait_seconds * 1000))
 
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
+    def is_fit(self) -> bool:
+        """False for one that has ended, or that a signal has stopped."""
+        if self._process.poll() is not None:
+            return False
+        if sys.platform != "linux":
+            return True
+        try:
+            return not os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
 
     def receive(self) -> Any:
         self.reusable = False
         try:
-            value, failure, worn_out = pickle.load(self._channel)
+            value, failure, worn_out = pickle.load(self._replies)
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             raise self._cause_of_death() from None
         if failure and not self.started:
             raise SandboxError(f"a sandbox process could not start: {failure}")
         self.started, self.reusable = True, not worn_out
         if failure:
-            raise CallFailed(failure)
+            raise (OutOfMemory if failure == OUT_OF_MEMORY else CallFailed)(failure)
         return value
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
-        with suppress(OSError):
-            self._channel.close()
+        self._replies.close()
+
+    def _check_transfer(self) -> None:
+        if self.look(may_sleep=True).own_seconds > STALL_SECONDS:
+            raise SandboxError(f"a sandbox process gave no answer in {self.busy_seconds:.0f} s")
 
     def _cause_of_death(self) -> Exception:
         status = self._process.wait(STALL_SECONDS)

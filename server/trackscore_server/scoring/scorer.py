@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from trackscore._protocol.revisions import SCHEMA_REVISION
@@ -21,10 +22,13 @@ from trackscore_server.verifiers.base import (
 )
 from trackscore_server.verifiers.format_weight import apply_format_weight
 from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.workspace import workspace
 
 log = logging.getLogger(__name__)
 
 _GROUPS_TOGETHER = 32
+# The others take turns in the workspace by themselves, or do their work in a sandbox.
+_SCORED_IN_ONE_TURN = ("math", "temporal")
 KeepAlive = Callable[[], None]
 
 
@@ -62,7 +66,11 @@ class Scorer:
             if (name := self.verifier_of(group)) is None:
                 raise InvalidRow(self._why_unknown(group))
             item, context = self._unpack(group), Context(group.details, keep_alive)
-            scores = self.verifiers[name].score(row=item.row, predictions=item.predictions, context=context)
+            turn = workspace(item.predictions, keep_alive, rows=[item.row])
+            with turn if name in _SCORED_IN_ONE_TURN else nullcontext():
+                scores = self.verifiers[name].score(
+                    row=item.row, predictions=item.predictions, context=context
+                )
             return self._pack(item, scores)
         except Abandoned:
             raise

@@ -12,6 +12,9 @@ from trackscore_server.verifiers.settings import Limits
 _TURN_SECONDS = 2.0
 # A call keeps its thread until its accepted groups are answered, and only a few threads are spare.
 _MOST_LEAVING = 4
+_BYTES_PER_MESSAGE = 64
+# Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
+_REPEATED_MESSAGE_TAGS = (b"\x0a", b"\x12")
 
 
 class Refused(Exception):
@@ -32,8 +35,8 @@ class Call:
 
 
 class Admission:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, *, max_calls: int) -> None:
+        self._limits, self._max_calls = limits, max_calls
         self._changed = threading.Condition()
         self._calls: list[Call] = []
         self._working_bytes = 0
@@ -45,7 +48,7 @@ class Admission:
             if self._draining:
                 raise Refused(wire.DRAINING)
             staying = [other for other in self._calls if not other.evicted]
-            if len(staying) >= self._limits.max_calls and not self._evict(staying):
+            if len(staying) >= self._max_calls and not self._evict(staying):
                 raise Refused(wire.OVERLOADED)
             self._calls.append(call)
         try:
@@ -54,6 +57,11 @@ class Admission:
             with self._changed:
                 self._calls.remove(call)
                 self._changed.notify_all()
+
+    def share_of(self, request: bytes) -> int:
+        """How much of `max_working_bytes` a request takes."""
+        # With this cap, one request that swells can be scored beside ordinary ones, but never two.
+        return max(len(request), min(_parsed_bytes(request), self._limits.max_working_bytes * 3 // 4))
 
     @contextmanager
     def work_on(self, size_bytes: int) -> Iterator[None]:
@@ -95,6 +103,11 @@ class Admission:
         call.evicted = True
         call.hand_back(wire.IDLE if _overdue(call.idle_since) else wire.OVERLOADED)
         return True
+
+
+def _parsed_bytes(request: bytes) -> int:
+    """Roughly, what a request's nested messages take once parsed: an empty one is 2 bytes on the wire."""
+    return _BYTES_PER_MESSAGE * sum(map(request.count, _REPEATED_MESSAGE_TAGS))
 
 
 def _overdue(since: float | None) -> bool:

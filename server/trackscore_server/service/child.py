@@ -17,6 +17,8 @@ def serve_for_parent(load: Callable[[], Config], *, token: str | None, log_level
     log_to_stderr(log_level)
     lifeline.when_stdin_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
-        supervise(load(), token=token, on_ready=lambda address: print(READY, address, flush=True))
+        supervise(
+            load(), read_token=lambda: token, on_ready=lambda address: print(READY, address, flush=True)
+        )
     except (ConfigError, StartError) as error:
         print(FAILED, error)

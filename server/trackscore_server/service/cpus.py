@@ -15,14 +15,15 @@ def available_cpus(
         if controllers and "cpu" not in controllers.split(","):
             continue
         group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents):
+        # Version 1 mounts a folder such as `cpu,cpuacct`, in either order, and may not link `cpu` to it.
+        mounts = (
+            [m for m in cgroups.glob("*cpu*") if "cpu" in m.name.split(",")] if controllers else [cgroups]
+        )
+        for folder in (mount / part for mount in mounts for part in (group, *group.parents)):
             if controllers:
-                words = [
-                    _read(cgroups / "cpu" / folder / f"cpu.cfs_{name}_us").strip()
-                    for name in ("quota", "period")
-                ]
+                words = [_read(folder / f"cpu.cfs_{name}_us").strip() for name in ("quota", "period")]
             else:
-                words = _read(cgroups / folder / "cpu.max").split()
+                words = _read(folder / "cpu.max").split()
             # No quota is written as "max" or "-1".
             if len(words) == 2 and all(word.isdigit() for word in words):
                 count = min(count, math.ceil(int(words[0]) / int(words[1])))

@@ -11,6 +11,8 @@ from trackscore._protocol import wire
 from trackscore._protocol.reasons import REASONS
 from trackscore.v1 import scoring_pb2 as pb
 
+HEALTH_PATH = "/health"
+SERVING, NOT_SERVING = "SERVING", "NOT_SERVING"
 _UNKNOWN = "unknown"
 _REWARD_BUCKETS = [tenths / 10 for tenths in range(11)]
 _SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60]
@@ -69,9 +71,9 @@ class Metrics:
 
 
 class Exporter:
-    """Serves /metrics. Raises `OSError` when the port is taken."""
+    """Serves /metrics and /health. Raises `OSError` when the port is taken."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, is_serving: Callable[[], bool]) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="trackscore-metrics-")
         self.environment = {"PROMETHEUS_MULTIPROC_DIR": self._folder.name}
         registry = prometheus.CollectorRegistry()
@@ -79,6 +81,16 @@ class Exporter:
         collect(registry, self._folder.name)
         self._server, _ = prometheus.start_http_server(port, host, registry)
         self.port = self._server.server_port
+        metrics_page: Any = self._server.get_app()
+
+        def page(request: dict[str, Any], start_response: Any) -> Any:
+            if request["PATH_INFO"] != HEALTH_PATH:
+                return metrics_page(request, start_response)
+            status, state = ("200 OK", SERVING) if is_serving() else ("503 Service Unavailable", NOT_SERVING)
+            start_response(status, [("Content-Type", "text/plain")])
+            return [state.encode()]
+
+        self._server.set_app(page)
 
     def forget(self, pid: int) -> None:
         """Drops a dead worker's calls in flight. Its counts stay."""

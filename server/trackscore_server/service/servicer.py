@@ -9,12 +9,15 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from trackscore._protocol import wire
+from trackscore._protocol import VERSION, wire
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.service.admission import Admission, Call, Refused
+from trackscore_server.service.link import Link
 from trackscore_server.service.metrics import Metrics
+from trackscore_server.service.self_check import check_peer
 from trackscore_server.service.streaming import StreamSession
+from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 
 _serialize = methodcaller("SerializeToString")
@@ -22,9 +25,19 @@ _serialize = methodcaller("SerializeToString")
 
 class Servicer:
     def __init__(
-        self, scorer: Scorer, admission: Admission, info: pb.GetServerInfoResponse, metrics: Metrics | None
+        self, scorer: Scorer, admission: Admission, link: Link, threads: Threads, metrics: Metrics | None
     ) -> None:
-        self._scorer, self._admission, self._info, self._metrics = scorer, admission, info, metrics
+        self._scorer, self._admission, self._link = scorer, admission, link
+        self._threads, self._metrics = threads, metrics
+        launch = link.launch
+        limits = {f.name: getattr(launch.config.limits, f.name) for f in pb.Limits.DESCRIPTOR.fields}
+        self._info = pb.GetServerInfoResponse(
+            version=VERSION,
+            server_id=launch.server_id,
+            worker_index=launch.worker_index,
+            worker_count=launch.worker_count,
+            limits=pb.Limits(**limits),
+        )
 
     def handler(self) -> grpc.GenericRpcHandler:
         """Scoring requests stay bytes until they are admitted: parsed, they can be many times larger."""
@@ -36,14 +49,25 @@ class Servicer:
         return grpc.method_handlers_generic_handler(wire.SERVICE_NAME, methods)
 
     def GetServerInfo(self, request: bytes, context: grpc.ServicerContext) -> pb.GetServerInfoResponse:
+        check_peer(context)
+        launch = self._link.launch
+        context.set_trailing_metadata(
+            (
+                (wire.WORKER_KEY, launch.worker_id),
+                (wire.DEAD_WORKERS_TRAILER, ",".join(self._link.news.dead_workers)),
+                (wire.AGE_TRAILER, f"{time.monotonic() - launch.started_at:.3f}"),
+            )
+        )
         return self._info
 
     def ScoreStream(
         self, requests: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[pb.ScoreStreamResponse]:
-        session = StreamSession(context, self._admission, self._score)
+        session = StreamSession(context, self._admission, self._threads, self._score)
         with self._serving(session.call, context):
-            context.send_initial_metadata(((wire.ACCEPTED_HEADER, "1"),))
+            context.send_initial_metadata(
+                ((wire.ACCEPTED_HEADER, "1"), (wire.WORKER_KEY, self._link.launch.worker_id))
+            )
             yield from session.responses(requests)
 
     def ScoreBatch(self, request: bytes, context: grpc.ServicerContext) -> pb.ScoreBatchResponse:
@@ -54,7 +78,7 @@ class Servicer:
         response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
         # All its groups were accepted at once, so there is nothing to hand back.
         call = Call(hand_back=lambda why: None, cancel=context.cancel)
-        with self._serving(call, context), self._admission.work_on(len(request)):
+        with self._serving(call, context), self._admission.work_on(self._admission.share_of(request)):
             for result in self._score(pb.ScoreBatchRequest.FromString(request).groups, keep_alive):
                 room -= result.ByteSize()
                 if room < 0:
@@ -68,6 +92,7 @@ class Servicer:
     @contextmanager
     def _serving(self, call: Call, context: grpc.ServicerContext) -> Iterator[None]:
         """The one place where exceptions become statuses."""
+        check_peer(context)
         try:
             with self._admission.admit(call):
                 if self._metrics:
@@ -87,8 +112,13 @@ class Servicer:
             context.abort(grpc.StatusCode.UNAVAILABLE, f"{why}: resend the unanswered groups after a pause")
 
     def _score(self, groups: Sequence[pb.Group], keep_alive: Callable[[], None]) -> Iterator[pb.GroupResult]:
+        def keep_both_alive() -> None:
+            # Under load a self-check can wait long for its turn, so work shows life as well.
+            self._link.show_life()
+            keep_alive()
+
         started_at = time.perf_counter()
-        for index, result in enumerate(self._scorer.score_all(groups, keep_alive)):
+        for index, result in enumerate(self._scorer.score_all(groups, keep_both_alive)):
             if self._metrics:
                 verifier = self._scorer.verifier_of(groups[index])
                 self._metrics.record(verifier, result, seconds=time.perf_counter() - started_at)

@@ -11,8 +11,10 @@ from typing import Any
 
 import grpc
 
+from trackscore._protocol import wire
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.service.admission import Admission, Call, Refused
+from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 
 HEARTBEAT_SECONDS = 0.25
@@ -20,8 +22,8 @@ ScoreGroups = Callable[[Sequence[pb.Group], Callable[[], None]], Iterator[pb.Gro
 
 
 class StreamSession:
-    def __init__(self, context: Any, admission: Admission, score: ScoreGroups) -> None:
-        self._admission, self._score = admission, score
+    def __init__(self, context: Any, admission: Admission, threads: Threads, score: ScoreGroups) -> None:
+        self._admission, self._threads, self._score = admission, threads, score
         self.call = Call(self._hand_back, context.cancel)
         self._changed = threading.Condition()
         self._outbox: pb.ScoreStreamResponse | None = None
@@ -33,7 +35,8 @@ class StreamSession:
 
     def responses(self, requests: Iterator[bytes]) -> Iterator[pb.ScoreStreamResponse]:
         """Raises `Refused` when the call is handed back."""
-        threading.Thread(target=self._work, args=(requests,), name="stream", daemon=True).start()
+        if not self._threads.start_now(lambda: self._work(requests)):
+            raise Refused(wire.OVERLOADED)
         while True:
             with self._changed:
                 self._changed.wait_for(
@@ -71,10 +74,14 @@ class StreamSession:
                 return False
             self._busy = True
         self._flushed_at = time.monotonic()
-        with self._admission.work_on(len(request)):
-            for result in self._score(pb.ScoreStreamRequest.FromString(request).groups, self._keep_alive):
+        with self._admission.work_on(self._admission.share_of(request)):
+            groups = pb.ScoreStreamRequest.FromString(request).groups
+            del request
+            for result in self._score(groups, self._keep_alive):
                 self._results.append(result)
-        del request
+                if self._is_flush_due():
+                    self._flush()
+            del groups
         if self._results:
             self._flush()
         with self._changed:
@@ -82,10 +89,14 @@ class StreamSession:
             return not self._ending
 
     def _keep_alive(self) -> None:
+        """Never waits for the peer: in the middle of a group, others may be waiting for this thread."""
         if self._gone:
             raise Abandoned
-        if time.monotonic() - self._flushed_at > HEARTBEAT_SECONDS:
+        if self._outbox is None and self._is_flush_due():
             self._flush()
+
+    def _is_flush_due(self) -> bool:
+        return time.monotonic() - self._flushed_at > HEARTBEAT_SECONDS
 
     def _flush(self) -> None:
         """Waits for the previous response to be taken, so a peer that does not read stops the work."""

@@ -1,33 +1,32 @@
-"""Starts a server's workers, replaces those that die, and stops them."""
+"""Starts a server's workers, replaces those that die or hang, and stops them."""
 
 import ipaddress
 import logging
 import os
 import signal
-import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import msgspec
 
-from trackscore._protocol.backoff import backoff_seconds
 from trackscore._protocol.targets import join_address
-from trackscore_server.config import Config, load_plugins_once
+from trackscore_server.config import Config, ConfigError, load_plugins_once
 from trackscore_server.service.cpus import available_cpus
-from trackscore_server.service.launch import Launch
+from trackscore_server.service.launch import Launch, News
 from trackscore_server.service.metrics import Exporter
 from trackscore_server.service.port import StartError, claim_port, listen_error
-from trackscore_server.service.security import tls_credentials
+from trackscore_server.service.security import Secrets, read_pems
+from trackscore_server.service.slot import Slot
 
 log = logging.getLogger(__name__)
 
 WORKER_MODULE = "trackscore_server.service.worker"
 _POLL_SECONDS = 0.02
-# A worker that dies younger than this is restarted with growing pauses.
-_SETTLED_SECONDS = 5.0
+# A worker that fails this often before the server is ready will never start.
+_START_ATTEMPTS = 8
+_DEATHS_REMEMBERED = 64
 _WORKER_ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",
     # Each worker has one CPU, so BLAS threads would only cost memory.
@@ -40,120 +39,102 @@ _WORKER_ENVIRONMENT = {
 }
 
 
-class _Slot:
-    """One worker's place, through its restarts."""
-
-    def __init__(self, launch: Launch, module: str, environment: dict[str, str]) -> None:
-        self._launch, self._module, self._environment = launch, module, environment
-        self._restart_at: float | None = None
-        self._early_deaths = 0
-        self._start(stdout=subprocess.PIPE)
-
-    def is_ready(self) -> bool:
-        assert self.process.stdout
-        with self.process.stdout as output:
-            return bool(output.readline() == b"ready\n")
-
-    def keep_alive(self, on_death: Callable[[int], None]) -> None:
-        now = time.monotonic()
-        if self._restart_at is None and self.process.poll() is not None:
-            log.error(
-                "worker %d ended with status %d; replacing it", self.process.pid, self.process.returncode
-            )
-            on_death(self.process.pid)
-            self.kill()
-            self._early_deaths = self._early_deaths + 1 if now - self._started_at < _SETTLED_SECONDS else 0
-            self._restart_at = now + backoff_seconds(self._early_deaths)
-        if self._restart_at is not None and now >= self._restart_at:
-            self._restart_at = None
-            self._start(stdout=subprocess.DEVNULL)
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        assert self.process.stdin
-        self.process.stdin.close()
-
-    def _start(self, *, stdout: int) -> None:
-        # A session of its own keeps Ctrl-C from the worker, which drains when its supervisor says so.
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", self._module],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=stdout,
-            env=self._environment,
-            start_new_session=True,
-        )
-        self._started_at = time.monotonic()
-        assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.write(msgspec.json.encode(self._launch) + b"\n")
-
-
 def supervise(
     config: Config,
     *,
-    token: str | None = None,
+    read_token: Callable[[], str | None] = lambda: None,
     on_ready: Callable[[str], None] = lambda address: None,
     worker_module: str = WORKER_MODULE,
 ) -> None:
     """Serves until SIGTERM or Ctrl-C; a second one skips the drain. Call it on the main thread.
 
-    Raises `StartError` or `ConfigError`. `on_ready` gets the address once every worker listens.
+    SIGHUP reads the token and the TLS files again. Raises `StartError` or `ConfigError`.
+    `on_ready` gets the address once every worker listens.
     """
-    signals: list[int] = []
+    stops: list[int] = []
+    reloads: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, frame: signals.append(number))
+        signal.signal(number, lambda number, frame: stops.append(number))
+    signal.signal(signal.SIGHUP, lambda number, frame: reloads.append(number))
+
+    def read_secrets() -> Secrets:
+        return Secrets(read_token(), read_pems(config.tls))
+
+    news = News(read_secrets())
     load_plugins_once(config)
-    has_tls = tls_credentials(config.tls) is not None
 
     with ExitStack() as stack:
         host, port = stack.enter_context(claim_port(config.host, config.port)).getsockname()[:2]
         address = join_address(host, port)
-        if not (ipaddress.ip_address(host).is_loopback or has_tls or token):
+        if not (ipaddress.ip_address(host).is_loopback or news.secrets.pems or news.secrets.token):
             log.warning(
                 "%s is beyond loopback, with neither TLS nor a token: anyone who reaches it can use it",
                 address,
             )
+        slots: list[Slot] = []
         environment = {**os.environ, **_WORKER_ENVIRONMENT}
-        exporter = _export_metrics(host, config.metrics_port)
+        exporter = _export_metrics(
+            host, config.metrics_port, lambda: not stops and any(slot.is_listening for slot in slots)
+        )
         if exporter:
             stack.callback(exporter.close)
             environment |= exporter.environment
 
         count = config.workers or available_cpus()
-        launch = Launch(config, address, token, uuid.uuid4().hex, count, log.getEffectiveLevel())
-        slots = []
+        launch = Launch(config, address, uuid.uuid4().hex, time.monotonic(), count, log.getEffectiveLevel())
         for index in range(count):
             slots.append(
-                _Slot(msgspec.structs.replace(launch, worker_index=index), worker_module, environment)
+                Slot(msgspec.structs.replace(launch, worker_index=index), worker_module, environment)
             )
             stack.callback(slots[-1].kill)
-        if not all(slot.is_ready() for slot in slots):
-            raise StartError("a worker did not start; its error is on standard error")
-        log.info("listening on %s with %d worker%s", address, count, "s" * (count > 1))
-        on_ready(address)
 
-        while not signals:
+        is_ready, failed_starts = False, 0
+        while not stops:
+            if reloads:
+                reloads.clear()
+                news = _reloaded(news, read_secrets)
             for slot in slots:
-                slot.keep_alive(exporter.forget if exporter else lambda pid: None)
+                if ended := slot.tend(news):
+                    dead = (*news.dead_workers, slot.worker_id)[-_DEATHS_REMEMBERED:]
+                    news, failed_starts = News(news.secrets, dead), failed_starts + 1
+                    if exporter:
+                        exporter.forget(ended.pid)
+                # A worker that exits by itself has met an error, while a signal comes from outside.
+                hopeless = max(failed_starts / count, slot.early_deaths) >= _START_ATTEMPTS
+                if not is_ready and (hopeless or (ended and ended.returncode > 0)):
+                    raise StartError("a worker did not start; its error is on standard error")
+            if not is_ready and (is_ready := all(slot.is_listening for slot in slots)):
+                log.info("listening on %s with %d worker%s", address, count, "s" * (count > 1))
+                on_ready(address)
             time.sleep(_POLL_SECONDS)
-
-        log.info("draining")
-        for slot in slots:
-            slot.process.terminate()
-        deadline = time.monotonic() + max(config.grace_seconds, config.drain_seconds) + 2
-        while (
-            len(signals) < 2 and time.monotonic() < deadline and any(s.process.poll() is None for s in slots)
-        ):
-            time.sleep(_POLL_SECONDS)
+        _drain(slots, config, is_cut_short=lambda: len(stops) > 1)
 
 
-def _export_metrics(host: str, port: int | None) -> Exporter | None:
+def _reloaded(news: News, read_secrets: Callable[[], Secrets]) -> News:
+    try:
+        secrets = read_secrets()
+    except ConfigError as error:
+        log.error("nothing was reloaded, and the server goes on as it was: %s", error)
+        return news
+    log.info("reloaded the token and the TLS files")
+    return News(secrets, news.dead_workers)
+
+
+def _drain(slots: list[Slot], config: Config, *, is_cut_short: Callable[[], bool]) -> None:
+    log.info("draining")
+    processes = [slot.process for slot in slots if slot.process]
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + max(config.grace_seconds, config.drain_seconds) + 2
+    while not is_cut_short() and time.monotonic() < deadline and any(p.poll() is None for p in processes):
+        time.sleep(_POLL_SECONDS)
+
+
+def _export_metrics(host: str, port: int | None, is_serving: Callable[[], bool]) -> Exporter | None:
     if port is None:
         return None
     try:
-        exporter = Exporter(host, port)
+        exporter = Exporter(host, port, is_serving)
     except OSError as error:
         raise listen_error(host, port, error) from None
     log.info("metrics on http://%s/metrics", join_address(host, exporter.port))

@@ -1,39 +1,43 @@
 """One worker process: grpcio's threaded server on the port that all workers share."""
 
 import gc
+import logging
 import os
 import signal
-import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import grpc
-import msgspec
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from trackscore._protocol import VERSION, wire
-from trackscore.v1 import scoring_pb2 as pb
+from trackscore._protocol import wire
 from trackscore_server import lifeline
 from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.service.admission import Admission
-from trackscore_server.service.launch import Launch, log_to_stderr
+from trackscore_server.service.launch import log_to_stderr
+from trackscore_server.service.link import Link
 from trackscore_server.service.metrics import Metrics
 from trackscore_server.service.security import TokenCheck, tls_credentials
+from trackscore_server.service.self_check import add_self_check
 from trackscore_server.service.servicer import Servicer
+from trackscore_server.service.threads import Threads, calls_that_fit
 
-# An open stream holds a thread. These are left for health checks, reflection and refusals.
-_SPARE_THREADS = 16
+log = logging.getLogger(__name__)
+
 # Fixed, because gRPC would otherwise buffer many megabytes for each stream that is not being read.
 _STREAM_BUFFER_BYTES = 1 << 20
 
 
-def serve(launch: Launch, scorer: Scorer) -> None:
+def serve(link: Link, scorer: Scorer) -> None:
     """Serves until SIGTERM, then drains."""
-    config, limits = launch.config, launch.config.limits
+    config, limits = link.launch.config, link.launch.config.limits
+    max_calls = calls_that_fit(limits.max_calls)
+    threads: Any = Threads(max_calls)
     server = grpc.server(
-        ThreadPoolExecutor(limits.max_calls + _SPARE_THREADS),
-        interceptors=[TokenCheck(launch.token)] if launch.token else [],
+        threads,
+        interceptors=[TokenCheck(lambda: link.news.secrets)] if link.news.secrets.token else [],
         options=[
             *wire.SERVER_OPTIONS,
             ("grpc.so_reuseport", 1),
@@ -42,36 +46,27 @@ def serve(launch: Launch, scorer: Scorer) -> None:
             ("grpc.http2.lookahead_bytes", _STREAM_BUFFER_BYTES),
         ],
     )
-    info = pb.GetServerInfoResponse(
-        version=VERSION,
-        server_id=launch.server_id,
-        worker_index=launch.worker_index,
-        worker_count=launch.worker_count,
-        limits=pb.Limits(
-            **{field.name: getattr(limits, field.name) for field in pb.Limits.DESCRIPTOR.fields}
-        ),
-    )
-    admission, health_servicer = Admission(limits), health.HealthServicer()
+    admission, health_servicer = Admission(limits, max_calls=max_calls), health.HealthServicer()
     metrics = None if config.metrics_port is None else Metrics(list(scorer.verifiers))
-    server.add_generic_rpc_handlers([Servicer(scorer, admission, info, metrics).handler()])
+    server.add_generic_rpc_handlers([Servicer(scorer, admission, link, threads, metrics).handler()])
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
     health_servicer.set(wire.SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection(
         [wire.SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    if credentials := tls_credentials(config.tls):
-        server.add_secure_port(launch.address, credentials)
+    if credentials := tls_credentials(lambda: link.news.secrets):
+        server.add_secure_port(link.launch.address, credentials)
     else:
-        server.add_insecure_port(launch.address)
+        server.add_insecure_port(link.launch.address)
+    self_check = add_self_check(server, link)
 
     stopping: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, frame: stopping.append(number))
     # Everything imported so far lives for good, and the collector need not walk it again.
     gc.freeze()
     server.start()
-    print("ready", flush=True)
-    # The supervisor closes the pipe after that line, and then any print would fail.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    self_check.start()
+    link.say_listening()
     while not stopping:
         time.sleep(0.05)
 
@@ -83,14 +78,24 @@ def serve(launch: Launch, scorer: Scorer) -> None:
     server.stop(grace=0.5).wait()
 
 
+def _end_worker(failure: threading.ExceptHookArgs) -> None:
+    """No thread here is expendable, and the supervisor starts a whole worker in place of this one."""
+    try:
+        log.critical("a thread of the worker failed", exc_info=failure.exc_value)
+    finally:
+        os._exit(1)
+
+
 def main() -> None:
     lifeline.die_with_parent_thread()
-    launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
-    lifeline.when_stdin_closes(lambda: os._exit(1))
-    log_to_stderr(launch.log_level)
-    scorer = Scorer(launch.config)
+    # A reload comes from the supervisor, even when the signal goes to every process.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    threading.excepthook = _end_worker
+    link = Link()
+    log_to_stderr(link.launch.log_level)
+    scorer = Scorer(link.launch.config)
     try:
-        serve(launch, scorer)
+        serve(link, scorer)
     finally:
         scorer.close()
     # Tearing down numpy and scipy takes longer than the drain did, and serves nothing.

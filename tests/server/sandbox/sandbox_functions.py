@@ -5,7 +5,7 @@ import signal
 import time
 from pathlib import Path
 
-from trackscore_server.sandbox.limits import cpu_limit
+from trackscore_server.sandbox.limits import cpu_limit, has_neared_memory_limit
 
 hoard = []
 
@@ -39,3 +39,14 @@ def fail():
 
 def end_with(name):
     os.kill(os.getpid(), signal.Signals[name])
+
+
+def sleep(seconds):
+    time.sleep(seconds)
+    return os.getpid()
+
+
+def borrow(size):
+    """Says whether the process came near its limit, with the memory given back."""
+    bytes(size)
+    return has_neared_memory_limit()

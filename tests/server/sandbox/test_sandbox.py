@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +11,8 @@ import pytest
 
 from tests.support.servers import is_gone, wait_until
 from trackscore_server.sandbox import lanes
-from trackscore_server.sandbox.process import CallFailed, OutOfTime, SandboxError
+from trackscore_server.sandbox.activity import Activity
+from trackscore_server.sandbox.process import CallFailed, Lost, OutOfTime, SandboxError
 from trackscore_server.verifiers.base import Abandoned
 from trackscore_server.verifiers.settings import MIB
 
@@ -67,7 +71,7 @@ def test_time_without_a_cpu_does_not_count(sandbox, threads, tmp_path):
     waiting = threads.submit(call, sandbox, "wait_for", tmp_path / "gate")
     process = begun(tmp_path / "gate")
     process.suspend()
-    time.sleep(1)
+    time.sleep(0.5)
     process.resume()
     (tmp_path / "gate").touch()
     assert waiting.result() == process.pid
@@ -140,3 +144,50 @@ def test_abandoned_work_is_stopped(sandbox, tmp_path):
     with pytest.raises(Abandoned):
         call(sandbox, "wait_for", tmp_path / "never", keep_alive=keep_alive)
     wait_until(lambda: is_gone(process))
+
+
+@pytest.mark.parametrize("budget", [{"cpu_seconds": 1}, {"clock_seconds": 2}], ids=["cpu", "clock"])
+def test_a_call_whose_process_is_frozen_is_tried_again_and_is_no_timeout(sandbox, threads, tmp_path, budget):
+    waiting = threads.submit(sandbox.caller(lambda: None), "wait_for", tmp_path / "gate", **budget)
+    frozen = begun(tmp_path / "gate")
+    frozen.suspend()
+    (tmp_path / "gate").touch()
+    assert waiting.result() != frozen.pid
+    assert is_gone(frozen)
+
+
+def test_a_process_that_freezes_before_it_has_read_a_large_request_is_lost(sandbox, monkeypatch):
+    frozen = psutil.Process(call(sandbox, "pid"))
+    frozen.suspend()
+    monkeypatch.setattr(lanes.Process, "is_fit", lambda self: True)
+    assert call(sandbox, "keep", bytes(20 * MIB)) != frozen.pid
+
+
+def test_only_a_call_on_the_clock_may_sleep(sandbox):
+    assert sandbox.caller(lambda: None)("sleep", 3.5, clock_seconds=60)
+    with pytest.raises(Lost, match="frozen"):
+        call(sandbox, "sleep", 600)
+
+
+def test_what_earlier_calls_left_in_memory_does_not_fail_a_call(sandbox):
+    assert call(sandbox, "keep", 80 * MIB) != call(sandbox, "keep", 180 * MIB)
+
+
+def test_a_process_knows_that_it_came_near_its_memory_limit(sandbox):
+    room = 256 * MIB - psutil.Process(call(sandbox, "pid")).memory_info().vms
+    assert [call(sandbox, "borrow", size) for size in (room // 2, room - 10 * MIB, 0)] == [False, True, True]
+
+
+def test_waiting_for_a_cpu_is_not_a_processs_own_time():
+    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(4)]
+    try:
+        for rival in rivals:
+            os.sched_setaffinity(rival.pid, [min(os.sched_getaffinity(0))])
+        activity, started_at = Activity(rivals[0].pid), time.monotonic()
+        wait_until(lambda: activity.look() or activity.own_seconds > 0.2)
+        assert activity.own_seconds < (time.monotonic() - started_at) / 2
+        assert activity.dormant_seconds == activity.stopped_seconds == 0
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()

@@ -88,6 +88,13 @@ def test_a_private_server_reads_its_configuration_and_ends_with_its_client(tmp_p
     assert [is_gone(process) for process in started] == [True] * 3
 
 
+def test_a_private_server_needs_none_of_the_files_that_the_environment_names(tmp_path, monkeypatch):
+    for name in ("TOKEN_FILE", "TLS_CA_FILE", "TLS_CERT_FILE"):
+        monkeypatch.setenv(f"TRACKSCORE_{name}", str(tmp_path / "absent"))
+    with Client.local() as client:
+        check_numbered(client.score_groups(numbered_pairs(range(3))), 3)
+
+
 def test_the_async_client_can_have_a_private_server():
     async def main():
         async with AsyncClient.local() as client:
@@ -155,6 +162,11 @@ def test_a_private_server_that_cannot_start_says_why(tmp_path):
             "3:cpu,cpuacct:/unseen",
             {"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"},
             1,
+        ),
+        (
+            "3:cpuacct,cpu:/pod",
+            {"cpu,cpuacct/pod/cpu.cfs_quota_us": "200000", "cpu,cpuacct/pod/cpu.cfs_period_us": "100000"},
+            2,
         ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
     ],

@@ -54,7 +54,7 @@ def test_an_invalid_row_does_not_end_a_stream(stub):
 def test_an_option_from_a_newer_schema_is_an_error_and_not_the_default(stub):
     group = pb.Group(tracks=tracks_pb2.TracksRow(reward_rule=9))
     (result,) = stub.ScoreBatch(pb.ScoreBatchRequest(groups=[group])).results
-    assert result.error.message == "reward_rule 9 is unknown to this server"
+    assert result.error.message.startswith("reward_rule 9 is unknown to this server")
 
 
 def test_bytes_that_are_no_request_are_an_invalid_argument(stub):

@@ -1,6 +1,9 @@
 import datetime
 import ipaddress
+import itertools
 import pickle
+import shutil
+import signal
 import subprocess
 
 import grpc
@@ -11,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import raw
 from tests.support.rows import check_numbered, numbered_pairs
-from tests.support.servers import TRACKSCORE, Server, run_cli
+from tests.support.servers import TRACKSCORE, Server, run_cli, wait_until
 from trackscore import AuthenticationError, Client, ServerUnavailableError, Tls
 from trackscore.v1 import scoring_pb2 as pb
 
@@ -23,9 +26,11 @@ def works(target, **options):
         check_numbered(client.score_groups(numbered_pairs(range(5))), 5)
 
 
-def cannot_connect(target, **options):
-    with pytest.raises(ServerUnavailableError):
-        works(target, timeout_seconds=1, **options)
+def cannot_connect(target, cause, **options):
+    """At once: waiting out this timeout would fail the test."""
+    with pytest.raises(ServerUnavailableError, match=cause) as raised:
+        works(target, timeout_seconds=3600, **options)
+    assert "running there" not in str(raised.value)
 
 
 @pytest.fixture(scope="module")
@@ -64,17 +69,27 @@ def test_tls_checks_the_servers_certificate_and_name(pems):
         works(server.target, tls=Tls(ca_file=trusted.ca_file, server_name="localhost"))
         with pickle.loads(pickle.dumps(Client(named, tls=trusted))) as copy:
             check_numbered(copy.score_groups(numbered_pairs(range(2))), 2)
-        cannot_connect(named)
-        cannot_connect(named, tls=Tls(ca_file=pems["stranger"][0]))
-        cannot_connect(server.target, tls=trusted)
+        cannot_connect(named, "the server uses TLS, and this client does not")
+        cannot_connect(
+            named, "certificate is not trusted: check ca_file", tls=Tls(ca_file=pems["stranger"][0])
+        )
+        cannot_connect(named, "files are not PEM", tls=Tls(ca_file=pems["server"][1]))
+        cannot_connect(server.target, "is for another name: set server_name", tls=trusted)
+        assert "the server uses TLS" in run_cli("health", "--target", named).stdout
+
+
+def test_a_client_with_tls_is_told_that_the_server_has_none(server, pems):
+    cannot_connect(server.target, "the server does not use TLS", tls=Tls(ca_file=pems["server"][0]))
 
 
 def test_mutual_tls_admits_only_known_clients(pems, monkeypatch):
     with Server(*tls_flags(pems), "--tls-client-ca-file", pems["client"][0]) as server:
         named, authority = f"localhost:{server.port}", pems["server"][0]
-        cannot_connect(named, tls=Tls(ca_file=authority))
+        cannot_connect(named, "requires a client certificate", tls=Tls(ca_file=authority))
         cannot_connect(
-            named, tls=Tls(ca_file=authority, cert_file=pems["stranger"][0], key_file=pems["stranger"][1])
+            named,
+            "does not accept the client certificate",
+            tls=Tls(ca_file=authority, cert_file=pems["stranger"][0], key_file=pems["stranger"][1]),
         )
         for name, path in zip(("CA", "CERT", "KEY"), (authority, *pems["client"]), strict=True):
             monkeypatch.setenv(f"TRACKSCORE_TLS_{name}_FILE", str(path))
@@ -126,3 +141,70 @@ def test_listening_beyond_loopback_unprotected_is_warned_of(env, warns):
     command = [*isolated, *TRACKSCORE, "serve", "--host=0.0.0.0", "--workers=1", "--set=drain_seconds=0"]
     with Server(command=command, env=env) as server:
         assert ("neither TLS nor a token" in server.log) == warns
+
+
+def test_a_workers_own_socket_is_no_way_round_client_certificates(pems):
+    with Server(*tls_flags(pems), "--tls-client-ca-file", pems["client"][0]) as server:
+        (path,) = {c.laddr for c in server.workers()[0].net_connections("unix") if c.laddr}
+        with raw.connect(f"unix-abstract:{path[1:]}") as stub:
+            with pytest.raises(grpc.RpcError) as refused:
+                stub.ScoreBatch(pb.ScoreBatchRequest(groups=[raw.group(0)]))
+            assert refused.value.code() == raw.OpenStream(stub).rest()[1] == grpc.StatusCode.PERMISSION_DENIED
+
+
+def test_sighup_rotates_certificates_and_the_token_under_a_step_and_nothing_is_lost(
+    pems, tmp_path, monkeypatch
+):
+    certificate, key, token = (tmp_path / name for name in ("crt", "key", "token"))
+
+    def install(name):
+        for source, place in zip(pems[name], (certificate, key), strict=True):
+            shutil.copy(source, place)
+        token.write_text(name)
+
+    def reload(word):
+        count = server.log.count(word)
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: server.log.count(word) > count)
+
+    def replace_worker():
+        (worker,) = server.workers()
+        worker.kill()
+        wait_until(lambda: any(w != worker and w.net_connections() for w in server.workers()))
+
+    def as_(name):
+        return {"tls": Tls(ca_file=pems[name][0], server_name="localhost"), "token": name}
+
+    def accepts(name):
+        try:
+            works(server.target, **as_(name))
+        except (AuthenticationError, ServerUnavailableError):
+            return False
+        return True
+
+    install("server")
+    monkeypatch.setenv("TRACKSCORE_TOKEN_FILE", str(token))
+    with (
+        Server("--tls-cert-file", certificate, "--tls-key-file", key, "--token-file", token) as server,
+        Client(server.target, tls=Tls(ca_file=certificate, server_name="localhost")) as steady,
+    ):
+        step = steady.score_groups(numbered_pairs(range(3000)))
+        results = list(itertools.islice(step, 500))
+        install("stranger")
+        replace_worker()
+        assert accepts("server")
+
+        workers = server.workers()
+        reload("reloaded the token")
+        wait_until(lambda: accepts("stranger"))
+        results += itertools.islice(step, 500)
+        assert server.workers() == workers
+        cannot_connect(server.target, "not trusted", **as_("server"))
+        with pytest.raises(AuthenticationError):
+            works(server.target, **{**as_("stranger"), "token": "server"})
+
+        key.write_text("half a file")
+        reload("nothing was reloaded")
+        replace_worker()
+        assert accepts("stranger")
+        check_numbered([*results, *step], 3000)

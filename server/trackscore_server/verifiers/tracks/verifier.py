@@ -19,6 +19,7 @@ from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.reading import checked_layout, read_answer
 from trackscore_server.verifiers.tracks.truth import BrokenRow, Truth, count_targets
+from trackscore_server.verifiers.workspace import workspace
 
 # Objects times targets. A larger row has work enough alone, and padding others to it would waste memory.
 _SMALL_ROW = 512
@@ -65,7 +66,9 @@ class TracksVerifier:
             batch.append(_Group(place, row, layout, predictions))
 
         for (options, _), batch in alike.items():
-            results |= self._score_alike(batch, options, context)
+            unread = [p for group in batch for p in group.predictions if not isinstance(p, Answer)]
+            with workspace(unread, context.keep_alive, rows=[group.row for group in batch]):
+                results |= self._score_alike(batch, options, context)
         return [results[place] for place in range(len(groups))]
 
     def close(self) -> None:

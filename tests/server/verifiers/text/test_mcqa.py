@@ -146,11 +146,21 @@ def test_the_configured_mode_overrides_the_rows(tmp_path):
     assert [item.reward for item in scores] == [1, 0]
 
 
-def test_a_pattern_that_runs_away_is_named_and_the_worker_goes_on():
-    row = {**ROW, "template_metadata": {"output_regex": "(a+)+$"}}
+def test_a_completion_on_which_a_pattern_runs_away_scores_0_and_its_group_is_scored():
+    row = {**ROW, "template_metadata": {"output_regex": [r"\[\[(.+?)\]\]", r"pick (\w)"]}}
+    looping = "[" * 100_000 + r" pick B \boxed{B}"
     with Server("--set=mcqa.regex_timeout_seconds=0.2") as server, Client(server.target) as client:
         workers = server.workers()
-        with pytest.raises(InvalidRowError, match=re.escape("output_regex '(a+)+$' ran out of time")):
-            client.score(row, ["a" * 80 + "!"])
-        assert client.score(row, ["a"])[0].extracted_answer == "A"
+        scores = client.score(row, ["[[B]]", looping, "[[A]]", "pick B", looping, r"\boxed{B}"])
         assert server.workers() == workers
+    assert [item.reward for item in scores] == [1, 0, 0, 1, 0, 1]
+    assert [item.reason for item in scores] == [None, "timeout", None, None, "timeout", None]
+    assert scores[1].reason_detail == r"output_regex '\[\[(.+?)\]\]' took over 0.2 s of CPU time"
+
+
+def test_a_pattern_that_takes_too_long_to_compile_is_the_rows_fault():
+    row = {**ROW, "template_metadata": {"output_regex": "[\u0100-\uffff]" * 20_000}}
+    with Server("--set=mcqa.regex_timeout_seconds=0.1") as server, Client(server.target) as client:
+        for completions in ([], ["B"]):
+            with pytest.raises(InvalidRowError, match="cannot be compiled: out of time"):
+                client.score(row, completions)

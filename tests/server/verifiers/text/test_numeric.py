@@ -159,3 +159,56 @@ def test_an_error_inside_the_library_scores_0_with_its_reason():
     result = score({**ROW, "expected_answer": r"x \ne 1"}, r"\boxed{x < 1}")
     assert (result.reward, result.extracted_answer, result.reason) == (0, None, "evaluation_failed")
     assert result.reason_detail.startswith("math-verify failed: ")
+
+
+def test_a_frozen_pool_is_replaced_before_a_client_runs_out_of_patience():
+    slow = r"\boxed{\gcd(9^{9^{9}}, 2)}"
+    with (
+        Server("--set=numeric.timeout_seconds=4") as server,
+        ThreadPoolExecutor(1) as threads,
+        Client(server.target, timeout_seconds=10) as client,
+    ):
+        assert rewards(client.score(ROW, [RIGHT])) == [1]
+        for helper in helpers(server):
+            helper.suspend()
+        assert rewards(client.score(ROW, [RIGHT])) == [1]
+
+        wait_until(lambda: not any(h.status() == psutil.STATUS_RUNNING for h in helpers(server)))
+        call = threads.submit(client.score, ROW, [slow, RIGHT])
+        busy = wait_until(lambda: [h for h in helpers(server) if h.status() == psutil.STATUS_RUNNING])[0]
+        busy.suspend()
+        assert [item.reason for item in call.result(100)] == ["timeout", None]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "gold", "answer"),
+    [
+        ("latex2sympy2_extended.latex2sympy2", "latex2sympy", "\\frac{1}{8}", "0.125"),
+        ("sympy", "simplify", "(x+1)^2", "x^2+2x+1"),
+    ],
+    ids=["in-the-gold", "in-the-comparison"],
+)
+def test_a_memory_error_that_the_library_would_swallow_changes_no_verdict(
+    tmp_path, module, name, gold, answer
+):
+    # One of the library's steps fails once, when it finds the file `short`.
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import os, sys
+if any("symbolic" in word for word in sys.orig_argv):
+    import {module} as module
+    real = module.{name}
+    def step(*arguments, **options):
+        if os.path.exists({str(tmp_path / "short")!r}):
+            os.unlink({str(tmp_path / "short")!r})
+            raise MemoryError
+        return real(*arguments, **options)
+    module.{name} = step
+""")
+    with Server(env={"PYTHONPATH": str(tmp_path)}) as server, Client(server.target) as client:
+        assert rewards(client.score(ROW, [RIGHT])) == [1]
+        # The spare process must have finished its start, which takes the same steps.
+        wait_until(lambda: all(h.status() == psutil.STATUS_SLEEPING for h in helpers(server)))
+        (tmp_path / "short").touch()
+        for _ in range(2):
+            assert rewards(client.score({**ROW, "expected_answer": gold}, [f"\\boxed{{{answer}}}"])) == [1]
+        assert not (tmp_path / "short").exists()

@@ -13,6 +13,7 @@ from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, veri
 from sympy.core.random import seed
 
 from trackscore_server.sandbox.limits import cpu_limit
+from trackscore_server.verifiers.text.numeric.memory import memory_errors_raised, watch_library
 
 _GOLD_TARGETS = (LatexExtractionConfig(),)
 _COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
@@ -25,13 +26,13 @@ def gold_parses(gold: str, step_seconds: float) -> bool:
 def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str | None] | None:
     """Whether the completion is right, and its answer as read; None if it holds no expression."""
     golds, gold_texts = _read_gold(gold, step_seconds)
-    with cpu_limit(step_seconds):
+    with cpu_limit(step_seconds), memory_errors_raised():
         answers = _parse(completion, _COMPLETION_TARGETS)
     if not answers:
         return None
     # sympy deduces facts in random order. Unseeded, `10.18\infty` now and then passes for `10.18`.
     seed(0)
-    with cpu_limit(step_seconds):
+    with cpu_limit(step_seconds), memory_errors_raised():
         # A parse ends with the text that it was made from. Equal texts settle the matter, whatever would
         # become of comparing the expressions, so they go first.
         right = any(
@@ -45,7 +46,7 @@ def compare(gold: str, completion: str, step_seconds: float) -> tuple[bool, str 
 
 @lru_cache(maxsize=64)
 def _read_gold(gold: str, seconds: float) -> tuple[list[Any], list[str]]:
-    with cpu_limit(seconds):
+    with cpu_limit(seconds), memory_errors_raised():
         golds = _parse(f"\\boxed{{{gold}}}", _GOLD_TARGETS)
         return golds, [text.strip() for text in _printed(golds)]
 
@@ -58,6 +59,8 @@ def _printed(items: list[Any]) -> list[str]:
     """Nothing, if one cannot be printed, as with an integer of 5,000 digits. It can still be right."""
     try:
         return [str(item) for item in items]
+    except MemoryError:
+        raise
     except Exception:
         return []
 
@@ -76,3 +79,4 @@ def _check_library() -> None:
 # It warns that its timeouts are off.
 logging.getLogger("math_verify").setLevel(logging.ERROR)
 _check_library()
+watch_library()
