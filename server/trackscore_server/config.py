@@ -14,6 +14,10 @@ from trackscore_server.verifiers.settings import Count, PluginSettings, ScoringS
 
 # Not plain TRACKSCORE_: Kubernetes sets TRACKSCORE_PORT for a Service of that name.
 ENVIRONMENT_PREFIX = "TRACKSCORE_SERVER_"
+# What Kubernetes sets in each pod for a Service such as `trackscore-server` or `trackscore-server-metrics`.
+_SERVICE_LINK = re.compile(
+    r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_(TCP|UDP|SCTP)\w*=.*|PORT=(tcp|udp|sctp)://.*)"
+)
 _ANY_PLUGIN = "plugins.NAME."
 _PLUGIN_TABLE = re.compile(r"^plugins\..+\.(?=[^.]*$)")
 Port = Annotated[int, msgspec.Meta(ge=0, le=65_535)]
@@ -77,7 +81,7 @@ def load_config(
             value = _convert(key, value, source=str(path), from_text=False)
             values[key] = _from_folder(Path(path).parent, key, value)
     for name, text in (environment or {}).items():
-        if name.startswith(ENVIRONMENT_PREFIX) and text:
+        if name.startswith(ENVIRONMENT_PREFIX) and text and not _SERVICE_LINK.fullmatch(f"{name}={text}"):
             _check_known(name, _VARIABLES, source="the environment")
             values[_VARIABLES[name]] = _convert(_VARIABLES[name], text, source=name, from_text=True)
     for key, value in (flags or {}).items():

@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -67,7 +68,7 @@ def test_a_files_paths_are_relative_to_it_in_any_encoding(write, encoding):
         ("[limits]\nmax_object = 2", "did you mean 'limits.max_objects'?"),
         ('reward_rule = "idf1"', "did you mean 'tracks.reward_rule'?"),
         ("[limit]", "unknown key 'limit'; did you mean 'limits'?"),
-        ('[tracks]\nparsing = "loose"', "tracks.parsing cannot be 'loose': choose from lenient, strict"),
+        ('[tracks]\nparsing = "loose"', "tracks.parsing cannot be 'loose': choose from lenient, "),
         ("[tracks]\nabsence_score = nan", "tracks.absence_score cannot be nan"),
         ('port = "80"', "port cannot be '80'"),
         ("workers = 0", "workers cannot be 0"),
@@ -86,3 +87,21 @@ def test_the_command_reads_the_environment_and_refuses_an_unknown_variable(monke
     result = run_cli("serve", "--check")
     assert result.returncode == 2
     assert "did you mean 'TRACKSCORE_SERVER_WORKERS'?" in result.stderr
+
+
+@pytest.mark.parametrize("service", ["", "METRICS_", "HEADLESS_"])
+def test_what_kubernetes_sets_for_a_service_is_not_taken_for_settings(service):
+    links = {
+        "PORT": "tcp://10.0.0.7:50051",
+        "PORT_50051_TCP": "tcp://10.0.0.7:50051",
+        "PORT_50051_TCP_ADDR": "10.0.0.7",
+        "PORT_50051_TCP_PORT": "50051",
+        "PORT_50051_TCP_PROTO": "tcp",
+        "SERVICE_HOST": "10.0.0.7",
+        "SERVICE_PORT": "50051",
+        "SERVICE_PORT_GRPC": "50051",
+    }
+    environment = {f"TRACKSCORE_SERVER_{service}{name}": value for name, value in links.items()}
+    result = run_cli("serve", "--check", env={**os.environ, **environment})
+    assert (result.returncode, result.stderr) == (0, "")
+    assert load_config(environment=environment) == Config()

@@ -5,11 +5,13 @@ import errno
 import gzip
 import io
 import os
+import signal
 import sys
+import threading
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +23,9 @@ _MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+_drafts: dict[Path, int] = {}
+"""The files that `replacing` is writing, each with its process's id."""
 _UNDECODABLE = "\udcff"
 codecs.register_error("trackscore-mark", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
@@ -68,15 +73,47 @@ def replacing(path: FilePath) -> Iterator[Path]:
         return
     target = target.resolve()
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        draft.touch()
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
+    with _removed_at_the_end(draft):
+        try:
+            draft.touch()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         yield draft
         draft.replace(target)
+
+
+@contextmanager
+def _removed_at_the_end(draft: Path) -> Iterator[None]:
+    """Also when a signal ends the process, which skips every `finally`."""
+    _drafts[draft] = os.getpid()
+    # Only the main thread may set handlers, and a program's own are left alone.
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in _ENDING_SIGNALS if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, _remove_drafts_and_die)
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+        del _drafts[draft]
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _remove_drafts_and_die(number: int, frame: object) -> None:
+    for draft, owner in _drafts.copy().items():
+        # A forked helper inherits this handler, and the draft is not its own.
+        if owner == os.getpid():
+            _remove(draft)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    # A container's first process is immune to the default action.
+    os._exit(128 + number)
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()
 
 
 @contextmanager
