@@ -1,6 +1,7 @@
 """What a completion located, read by the scorer's own parser, and how that compares with the truth."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,7 @@ from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.reading import read_answer
+from trackscore_server.verifiers.tracks.truth import Truth
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,14 @@ def compare(row: TrackingRow, predictions: Predictions) -> list[Frame]:
     frames = []
     for number in np.unique(true_frames).tolist():
         targets, entries = visible[true_frames == number], (predictions.frames == number).nonzero()[0]
-        similarity = np.zeros((len(targets), len(entries)))
-        if len(entries):
-            places = np.tile(predictions.places[:, entries], len(targets))
-            similarity.ravel()[:] = truth.credit(targets.repeat(len(entries)), places)
+        similarity = partial(_credit, truth, targets, predictions.places[:, entries])
         frames.append(Frame(truth.owners[targets], predictions.tracks[entries], similarity))
     # With nothing there to match, the other frames can stand as one.
     stray = predictions.tracks[~np.isin(predictions.frames, true_frames)]
     return [*frames, Frame(visible[:0], stray, np.zeros((0, len(stray))))]
+
+
+def _credit(truth: Truth, targets: Ints, places: Floats, columns: Ints) -> Floats:
+    """With shape (targets, columns). All columns at once could take gigabytes."""
+    credit = truth.credit(targets.repeat(len(columns)), np.tile(places[:, columns], len(targets)))
+    return np.asarray(credit, np.float64).reshape(len(targets), len(columns))

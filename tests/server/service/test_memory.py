@@ -1,0 +1,85 @@
+"""Legal input that swells as it is read does not add up to more than a worker's bound."""
+
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.server.build.sources import write_lines
+from tests.support import raw
+from tests.support.loops import looping
+from tests.support.rows import check_numbered, numbered_pairs
+from tests.support.servers import TRACKSCORE, Server, faulty_server, wait_until
+from trackscore import Client
+from trackscore_server.metrics import tracking
+
+MIB = 1 << 20
+
+
+def peak_bytes(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024
+
+
+def test_looping_completions_from_many_clients_take_the_memory_of_one():
+    # An eighth of the largest size, to be quick. Alone, each takes 20 to 75 MiB.
+    names = ["tracks", "junk", "qwen", "salvaged", "gemini", "boxes", "markdown", "math"]
+    pairs = [looping(name, size=MIB) for name in names + ["molmo", "temporal"] * 4]
+
+    def score(pair):
+        with Client(server.target, timeout_seconds=250) as client:
+            return client.score(pair[0], [pair[1]])[0]
+
+    with Server() as server, ThreadPoolExecutor(len(pairs)) as pool:
+        (worker,) = server.workers()
+        before = peak_bytes(worker)
+        scores = pool.map(score, pairs)
+        with Client(server.target) as ordinary:
+            check_numbered(ordinary.score_groups(numbered_pairs(range(50))), 50)
+        assert "too_large" not in [score.reason for score in scores]
+        assert peak_bytes(worker) - before < 250 * MIB
+
+
+def test_two_requests_that_swell_when_parsed_are_not_taken_at_once():
+    group = raw.group(0)
+    group.predictions[0].text = "work 200"
+    # Two million empty frames: 4 MB on the wire.
+    group.predictions[1].tracks.tracks.add().MergeFromString(b"\x12\x00" * 2_000_000)
+    with faulty_server() as server, raw.connect(server.target) as stub:
+        first, second = raw.OpenStream(stub), raw.OpenStream(stub)
+        first.send(group)
+        wait_until(lambda: "working" in server.log)
+        second.send(group)
+        assert second.rest()[2] == "overloaded"
+        with Client(server.target) as ordinary:
+            check_numbered(ordinary.score_groups(numbered_pairs(range(5))), 5)
+
+
+def test_a_report_of_a_loop_against_the_most_objects_fits_in_memory(server, tmp_path):
+    # As one table, these 256 x 35,000 pairs would take 72 MB for each of a dozen arrays.
+    row, completion = looping("tracks", objects=256, size=MIB)
+    rollouts = write_lines(tmp_path / "step.jsonl", [{**row, "completion": completion}])
+    command = [*TRACKSCORE, "report", rollouts, "-o", tmp_path / "page.html", "--target", server.target]
+    # Through a small parent, since a process's peak starts from that of the one that started it.
+    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    measure += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    kibibytes = subprocess.check_output([sys.executable, "-c", measure, *command]).split()[-1]
+    assert int(kibibytes) * 1024 < 400 * MIB
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tracks_taken_in_blocks_measure_as_they_do_together(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    frames = []
+    for _ in range(6):
+        objects, tracks = rng.permutation(5)[: rng.integers(6)], rng.permutation(40)[: rng.integers(30)]
+        shape = len(objects), len(tracks)
+        frames.append(tracking.Frame(objects, tracks, rng.random(shape) * (rng.random(shape) < 0.4)))
+    together = tracking.measure(frames)
+    monkeypatch.setattr(tracking, "_PAIRS", 16)
+    in_blocks = tracking.measure(frames)
+    assert together.identified > 0
+    assert (in_blocks.idf1, in_blocks.hota) == pytest.approx((together.idf1, together.hota))
