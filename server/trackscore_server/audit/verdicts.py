@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from trackscore import InvalidRowError
 from trackscore.v1.scoring_pb2 import Group
+from trackscore_server.audit.patterns import slow_pattern
 from trackscore_server.audit.suspicions import suspicions
 from trackscore_server.files.records import Record
 from trackscore_server.rows.kinds import UNKNOWN, kind_of
@@ -26,6 +27,7 @@ FINDINGS = {
     "empty_mask": "a visible mask is empty",
     "empty_box": "a visible box has no area",
     "late_span": "a span ends after its video",
+    "slow_pattern": "an output_regex is slow on long text",
     "easy": f"a blind policy earns {EASY_REWARD} or more",
 }
 
@@ -121,6 +123,8 @@ def _examine_text(verdict: Verdict, group: Group, scorer: InProcessScorer) -> No
     letters = []
     if group.HasField("mcqa"):
         gold = gold.upper()
+        if slow := slow_pattern(group.mcqa.output_regex, scorer.settings.mcqa):
+            verdict.findings["slow_pattern"] = slow
         letters = sorted({option.letter.upper() for option in group.mcqa.options if option.letter.isalpha()})
     # Rows differ in where they look for the answer, so the first form that works is used throughout.
     forms = list(_forms(group))
