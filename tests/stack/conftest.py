@@ -13,11 +13,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.stack.composed import Stack
 from tests.stack.dns import Dns
 from tests.support.shared import ROOT
 
 _INSIDE = "TRACKSCORE_TEST_ISOLATED"
-_PROGRAMS = "buf curl dnsmasq docker-compose g++ go grpcurl haproxy ip npm prometheus promtool protoc unshare"
+_PROGRAMS = """buf buildah curl dnsmasq docker-compose g++ go grpcurl haproxy ip npm openssl prometheus
+promtool protoc unshare"""
 
 
 def pytest_configure(config):
@@ -54,3 +56,9 @@ def _run_again_in_namespaces():
 def dns(tmp_path):
     with Dns(tmp_path) as dns:
         yield dns
+
+
+@pytest.fixture
+def stack(dns, tmp_path):
+    with Stack(dns, tmp_path) as stack:
+        yield stack

@@ -34,7 +34,6 @@ def stages():
 
 IMAGE = dict(stages()[-1])
 IMAGE_ENVIRONMENT = dict(word.split("=", 1) for word in shlex.split(IMAGE["ENV"]))
-HEALTH_COMMAND = json.loads(IMAGE["HEALTHCHECK"].partition(" CMD ")[2])
 
 
 def start_replica(number, **variables):

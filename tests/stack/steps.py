@@ -19,6 +19,18 @@ def score_step(client, pairs=_STEP):
     check_numbered(client.score_groups(pairs), GROUPS, size=GROUP_SIZE)
 
 
+def score_estimates(client, groups=1):
+    """Through the example plug-in, deploy/plugins/estimates.py."""
+    pair = (
+        {"verifier": "estimate", "expected_answer": 8},
+        ["<answer>8</answer>", "<answer>6</answer>", "Many."],
+    )
+    results = [
+        [(s.reward, s.figures["exact"]) for s in scores] for scores in client.score_groups([pair] * groups)
+    ]
+    assert results == [[(1, 1), (0.75, 0), (0, 0)]] * groups
+
+
 def score_step_while_killing(client, processes, caplog):
     """They are frozen halfway, and killed a moment later, so that they die holding groups."""
     killer = threading.Timer(1, signal_all, [processes, psutil.Process.kill])

@@ -1,103 +1,135 @@
-"""The Dockerfile's commands, run in an empty folder that stands for the image's root."""
+"""The real image, on a base of Debian with its Python 3.11."""
 
-import json
-import os
-import re
 import shutil
-import subprocess
-import sys
+import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.stack.containers import HEALTH_COMMAND, IMAGE, IMAGE_ENVIRONMENT, stages
-from tests.stack.programs import run, running, shell
-from tests.stack.steps import ROLLOUTS, rollouts_at, score_step
+from tests.stack.composed import TARGET
+from tests.stack.containers import compose_services, mounts
+from tests.stack.image import Image
+from tests.stack.programs import documented, run
+from tests.stack.steps import ROLLOUTS, rollouts_at, score_estimates, score_step
 from tests.support.rows import rewards
 from tests.support.servers import wait_until
-from tests.support.shared import ROOT
-from trackscore import Client
+from trackscore import Client, ServerUnavailableError, Tls
 
-
-def under(root, text):
-    return re.sub(r"(?<![^\s:])/(?=opt|src)", f"{root}/", text)
-
-
-def copy_from_context(sources, destination):
-    rules = (ROOT / ".dockerignore").read_text().split()
-    for source in sources:
-        assert f"!{source}" in rules, f".dockerignore keeps {source} from the build"
-        if (ROOT / source).is_dir():
-            shutil.copytree(ROOT / source, destination, ignore=shutil.ignore_patterns("__pycache__"))
-        else:
-            shutil.copy(ROOT / source, destination)
+# The first test builds the image.
+pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    root, base = tmp_path_factory.mktemp("root"), tmp_path_factory.mktemp("base")
-    # The base image has Python and pip, and nothing else.
-    run(sys.executable, "-m", "venv", base)
-    environment = {
-        "PATH": str(base / "bin"),
-        "PIP_CONFIG_FILE": os.devnull,
-        "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": str(ROOT / ".envs/stack-wheels"),
-    }
-    (base / "bin/sh").symlink_to("/bin/sh")
-    build, _ = stages()
-    for instruction, arguments in build[1:]:
-        if instruction == "WORKDIR":
-            folder = Path(under(root, arguments))
-            folder.mkdir()
-        elif instruction == "COPY":
-            *sources, destination = arguments.split()
-            copy_from_context(sources, folder / destination)
-        else:
-            assert instruction == "RUN"
-            shell(under(root, arguments), cwd=folder, env=environment)
-
-    # Only what the last stage copies is left.
-    _, source, destination = under(root, IMAGE["COPY"]).split()
-    shutil.rmtree(folder)
-    assert [str(path) for path in root.glob("*/*")] == [source] == [destination]
-    return root
+def image():
+    # Not tmp_path: the image's user has to reach its files, and pytest would keep gigabytes of them.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        image = Image(folder)
+        image.build()
+        image.make_container()
+        yield image
 
 
 @pytest.fixture
-def environment(root):
-    return {**IMAGE_ENVIRONMENT, "PATH": under(root, IMAGE_ENVIRONMENT["PATH"]).replace("$PATH", "/usr/bin")}
+def mounted(tmp_path):
+    """A copy of what the compose file mounts in /etc/trackscore, and room for certificates."""
+    volumes = {"/etc/trackscore": tmp_path / "trackscore", "/etc/tls": tmp_path / "tls"}
+    for folder in volumes.values():
+        folder.mkdir()
+    for target, source in mounts(compose_services()["scorer"]).items():
+        copy = shutil.copytree if Path(source).is_dir() else shutil.copy
+        copy(source, volumes["/etc/trackscore"] / Path(target).relative_to("/etc/trackscore"))
+    return volumes
 
 
-def test_the_start_command_serves_and_the_health_command_tells(root, environment):
-    def health():
-        return subprocess.run(HEALTH_COMMAND, env=environment, cwd=root, capture_output=True).returncode
+def start_stack(stack, image, volumes):
+    """One replica from the image, behind HAProxy. Gives the options that it runs with."""
+    service = compose_services()["scorer"]
+    options = {
+        "volumes": volumes,
+        "environment": {**service["environment"], "TRACKSCORE_SERVER_HOST": "127.0.1.1"},
+    }
+    stack.scale(1, lambda number: image.serve(service["command"], **options))
+    # The compose file starts HAProxy only once the replicas are healthy.
+    wait_until(lambda: image.is_healthy(**options))
+    stack.start_haproxy()
+    return options
 
-    # The compose file makes the container read-only.
-    run("mount", "--bind", "--read-only", root, root)
-    command = json.loads(IMAGE["ENTRYPOINT"]) + json.loads(IMAGE["CMD"])
-    port, metrics_port = IMAGE["EXPOSE"].split()
-    assert health() == 1
-    with running(*command, env=environment, cwd=root) as server:
-        wait_until(lambda: health() == 0, 60)
+
+def make_certificate(folder, name):
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    flags = [
+        "-x509",
+        "-nodes",
+        "-newkey",
+        "rsa:2048",
+        "-subj",
+        f"/CN={name}",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    run("openssl", "req", *flags, "-out", certificate, "-keyout", key)
+    key.chmod(0o644)
+    return certificate, key
+
+
+def test_the_image_serves_as_it_is_and_its_health_check_tells(image):
+    port, metrics_port = sorted(
+        (int(name.partition("/")[0]) for name in image.config["ExposedPorts"]), reverse=True
+    )
+    assert "no answer" in image.run(["trackscore", "health"]).stdout
+    assert not image.is_healthy()
+    with image.serve(environment={"TRACKSCORE_SERVER_WORKERS": 1}) as server:
+        assert image.is_healthy()
+        assert server.supervisor.uids().real == 10001
         # Not 127.0.0.1: other containers come in by another address.
         with Client(f"127.0.1.1:{port}") as client:
             score_step(client)
             assert rollouts_at(f"http://127.0.1.1:{metrics_port}/metrics") == ROLLOUTS
             row = {"verifier": "numeric", "expected_answer": "0.5"}
             assert rewards(client.score(row, [r"\boxed{\frac{1}{2}}", r"\boxed{2}"])) == [1, 0]
-        server.terminate()
-        assert server.wait(30) == 0
-    assert health() == 1
-    run("umount", root)
+        server.supervisor.terminate()
+        assert server.process.wait(60) == 0
+    assert not image.is_healthy()
 
 
-def test_the_image_leaves_out_the_data_tools_and_pip(root):
-    installed = {path.name for path in root.glob("opt/*/lib/python*/site-packages/*")}
+def test_the_image_runs_the_example_plugin_that_the_compose_file_mounts(image, stack, mounted):
+    start_stack(stack, image, mounted)
+    with Client(TARGET) as client:
+        score_estimates(client)
+
+
+@pytest.mark.parametrize("mutual", [False, True], ids=["tls", "mutual-tls"])
+def test_with_tls_the_image_is_healthy_serves_through_the_proxy_and_reloads(image, stack, mounted, mutual):
+    authority, _ = make_certificate(mounted["/etc/tls"], "server")
+    certificate, key = make_certificate(mounted["/etc/tls"], "client") if mutual else (None, None)
+    with (mounted["/etc/trackscore"] / "scorer.toml").open("a") as config:
+        config.write(documented("deployment.md", "With TLS", "toml"))
+        config.write('client_ca_file = "/etc/tls/client.crt"\n' * mutual)
+    options = start_stack(stack, image, mounted)
+    tls = Tls(ca_file=authority, cert_file=certificate, key_file=key)
+    with Client(TARGET, tls=tls) as client:
+        score_step(client)
+    with Client(TARGET) as client, pytest.raises(ServerUnavailableError, match="the server uses TLS"):
+        score_estimates(client)
+
+    make_certificate(mounted["/etc/tls"], "server")
+    stack.replicas[0].supervisor.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded the token" in stack.replicas[0].log)
+    assert image.is_healthy(**options)
+    with Client(TARGET, tls=tls) as client:
+        score_estimates(client)
+
+
+def test_the_servers_above_wrote_nothing_outside_tmp(image):
+    """The compose file makes the container read-only, which buildah cannot."""
+    assert image.run(["touch", "/tmp/file", "/var/tmp/file"]).returncode == 0
+    assert run("find", image.root, "-uid", 10001).split() == [str(image.root / "var/tmp/file")]
+
+
+def test_the_image_leaves_out_the_sources_the_data_tools_and_pip(image):
+    installed = {path.name for path in image.root.glob("opt/*/lib/python*/site-packages/*")}
     assert "trackscore_server" in installed
     assert not {"av", "PIL", "pip", "pyarrow", "ray"} & installed
-
-
-def test_the_image_runs_as_another_user_who_can_read_it(root):
-    assert int(IMAGE["USER"].partition(":")[0]) > 0
-    assert [path for path in (root / "opt").rglob("*") if not path.stat().st_mode & 0o004] == []
+    assert not (image.root / "src").exists()

@@ -3,66 +3,28 @@
 import json
 import queue
 import re
-import shutil
-import subprocess
 import time
-from contextlib import ExitStack
 
 import grpc
 import pytest
 
-from tests.stack.containers import compose_services, mounts, start_replica
-from tests.stack.programs import documented, run, running, shell
-from tests.stack.steps import ROLLOUTS, process_tree, score_step, score_step_while_killing, step_reaches
+from tests.stack.composed import TARGET
+from tests.stack.programs import documented, run, shell
+from tests.stack.steps import (
+    ROLLOUTS,
+    process_tree,
+    rollouts_at,
+    score_estimates,
+    score_step,
+    score_step_while_killing,
+    step_reaches,
+)
 from tests.support.rows import BOX_ROW
 from tests.support.servers import wait_until
 from tests.support.shared import ROOT
 from trackscore import AuthenticationError, Client
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
-
-TARGET = "127.0.0.1:50051"
-
-
-class Stack(ExitStack):
-    def __init__(self, dns, folder):
-        super().__init__()
-        self._dns, self._folder, self._services = dns, folder, compose_services()
-        self.replicas = []
-
-    def scale(self, count, **variables):
-        while len(self.replicas) < count:
-            self.replicas.append(self.enter_context(start_replica(len(self.replicas) + 1, **variables)))
-        self._dns.publish(self.replicas)
-
-    def start_haproxy(self):
-        (shipped,) = mounts(self._services["haproxy"]).values()
-        config = shutil.copy(shipped, self._folder / "haproxy.cfg")
-        config.write_text(config.read_text().replace("bind :", "bind 127.0.0.1:"))
-        self._log = self._folder / "haproxy.log"
-        log = self.enter_context(self._log.open("w"))
-        self.enter_context(running("haproxy", "-db", "-f", config, stderr=log))
-        self.wait_for_haproxy()
-
-    def wait_for_haproxy(self):
-        wait_until(lambda: self._log.read_text().count("UP/READY") == len(self.replicas))
-
-    def start_prometheus(self):
-        for path, source in mounts(self._services["prometheus"]).items():
-            shutil.copy(source, self._folder / path.removeprefix("/etc/prometheus/"))
-        flags = ["--config.file=prometheus.yml", "--web.listen-address=127.0.0.1:9090"]
-        self.enter_context(running("prometheus", *flags, "--storage.tsdb.path=data", cwd=self._folder))
-        wait_until(lambda: subprocess.run(["curl", "-sf", "127.0.0.1:9090/-/ready"]).returncode == 0)
-
-    @property
-    def metrics_urls(self):
-        return [replica.metrics_url for replica in self.replicas]
-
-
-@pytest.fixture
-def stack(dns, tmp_path):
-    with Stack(dns, tmp_path) as stack:
-        yield stack
 
 
 def values(response):
@@ -144,3 +106,15 @@ def test_a_token_in_the_environment_guards_the_stack(stack):
         score_step(client)
     with Client(TARGET) as client, pytest.raises(AuthenticationError):
         score_step(client)
+
+
+def test_the_example_plugin_scores_on_the_replicas_behind_the_proxy(stack):
+    stack.scale(2)
+    stack.start_haproxy()
+    with Client(TARGET) as client:
+
+        def both_have_scored():
+            score_estimates(client, groups=200)
+            return all(map(rollouts_at, stack.metrics_urls))
+
+        wait_until(both_have_scored)

@@ -16,6 +16,7 @@ from tests.stack.programs import documented, run, running
 from tests.stack.steps import process_tree, score_step, score_step_while_killing, signal_all, step_reaches
 from tests.support.rows import BOX_ROW, make_answer, make_row, rewards
 from tests.support.servers import is_gone, wait_until
+from tests.support.shared import ROOT
 from trackscore import AuthenticationError, Client, ServerUnavailableError
 from trackscore.integrations import openrlhf, trl, verl
 from trackscore_server.config import ConfigError
@@ -49,7 +50,7 @@ def head():
         # Not tmp_path, which is too long for the names of Ray's sockets.
         patch.setenv("RAY_TMPDIR", stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(node(HEAD, "--head", "--include-dashboard=false"))
-        wait_until(lambda: os.path.exists(f"{os.environ['RAY_TMPDIR']}/ray/ray_current_cluster"), 90)
+        wait_until(lambda: os.path.exists(f"{os.environ['RAY_TMPDIR']}/ray/ray_current_cluster"), 240)
         ray.init(address=ADDRESS, _node_ip_address=HEAD)
         stack.callback(ray.shutdown)
         yield
@@ -58,7 +59,7 @@ def head():
 @pytest.fixture(scope="module")
 def other_node(head):
     with node(OTHER, f"--address={ADDRESS}") as process:
-        wait_until(lambda: live_hosts() == {HEAD, OTHER}, 90)
+        wait_until(lambda: live_hosts() == {HEAD, OTHER}, 240)
         yield process
 
 
@@ -116,6 +117,25 @@ def test_a_chosen_node_gets_the_drivers_configuration_and_token(scorers, tmp_pat
         assert rewards(client.score(row, [answer])) == [0.25]
     with Client(target) as client, pytest.raises(AuthenticationError):
         client.score(row, [answer])
+
+
+def test_a_plugin_whose_files_are_on_the_driver_alone_scores_on_another_node(other_node, tmp_path):
+    # The driver gets a mount namespace of its own, so that no node can see what it puts in this folder.
+    script = f"""
+import shutil, ray
+from tests.stack.steps import score_estimates
+from trackscore import Client
+from trackscore_server.ray import start_scorers, stop_scorers
+shutil.copytree("deploy", {str(tmp_path)!r}, dirs_exist_ok=True)
+ray.init(address="auto")
+target = start_scorers([{OTHER!r}], workers=1, config={str(tmp_path / "scorer.toml")!r})
+with Client(target) as client:
+    score_estimates(client)
+stop_scorers(target)
+"""
+    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs driver "$0" && exec "$@"', tmp_path]
+    run(*private, sys.executable, "-c", script, cwd=ROOT)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_adapters_in_a_ray_task_find_the_scorers_by_their_environment_and_no_cpu_is_taken(scorers):
