@@ -13,13 +13,13 @@ _WHOLE_TEXT = re.compile(rf"\s*({TIME}){UNIT}\s*")
 
 
 def seconds_in(time: str) -> float:
-    """For a text that matches `TIME`. NaN if it is not finite.
+    """For a text that matches `TIME`. NaN if it is not finite, or no number, as `.1.5` is not.
 
     >>> seconds_in("01:32.5"), seconds_in("1:00:02"), seconds_in("-3")
     (92.5, 3602.0, -3.0)
     """
     if ":" not in time:
-        return total if math.isfinite(total := float(time)) else math.nan
+        return number(time)
     total = 0.0
     for part in time.removeprefix("-").split(":"):
         total = total * 60 + number(part)
