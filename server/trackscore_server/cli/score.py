@@ -3,13 +3,17 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from trackscore import Score
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files
-from trackscore_server.cli.progress import with_progress
+from trackscore_server.cli.progress import warn, with_progress
 from trackscore_server.files.records import read_records
 from trackscore_server.files.text import write_text
+from trackscore_server.runs.identity import video_of
+from trackscore_server.runs.plain_json import plain_json
 from trackscore_server.runs.rollouts import ScoredRecord, score_records
 from trackscore_server.runs.summary import Summary
 
@@ -24,27 +28,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--details", action="store_true", help="add tracking rows' extracted_answer and object_scores"
     )
+    parser.add_argument(
+        "--carry",
+        type=_carried_name,
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="copy an input field, such as step or metadata.video_id, to the output; may be repeated",
+    )
     options.add_scoring_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
     encoder, summary = options.encoder(arguments), Summary()
+    never_found = dict.fromkeys(arguments.carry)
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         scored = score_records(client, read_records(arguments.file), encoder, details=arguments.details)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
-            summary.add(item.kind, item.scores)
-            output.writelines(_lines(item, details=arguments.details))
+            summary.add(item.kind, item.scores, video_of(item, encoder))
+            carried = {name: plain_json(_look_up(item.record.fields, name)) for name in arguments.carry}
+            never_found = {name: None for name in never_found if carried[name] is None}
+            output.writelines(_lines(item, carried, details=arguments.details))
             if output is sys.stdout:
                 output.flush()
     print(summary if summary.all.rows else "the file has no rows", file=sys.stderr)
+    for name in never_found:
+        warn(f"warning: no row has a value for --carry {name}")
     return status.PROBLEM_FOUND if summary.all.invalid_rows else status.OK
 
 
-def _lines(item: ScoredRecord, *, details: bool) -> Iterator[str]:
+def _carried_name(name: str) -> str:
+    if name in ("line", "index", *Score(None).to_dict()):
+        raise argparse.ArgumentTypeError(f"the output has a field {name} of its own; rename the input's")
+    return name
+
+
+def _look_up(fields: Any, name: str) -> Any:
+    """A dot leads into an object, unless a field has it in its name."""
+    if not isinstance(fields, Mapping):
+        return None
+    outer, dot, inner = name.partition(".")
+    return _look_up(fields.get(outer), inner) if dot and name not in fields else fields.get(name)
+
+
+def _lines(item: ScoredRecord, carried: Mapping[str, Any], *, details: bool) -> Iterator[str]:
     for index, score in enumerate(item.scores):
         fields = score.to_dict()
         if not details:
             del fields["object_scores"]
-        yield json.dumps({"line": item.record.line, "index": index, **item.record.labels, **fields}) + "\n"
+        place = {"line": item.record.line, "index": index}
+        yield json.dumps({**place, **item.record.labels, **carried, **fields}) + "\n"

@@ -1,12 +1,23 @@
 """Totals of scores, by kind of row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from trackscore import Score
 from trackscore_server.runs.field_figures import field_figures
+from trackscore_server.runs.intervals import Interval, VideoMean, format_interval
 from trackscore_server.terminal import format_table, printable
+
+_HEADINGS = (
+    "verifier",
+    "rows",
+    "invalid rows",
+    "rollouts",
+    "mean reward",
+    "format ok",
+    "reward's 95% interval",
+)
 
 
 @dataclass
@@ -28,6 +39,7 @@ class Totals:
     format_ok: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     figures: defaultdict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))
+    by_video: VideoMean = field(default_factory=VideoMean)
 
     def add(self, scores: Sequence[Score]) -> None:
         self.rows += 1
@@ -46,27 +58,35 @@ class Totals:
         """Each over the rollouts that have it."""
         return {name: mean.total / mean.count for name, mean in self.figures.items()}
 
+    def interval(self) -> Interval | None:
+        """For the mean reward."""
+        return self.by_video.interval(within=(0, 1))
+
 
 class Summary:
     def __init__(self) -> None:
         self.by_kind: defaultdict[str, Totals] = defaultdict(Totals)
         self.all = Totals()
 
-    def add(self, kind: str, scores: Sequence[Score]) -> None:
+    def add(self, kind: str, scores: Sequence[Score], video: Hashable = None) -> None:
+        """`video` is from `identity.video_of`. Without it, the scores count as a row of their own."""
         scores = [replace(score, figures=dict(field_figures(kind, score.figures))) for score in scores]
-        self.by_kind[kind].add(scores)
-        self.all.add(scores)
+        video = object() if video is None else video
+        for totals in (self.by_kind[kind], self.all):
+            totals.add(scores)
+            for score in scores:
+                if score.reward is not None:
+                    totals.by_video.add(video, score.reward)
 
     def __str__(self) -> str:
-        lines = [["verifier", "rows", "invalid rows", "rollouts", "mean reward", "format ok"]]
+        lines = [list(_HEADINGS)]
         for kind, totals in (*sorted(self.by_kind.items()), ("all", self.all)):
             count = totals.rollouts
             rates = (
                 [f"{totals.reward / count:.4f}", f"{totals.format_ok / count:.1%}"] if count else ["-", "-"]
             )
-            lines.append(
-                [printable(kind), f"{totals.rows:,}", f"{totals.invalid_rows:,}", f"{count:,}", *rates]
-            )
+            counts = (f"{number:,}" for number in (totals.rows, totals.invalid_rows, count))
+            lines.append([printable(kind), *counts, *rates, format_interval(totals.interval())])
         notes = [f"{kind}: {figures}" for kind, figures in self.figures().items()]
         if failures := ", ".join(f"{reason} {count:,}" for reason, count in self.all.reasons.most_common()):
             notes.append(f"format failures: {failures}")

@@ -147,3 +147,35 @@ def test_a_failed_response_is_an_error_and_a_truncated_one_is_scored(score):
     result = score(*({**BOX_ROW, "response": {**response, "output": []}} for response in responses))
     assert [line["reward"] for line in results(result.stdout)] == [None, 0]
     assert "server_error" in result.stderr
+
+
+def test_input_fields_are_carried_to_each_score(score):
+    row = {**BOX_ROW, "completions": [HALF, "no"], "step": 7, "metadata": {"video_id": "v"}}
+    flags = ["--carry=step", "--carry=metadata.video_id", "--carry=stpe"]
+    result = score(row, {"step": 8}, {**row, "step": float("nan"), "metadata": 1}, flags=flags)
+    carried = [(s["step"], s["metadata.video_id"]) for s in results(result.stdout)]
+    assert carried == [(7, "v"), (7, "v"), (8, None), (None, None), (None, None)]
+    assert re.findall(r"no row has a value for --carry (\S+)", result.stderr) == ["stpe"]
+
+
+def test_a_carried_field_cannot_replace_the_reward(score):
+    result = score({**BOX_ROW, "completion": HALF, "reward": 1}, flags=["--carry=reward"])
+    assert result.returncode == 2 and "has a field reward of its own" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "identity",
+    [lambda n, _: {"name": n}, lambda n, copy: {"name": f"{n}/{copy}", "metadata": {"video_id": n}}],
+    ids=["one row", "one video"],
+)
+def test_more_lines_of_the_same_row_or_video_do_not_narrow_the_interval(score, identity):
+    rows = [
+        {
+            **BOX_ROW,
+            **identity(n, copy),
+            "completion": make_answer("box", (1, 1, [0, 0, 400 + 100 * n, 1000])),
+        }
+        for n in range(3)
+        for copy in range(10)
+    ]
+    assert re.search(r"^all +30 +0 +30 +0.5000 +100.0% +0.2516 to 0.7484$", score(*rows).stderr, re.M)
