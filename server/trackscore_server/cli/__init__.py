@@ -20,6 +20,8 @@ COMMANDS = {
     "serve": "run the gRPC server",
     "health": "ask a server whether it is serving",
     "score": "score the rollouts in a file",
+    "eval": "ask a model for answers to rows, and score them",
+    "compare": "say whether the rollouts in one file are better than those in another",
     "build": "make training rows from an annotated dataset",
     "import": "write a tracker's results as rollouts for built rows, to score or compare",
     "audit": "find the rows that would spoil a run, and what blind policies earn",

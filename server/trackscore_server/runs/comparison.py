@@ -1,0 +1,149 @@
+"""Pairs the rows of two sets of rollouts, and measures how much better the second set is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from trackscore._rows import Encoder
+from trackscore_server.runs.identity import row_key, stands_alone, video_id
+from trackscore_server.runs.intervals import Interval, VideoMean
+from trackscore_server.runs.rollouts import ScoredRecord
+from trackscore_server.runs.rules import Rules, rules_of
+from trackscore_server.verifiers.settings import ScoringSettings
+
+_ROWS_SHOWN = 5
+# Means of equal rewards can differ by this much, when one has more of them.
+_ROUNDING = 1e-12
+
+
+class NotComparable(Exception):
+    """The message says why."""
+
+
+@dataclass
+class _Row:
+    line: int
+    """The first that has it."""
+    name: str | int | None
+    kind: str
+    video: Hashable
+    rules: Rules
+    rewards: list[float] = field(default_factory=list)
+
+
+class Rollouts:
+    """One file's rewards, by row. `settings` are the scoring server's, if they are known."""
+
+    def __init__(self, name: str, encoder: Encoder, settings: ScoringSettings | None) -> None:
+        self.name = name
+        self.rows: dict[Hashable, _Row] = {}
+        self.invalid_lines = 0
+        self._encoder, self._settings = encoder, settings
+        self._seen: Counter[bytes] = Counter()
+
+    def add(self, item: ScoredRecord) -> None:
+        """Raises `NotComparable`."""
+        if any(score.error for score in item.scores):
+            self.invalid_lines += 1
+            return
+        record, group = item.record, self._encoder.group(item.record.fields)
+        content = row_key(item, group)
+        # Rows that nothing tells apart pair up in their order.
+        self._seen[content] += stands_alone(item)
+        key = content, self._seen[content]
+        name = next(iter(record.labels.values()), None)
+        new = _Row(
+            record.line, name, item.kind, video_id(record.fields) or key, rules_of(group, self._settings)
+        )
+        row = self.rows.setdefault(key, new)
+        _require_same_rules((self.name, row), (self.name, new))
+        row.rewards += (score.reward for score in item.scores if score.reward is not None)
+
+
+@dataclass(frozen=True)
+class Change:
+    """One paired row. Its rewards are the means of its rollouts."""
+
+    name: str | int | None
+    task: str
+    line_a: int
+    line_b: int
+    a: float
+    b: float
+    difference: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Means over paired rows, each of which counts once however many rollouts it has."""
+
+    difference: float
+    """B minus A."""
+    interval: Interval | None
+    a: float
+    b: float
+    rows: int
+    videos: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    overall: Difference
+    tasks: dict[str, Difference]
+    gained: list[Change]
+    lost: list[Change]
+    unpaired: dict[str, int]
+    """Rows that only "a" has, and only "b"."""
+    invalid_lines: dict[str, int]
+
+
+def compare(*, a: Rollouts, b: Rollouts) -> Comparison:
+    """Raises `NotComparable`."""
+    pairs: list[tuple[Hashable, Change]] = []
+    by_task: defaultdict[str, list[tuple[Hashable, Change]]] = defaultdict(list)
+    for key, old in a.rows.items():
+        if new := b.rows.get(key):
+            _require_same_rules((a.name, old), (b.name, new))
+            before, after = fmean(old.rewards), fmean(new.rewards)
+            gain = after - before if abs(after - before) > _ROUNDING else 0.0
+            pairs.append((old.video, Change(old.name, old.kind, old.line, new.line, before, after, gain)))
+            by_task[old.kind].append(pairs[-1])
+    if not pairs:
+        raise NotComparable(
+            f"no row is in both {a.name} ({len(a.rows):,} valid rows) and {b.name} ({len(b.rows):,}). Rows "
+            "pair up when they have the same truth and the same name, source_id and uuid, or else prompt"
+        )
+    ranked = sorted((change for _, change in pairs), key=lambda change: change.difference)
+    return Comparison(
+        overall=_difference(pairs),
+        tasks={task: _difference(some) for task, some in sorted(by_task.items())},
+        gained=[change for change in ranked[::-1][:_ROWS_SHOWN] if change.difference > 0],
+        lost=[change for change in ranked[:_ROWS_SHOWN] if change.difference < 0],
+        unpaired={"a": len(a.rows) - len(pairs), "b": len(b.rows) - len(pairs)},
+        invalid_lines={"a": a.invalid_lines, "b": b.invalid_lines},
+    )
+
+
+def _difference(pairs: Sequence[tuple[Hashable, Change]]) -> Difference:
+    gains = VideoMean()
+    for video, change in pairs:
+        gains.add(video, change.difference)
+    return Difference(
+        difference=fmean(change.difference for _, change in pairs),
+        interval=gains.interval(within=(-1, 1)),
+        a=fmean(change.a for _, change in pairs),
+        b=fmean(change.b for _, change in pairs),
+        rows=len(pairs),
+        videos=gains.videos,
+    )
+
+
+def _require_same_rules(one: tuple[str, _Row], other: tuple[str, _Row]) -> None:
+    for option in one[1].rules:
+        if one[1].rules[option] != other[1].rules[option]:
+            places = (f"{row.rules[option]} in {file}, line {row.line}" for file, row in (one, other))
+            raise NotComparable(
+                f"rewards under different rules cannot be compared: one row's {option} is "
+                f"{' but '.join(places)}. Give it the same {option} in both places"
+            )

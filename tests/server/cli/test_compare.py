@@ -1,0 +1,145 @@
+import json
+import re
+
+import pytest
+
+from tests.server.build.sources import run, write_lines
+from tests.support.rows import BOX_ROW, make_answer, make_row
+from tests.support.servers import run_cli
+
+
+def earning(reward):
+    return make_answer("box", (1, 1, [0, 0, round(1000 * reward), 1000])) if reward else "no answer"
+
+
+def row(name, *rewards, video=None, **fields):
+    metadata = {"metadata": {"video_id": video}} if video else {}
+    return {**BOX_ROW, "source_id": name, "completions": list(map(earning, rewards)), **metadata, **fields}
+
+
+def question(gold, said, **fields):
+    return {"verifier": "numeric", "expected_answer": gold, "completion": f"\\boxed{{{said}}}", **fields}
+
+
+@pytest.fixture
+def compare(server, tmp_path):
+    def compare(a, b, *flags):
+        files = write_lines(tmp_path / "a.jsonl", a), write_lines(tmp_path / "b.jsonl", b)
+        return run("compare", *files, "--target", server.target, *flags)
+
+    return compare
+
+
+@pytest.fixture
+def figures(compare):
+    return lambda a, b, *flags: json.loads(compare(a, b, "--json", *flags).out)
+
+
+def test_rows_pair_up_in_any_order_and_count_once_however_many_rollouts_they_have(figures):
+    a = [row("x", 0.1, 0.3), row("y", 0.5), row("z", 0.9), row("only in a", 1), question("4", 5, name="q")]
+    b = [question("4", 4, name="q"), row("z", 0.8), row("x", 0.6), row("y", 0.5, 0.5, 0.5), row("x", 0.8)]
+    result = figures(a, [*b, row("new", 0), row("newer", 0)])
+    assert result["difference"] == pytest.approx((0.5 + 0 - 0.1 + 1) / 4)
+    assert result["tasks"]["tracks/box"]["difference"] == pytest.approx(0.4 / 3)
+    assert (result["tasks"]["numeric"]["difference"], result["tasks"]["numeric"]["interval"]) == (1, None)
+    assert (result["rows"], result["unpaired"]) == (4, {"a": 1, "b": 2})
+    assert [(c["name"], c["line_a"], c["line_b"]) for c in result["gained"]] == [("q", 5, 1), ("x", 1, 3)]
+    assert [change["name"] for change in result["lost"]] == ["z"]
+
+
+def test_rows_of_one_video_are_resampled_together(figures, compare):
+    gains = {"u": 0.1, "v": 0.2, "w": 0.3}
+    a = [row(f"{video}{n}", 0.5, video=video) for video in gains for n in range(20)]
+    b = [row(f"{video}{n}", 0.5 + gains[video], video=video) for video in gains for n in range(20)]
+    # Student's t for three numbers with a deviation of 0.1.
+    margin = 4.302653 * 0.1 / 3**0.5
+    assert figures(a, b)["interval"] == pytest.approx([0.2 - margin, 0.2 + margin], abs=1e-6)
+    assert "No difference is shown" in compare(a, b).out
+    a, b = ([{**line, "metadata": None} for line in side] for side in (a, b))
+    assert "B is better than A" in compare(a, b).out
+    assert "B is worse than A" in compare(b, a).out
+
+
+def test_the_table_shows_names_as_text(compare):
+    result = compare([row("\x1b[2J", 0.25), row("y", 1)], [row("\x1b[2J", 0.75), row("y", 0.75)])
+    assert result.status == 0 and "\x1b" not in result.out
+    assert re.search(r"^tracks/box +2 +2 +0.6250 +0.7500 +\+0.1250 +-1.0000 to \+1.0000$", result.out, re.M)
+    assert re.search(r"^lost most.*\ny +2 +2 +1.0000 +0.7500 +-0.2500$", result.out, re.M)
+
+
+def test_a_name_with_another_truth_is_another_row_and_another_prompt_is_not(figures):
+    moved = make_row("box", [[0, 0, 500, 500]])
+    result = figures(
+        [row("x", 1), row("y", 0.5, prompt="Go")], [row("x", 1, **moved), row("y", 1, prompt="Do")]
+    )
+    assert (result["rows"], result["difference"], result["unpaired"]) == (1, 0.5, {"a": 1, "b": 1})
+
+
+def test_questions_with_one_answer_go_by_their_prompts_or_else_their_order(figures):
+    a = [question("4", 4, prompt="2 + 2"), question("4", 5, prompt="1 + 3")]
+    assert figures(a, a[::-1])["gained"] == []
+    bare = [question("4", 4), question("4", 5)]
+    result = figures(bare, bare[::-1])
+    assert (result["rows"], result["gained"][0]["line_a"], result["lost"][0]["line_a"]) == (2, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "one", "other"),
+    [
+        ("reward_rule", "gym", "idf1"),
+        ("reward_rule", None, "idf1"),
+        ("parsing", "strict", "lenient"),
+        ("absence_score", 1, 0.5),
+        ("penalize_extra_predictions", None, False),
+        ("require_answer_tags", True, False),
+        ("format_weight", 0, 0.1),
+    ],
+)
+def test_different_rules_are_refused(compare, option, one, other):
+    a, b = [row("x", 1, **{option: one})], [row("x", 1, **{option: other})]
+    for result in (compare(a, b), compare(a + b, a)):
+        assert (result.status, result.out) == (2, "")
+        assert "different rules" in result.err and option in result.err
+
+
+def test_different_grading_modes_are_refused(compare):
+    asked = {**question("A", "A"), "verifier": "mcqa", "options": [{"A": "yes"}, {"B": "no"}]}
+    assert compare([asked], [{**asked, "grading_mode": "strict_single_letter_boxed"}]).status == 0
+    assert "but lenient_boxed in" in compare([asked], [{**asked, "grading_mode": "lenient_boxed"}]).err
+
+
+def test_a_rule_from_a_flag_or_the_embedded_server_equals_the_same_in_a_row(compare, tmp_path):
+    assert compare([row("x", 1)], [row("x", 1, reward_rule="idf1")], "--reward-rule=idf1").status == 0
+    (tmp_path / "idf1.toml").write_text('[tracks]\nreward_rule = "idf1"')
+    assert run_cli("compare", "a.jsonl", "b.jsonl", "--config=idf1.toml", cwd=tmp_path).returncode == 0
+    assert "is gym in a.jsonl" in run_cli("compare", "a.jsonl", "b.jsonl", cwd=tmp_path).stderr
+
+
+def test_an_invalid_line_is_counted_and_is_no_zero(compare):
+    failed = {**BOX_ROW, "source_id": "y", "response": {"status": "failed"}}
+    result = compare([row("x", 1), row("y", 1)], [row("x", 1), failed], "--json")
+    figures = json.loads(result.out)
+    assert (result.status, figures["difference"], figures["invalid_lines"]) == (1, 0, {"a": 0, "b": 1})
+    assert "b.jsonl, line 2: " in result.err
+
+
+def test_files_with_no_row_in_common_are_refused(compare):
+    result = compare([row("x", 1)], [row("y", 1)])
+    assert result.status == 2 and "no row is in both" in result.err
+
+
+def test_the_output_of_score_is_refused_by_name(server, compare, tmp_path):
+    scores = run("score", write_lines(tmp_path / "in", [row("x", 1)]), "--target", server.target).out
+    result = compare([row("x", 1)], [json.loads(scores)])
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert "b.jsonl is the output of `trackscore score`" in result.err
+
+
+def test_temporal_rows_pair_by_their_spans(figures, compare):
+    def said(text, end=20, **options):
+        return {"verifier": "temporal", "spans": [[10, end]], "name": "q", "completion": text, **options}
+
+    half, whole = "<answer>10 to 15</answer>", "<answer>10 to 20</answer>"
+    result = figures([said(half)], [said(whole), said(whole, end=30)])
+    assert (result["difference"], result["unpaired"]) == (0.5, {"a": 0, "b": 1})
+    assert compare([said(half, parsing="strict")], [said(half, parsing="lenient")]).status == 2
