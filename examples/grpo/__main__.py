@@ -1,68 +1,67 @@
-"""Runs the example once, and draws its learning curve beside those of earlier runs."""
+"""Renders videos, builds rows, warms a policy up, trains it with GRPO, and measures the gain."""
 
-import argparse
 import json
-import re
-import subprocess
-import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
-from examples.grpo.plot import draw
-from examples.grpo.train import train
+import torch
 
+from examples.grpo import train
+from examples.grpo.commands import Trackscore, common_flags
+from examples.grpo.plot import Point, draw
+from examples.grpo.policy import CENTRE, write_answers
+from trackscore import Client
 
-@contextmanager
-def serving(program: str) -> Iterator[str]:
-    """Runs `trackscore serve` on a free port of loopback, and gives its address."""
-    command = [program, "serve", "--host=127.0.0.1", "--port=0", "--workers=1", "--set=drain_seconds=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        assert server.stderr
-        try:
-            for line in server.stderr:
-                sys.stderr.write(line)
-                if address := re.search(r"listening on (\S+)", line):
-                    break
-            else:
-                raise SystemExit("the trackscore server did not start")
-            relay = threading.Thread(target=sys.stderr.writelines, args=(server.stderr,), daemon=True)
-            relay.start()
-            yield address[1]
-        finally:
-            server.terminate()
-        relay.join()
+_RULE = "idf1"
+_MEASURE_EVERY_STEPS = 20
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m examples.grpo", description=__doc__)
+    parser = common_flags("examples.grpo", __doc__, output="build/example")
     parser.add_argument("--seed", type=int, default=0, help="(%(default)s)")
-    parser.add_argument("--steps", type=int, default=300, help="of GRPO (%(default)s)")
-    parser.add_argument("--shuffled", action="store_true", help="the control: deal the rewards out at random")
-    parser.add_argument("--output", type=Path, default=Path("build/example"), help="a folder (%(default)s)")
-    parser.add_argument(
-        "--serve-with",
-        metavar="PROGRAM",
-        help="start a server with this `trackscore` program (default: use the one at TRACKSCORE_TARGET)",
-    )
     arguments = parser.parse_args()
-    if arguments.steps < 1:
-        parser.error("--steps must be 1 or more")
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    started, folder, trackscore = time.monotonic(), arguments.output, Trackscore(arguments.trackscore)
+    training, held_out = trackscore.build(folder, arguments.videos)
+    # The control: each row gets the pictures of the next, which is another video.
+    other_pictures = held_out.pictures.roll(-1, 0)
+    policy = train.new_policy(arguments.seed)
+    curve: list[Point] = []
 
-    started = time.monotonic()
-    with serving(arguments.serve_with) if arguments.serve_with else nullcontext() as target:
-        curve = train(target=target, seed=arguments.seed, steps=arguments.steps, shuffled=arguments.shuffled)
-    run = {"seed": arguments.seed, "shuffled": arguments.shuffled, "curve": curve}
-    name = f"seed-{arguments.seed}{'-shuffled' * arguments.shuffled}.json"
-    (arguments.output / name).write_text(json.dumps(run))
-    picture = arguments.output / "curves.png"
-    draw([json.loads(path.read_text()) for path in sorted(arguments.output.glob("seed-*.json"))], picture)
+    with trackscore.serve() as target, Client(target, reward_rule=_RULE) as client:
 
-    print(f"Held-out reward: {curve[0]['reward']:.3f} before GRPO, {curve[-1]['reward']:.3f} after.")
-    print(f"That took {time.monotonic() - started:.0f} s. The learning curve is in {picture}.")
+        def reward_with(pictures: torch.Tensor, save_as: str | None = None) -> float:
+            answers = write_answers(train.try_out(policy, pictures))
+            if save_as:
+                held_out.save_rollouts(answers, folder / save_as)
+            return float(train.rewards(client, held_out.truths, answers).mean())
+
+        def measure(step: int, save_as: str | None = None) -> None:
+            point = Point(step, reward_with(held_out.pictures, save_as), reward_with(other_pictures))
+            curve.append(point)
+            print(
+                f"step {step:3}  held-out reward {point.reward:.3f}  "
+                f"with another scene's pictures {point.control:.3f}",
+                flush=True,
+            )
+
+        centre = write_answers(torch.full((*held_out.pictures.shape[:2], 1), CENTRE))
+        chance = float(train.rewards(client, held_out.truths, centre).mean())
+        print(f"\nPointing at the centre, without looking, earns {chance:.3f}.")
+        train.warm_start(policy, training, train.WARM_STEPS)
+        measure(0, "before.jsonl")
+        for step in train.grpo(policy, training, client, arguments.steps):
+            if step == arguments.steps:
+                measure(step, "after.jsonl")
+            elif step % _MEASURE_EVERY_STEPS == 0:
+                measure(step)
+
+        scoring = "--target", target, "--reward-rule", _RULE
+        trackscore.run("compare", folder / "before.jsonl", folder / "after.jsonl", *scoring)
+        trackscore.run("report", folder / "after.jsonl", "-o", folder / "report.html", *scoring)
+
+    figures = {"chance": chance, "curve": [point._asdict() for point in curve]}
+    (folder / "curve.json").write_text(json.dumps(figures))
+    draw(curve, chance, folder / "curve.png")
+    print(f"\nThat took {time.monotonic() - started:.0f} s. See curve.png and report.html in {folder}.")
 
 
 if __name__ == "__main__":

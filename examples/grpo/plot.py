@@ -1,28 +1,30 @@
-"""The learning curves as a picture."""
+"""The learning curve as a picture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 
-def draw(runs: Sequence[Mapping[str, Any]], path: Path) -> None:
+class Point(NamedTuple):
+    step: int
+    reward: float
+    control: float
+    """The reward when the policy is shown another scene's pictures."""
+
+
+def draw(curve: Sequence[Point], chance: float, path: Path) -> None:
+    steps, rewards, controls = zip(*curve, strict=True)
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for run in sorted(runs, key=lambda run: (run["shuffled"], run["seed"])):
-        control = run["shuffled"]
-        axes.plot(
-            [point["step"] for point in run["curve"]],
-            [point["reward"] for point in run["curve"]],
-            "--" if control else "-",
-            color="grey" if control else None,
-            label=f"seed {run['seed']}{', shuffled rewards' * control}",
-        )
-    axes.set(xlabel="GRPO step", ylabel="Reward on held-out scenes", ylim=(0, 1.02))
-    axes.set_title("A tiny policy learns to track from the reward alone")
+    axes.plot(steps, rewards, label="its own pictures")
+    axes.plot(steps, controls, label="another scene's pictures")
+    axes.axhline(chance, color="grey", linestyle="--", label="always pointing at the centre")
+    axes.set(xlabel="GRPO step, after the warm start", ylabel="Reward on held-out videos", ylim=(0, 1))
+    axes.set_title("A tiny policy learns to find the disc in the pixels")
     axes.margins(x=0)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper left", frameon=False)
+    axes.legend(loc="center right", frameon=False)
     figure.savefig(path, dpi=120, metadata={"Software": None})

@@ -1,66 +1,76 @@
-"""A language model small enough for one CPU core, with random weights and a vocabulary made here."""
+"""A transformer small enough for one CPU core. It looks at a frame, and points or says "not visible".
 
-import random
-import re
+Its *choice* for a frame is a number: a patch of the picture, counted row by row, or `HIDDEN`.
+"""
+
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast, Qwen2Config, Qwen2ForCausalLM
+from torch import nn
 
-from examples.grpo import scenes
+from examples.grpo.scenes import SIDE_PIXELS
 
-MAX_ANSWER_TOKENS = 6
-# Each token ends in a word or a number and carries the fixed text before it, which keeps sequences short.
-_TOKEN = r".*?(?:[0-9]00|circle|square|diamond|left|straight|right|up|level|down|\.|</answer>)"
+_PATCH_PIXELS = 8
+_PATCHES_A_SIDE = SIDE_PIXELS // _PATCH_PIXELS
+_PATCH_ON_GRID = 1000 // _PATCHES_A_SIDE
+_WIDTH = 48
+HIDDEN = _PATCHES_A_SIDE**2
+CENTRE = HIDDEN // 2
 
 
-class Policy:
+class Policy(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
-        texts = [scene.prompt() for part in scenes.split() for scene in part]
-        texts += [scenes.answer([(place, place)] * len(scenes.FRAMES)) for place in scenes.PLACES]
-        words = ["<pad>", "<eos>", *sorted({word for text in texts for word in re.findall(_TOKEN, text)})]
-        backend = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}))
-        backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "isolated")
-        backend.decoder = decoders.Fuse()
-        self.tokenizer: Any = PreTrainedTokenizerFast(
-            tokenizer_object=backend, pad_token="<pad>", eos_token="<eos>", padding_side="left"
-        )
-        self.model: Any = Qwen2ForCausalLM(
-            Qwen2Config(
-                vocab_size=len(words),
-                hidden_size=128,
-                intermediate_size=256,
-                num_hidden_layers=2,
-                num_attention_heads=4,
-                num_key_value_heads=4,
-                # Above the usual 0.02, so that the prompt has some say in the answer from the start.
-                initializer_range=0.05,
-                pad_token_id=self.tokenizer.pad_token_id,
-                eos_token_id=self.tokenizer.eos_token_id,
-            )
-        )
+        super().__init__()
+        self.read_patch = nn.Linear(3 * _PATCH_PIXELS**2, _WIDTH)
+        self.places = nn.Parameter(torch.randn(HIDDEN, _WIDTH) * 0.1)
+        self.layers = nn.Sequential(*(_layer() for _ in range(2)), nn.LayerNorm(_WIDTH))
+        self.point_here = nn.Linear(_WIDTH, 1)
+        self.say_hidden = nn.Linear(_WIDTH, 1)
 
-    def learn_format(self, prompts: Sequence[str], rng: random.Random, steps: int = 200) -> None:
-        """Supervised steps on random answers, so that they can teach nothing about tracking."""
-        optimizer = torch.optim.AdamW(self.model.parameters(), lr=5e-4)
-        prompt_tokens = len(self.tokenizer(prompts[0]).input_ids)
-        for _ in range(steps):
-            texts = [rng.choice(prompts) + scenes.random_answer(rng) + "<eos>" for _ in range(32)]
-            tokens = self.tokenizer(texts, return_tensors="pt").input_ids
-            labels = tokens.clone()
-            labels[:, :prompt_tokens] = -100
-            self.model(tokens, labels=labels).loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        """From (rows, frames, height, width, 3) to log-probabilities, (rows, frames, choices)."""
+        patches = pictures.unfold(2, _PATCH_PIXELS, _PATCH_PIXELS).unfold(3, _PATCH_PIXELS, _PATCH_PIXELS)
+        tokens = self.read_patch(patches.reshape(-1, HIDDEN, 3 * _PATCH_PIXELS**2) * 4 - 1) + self.places
+        states = self.layers(tokens)
+        hidden, where = self.say_hidden(states.amax(1)), self.point_here(states)[..., 0].log_softmax(-1)
+        choices = [nn.functional.logsigmoid(-hidden) + where, nn.functional.logsigmoid(hidden)]
+        return torch.cat(choices, -1).unflatten(0, pictures.shape[:2])
 
-    def sample(self, prompts: Sequence[str]) -> list[str]:
-        """One answer for each prompt, at temperature 1 as in training."""
-        batch = self.tokenizer(list(prompts), return_tensors="pt")
-        tokens = self.model.generate(
-            **batch, do_sample=True, top_k=0, max_new_tokens=MAX_ANSWER_TOKENS, use_cache=True
-        )
-        return list(
-            self.tokenizer.batch_decode(tokens[:, batch.input_ids.shape[1] :], skip_special_tokens=True)
-        )
+
+def _layer() -> nn.Module:
+    return nn.TransformerEncoderLayer(_WIDTH, 4, 2 * _WIDTH, dropout=0, batch_first=True, norm_first=True)
+
+
+def sample(log_probabilities: torch.Tensor, answers: int) -> torch.Tensor:
+    """Choices at temperature 1, with shape (rows, frames, answers)."""
+    drawn = torch.multinomial(log_probabilities.flatten(0, 1).exp(), answers, replacement=True)
+    return drawn.unflatten(0, log_probabilities.shape[:2])
+
+
+def write_answers(choices: torch.Tensor) -> list[list[str]]:
+    """Each row's texts, in the form that its prompt asks for."""
+    return [[_write(answer) for answer in row] for row in choices.transpose(1, 2).tolist()]
+
+
+def _write(choices: Sequence[int]) -> str:
+    tracks = []
+    for frame, choice in enumerate(choices, 1):
+        entry: dict[str, Any] = {"point": 1, "frame": frame, "visible": choice != HIDDEN}
+        if entry["visible"]:
+            y, x = divmod(choice, _PATCHES_A_SIDE)
+            entry["xy"] = [patch * _PATCH_ON_GRID + _PATCH_ON_GRID // 2 for patch in (x, y)]
+        tracks.append(entry)
+    return f"<answer>{json.dumps({'tracks': tracks})}</answer>"
+
+
+def read_answer(text: str) -> list[int]:
+    """The choices that come nearest to a perfect answer."""
+    tracks = json.loads(text.removeprefix("<answer>").removesuffix("</answer>"))["tracks"]
+    return [_patch_at(*entry["xy"]) if entry["visible"] else HIDDEN for entry in tracks]
+
+
+def _patch_at(x: int, y: int) -> int:
+    column, row = (min(value // _PATCH_ON_GRID, _PATCHES_A_SIDE - 1) for value in (x, y))
+    return row * _PATCHES_A_SIDE + column

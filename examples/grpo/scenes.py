@@ -1,79 +1,65 @@
-"""The task: a shape moves across the picture, and the policy must point at it in the next two frames."""
+"""Small videos, saved as a DAVIS dataset: a disc bounces about, and a grey card often hides it."""
 
-import itertools
-import json
+import colorsys
+import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from pathlib import Path
 
-Point = tuple[int, int]
+from PIL import Image, ImageDraw
 
-FRAMES = (1, 2)
-PLACES = (100, 300, 500, 700, 900)
-"""Where a shape's centre can be along either axis, on the 0 to 1000 grid."""
-ACROSS = {"left": -200, "straight": 0, "right": 200}
-DOWN = {"up": -200, "level": 0, "down": 200}
-SHAPES = {
-    "circle": lambda dx, dy: dx * dx + dy * dy <= _RADIUS * _RADIUS,
-    "square": lambda dx, dy: max(abs(dx), abs(dy)) <= _RADIUS,
-    "diamond": lambda dx, dy: abs(dx) + abs(dy) <= _RADIUS,
-}
-_RADIUS = 90
-_PIXELS = 25
+SIDE_PIXELS = 40
+FRAMES = 5
+"""The first shows the disc, and the policy is asked about the others."""
+_RADIUS = 6
+_HALF_CARD = 8
+_SPEED = 10
+_COVERED_SHARE = 0.6
+
+Point = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Scene:
-    shape: str
-    x: int
-    y: int
-    across: str
-    down: str
-
-    def prompt(self) -> str:
-        return f"A {self.shape} at x={self.x} y={self.y} moves {self.across} and {self.down}."
-
-    def path(self) -> list[Point]:
-        """The centre in each frame. A shape stops at the edge of the picture."""
-        return [
-            (_inside(self.x + frame * ACROSS[self.across]), _inside(self.y + frame * DOWN[self.down]))
-            for frame in FRAMES
-        ]
-
-    def ground_truth(self) -> str:
-        """The row that trackscore scores against: a mask for each frame."""
-        targets = [
-            {"frame": frame, "mask": _mask(self.shape, centre)}
-            for frame, centre in zip(FRAMES, self.path(), strict=True)
-        ]
-        return json.dumps({"task": "pt", "objects": [{"id": 1, "targets": targets}]})
+def render(folder: Path, videos: int) -> None:
+    for number in range(videos):
+        pictures, masks = (folder / kind / f"{number:05}" for kind in ("JPEGImages", "Annotations"))
+        pictures.mkdir(parents=True, exist_ok=True)
+        masks.mkdir(parents=True, exist_ok=True)
+        for frame, (picture, mask) in enumerate(_video(random.Random(number))):
+            picture.save(pictures / f"{frame:05}.jpg", quality=90)
+            mask.save(masks / f"{frame:05}.png")
 
 
-def split() -> tuple[list[Scene], list[Scene]]:
-    """Training and held-out scenes. No start and direction is in both, whatever the shape."""
-    motions = list(itertools.product(PLACES, PLACES, ACROSS, DOWN))
-    random.Random(0).shuffle(motions)
-    scenes = [Scene(shape, *motion) for motion in motions for shape in SHAPES]
-    return scenes[len(scenes) // 5 :], scenes[: len(scenes) // 5]
+def _video(rng: random.Random) -> Iterator[tuple[Image.Image, Image.Image]]:
+    """Each frame's picture, and the mask of what can be seen of the disc."""
+    colour, background = _colour(rng, brightness=1), _colour(rng, brightness=0.25)
+    (x, y), angle = _anywhere(rng), rng.uniform(0, math.tau)
+    for frame in range(FRAMES):
+        disc = _bounce(x + frame * _SPEED * math.cos(angle)), _bounce(y + frame * _SPEED * math.sin(angle))
+        # Elsewhere, the card may still cover a part of the disc.
+        card = disc if frame and rng.random() < _COVERED_SHARE else _anywhere(rng)
+        picture, mask = Image.new("RGB", (SIDE_PIXELS,) * 2, background), Image.new("L", (SIDE_PIXELS,) * 2)
+        for image, disc_ink, card_ink in ((picture, colour, "grey"), (mask, 255, 0)):
+            pen = ImageDraw.Draw(image)
+            pen.ellipse(_square(disc, _RADIUS), disc_ink)
+            if frame:
+                pen.rectangle(_square(card, _HALF_CARD), card_ink)
+        yield picture, mask
 
 
-def answer(points: Sequence[Point]) -> str:
-    tracks = [{"point": 1, "frame": frame, "xy": xy} for frame, xy in zip(FRAMES, points, strict=True)]
-    return f"<answer>{json.dumps({'tracks': tracks}, separators=(',', ':'))}</answer>"
+def _colour(rng: random.Random, *, brightness: float) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), 0.8, brightness))
 
 
-def random_answer(rng: random.Random) -> str:
-    """Well formed, and blind to the scene."""
-    return answer([(rng.choice(PLACES), rng.choice(PLACES)) for _ in FRAMES])
+def _anywhere(rng: random.Random) -> Point:
+    return rng.uniform(_RADIUS, SIDE_PIXELS - _RADIUS), rng.uniform(_RADIUS, SIDE_PIXELS - _RADIUS)
 
 
-def _inside(value: int) -> int:
-    return min(max(value, PLACES[0]), PLACES[-1])
+def _bounce(place: float) -> float:
+    """Folds a straight path back into the picture."""
+    room = SIDE_PIXELS - 2 * _RADIUS
+    return _RADIUS + abs((place - _RADIUS + room) % (2 * room) - room)
 
 
-def _mask(shape: str, centre: Point) -> dict[str, list[int]]:
-    """COCO run lengths: down the columns, background first."""
-    axis = [(pixel + 0.5) * 1000 / _PIXELS for pixel in range(_PIXELS)]
-    pixels = [SHAPES[shape](x - centre[0], y - centre[1]) for x in axis for y in axis]
-    runs = [len(list(run)) for _, run in itertools.groupby(pixels)]
-    return {"size": [_PIXELS, _PIXELS], "counts": [0, *runs] if pixels[0] else runs}
+def _square(centre: Point, half: int) -> tuple[float, float, float, float]:
+    x, y = centre
+    return x - half, y - half, x + half, y + half
