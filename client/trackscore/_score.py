@@ -1,6 +1,6 @@
 """Results as plain Python objects. The schema gives each field's range."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from trackscore._protocol.reasons import REASONS
@@ -61,10 +61,22 @@ class Score:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, ready for `json.dumps`."""
-        fields = {name: getattr(self, name) for name in self.__slots__}
+        fields = _as_dict(self)
         if self.object_scores:
-            fields["object_scores"] = [asdict(item) for item in self.object_scores]
+            fields["object_scores"] = [
+                _as_dict(item)
+                | {
+                    "missing_frames": list(item.missing_frames),
+                    "frame_scores": [_as_dict(frame) for frame in item.frame_scores],
+                }
+                for item in self.object_scores
+            ]
         return fields
+
+
+def _as_dict(item: Score | ObjectScore | FrameScore) -> dict[str, Any]:
+    """One level only. `dataclasses.asdict` deep-copies every number, and takes ten times as long."""
+    return {name: getattr(item, name) for name in item.__slots__}
 
 
 def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
@@ -87,22 +99,24 @@ def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
         score.extra_entry_count = figures.extra_entry_count
         score.invalid_entry_count = figures.invalid_entry_count
         if details:
-            score.object_scores = [_read_object(item) for item in figures.object_scores]
+            score.object_scores = [_read_object(item) for item in figures.object_scores[:]]
     return score
 
 
 def _read_object(item: tracks_pb2.ObjectScore) -> ObjectScore:
+    # A step has tens of thousands of frames. A slice is quicker to walk than protobuf's container, which
+    # ends by raising; and `HasField` is slow, so it is asked only about a false value, which may be absent.
     frames = [
         FrameScore(
             frame.frame,
             frame.score,
             frame.iou,
-            frame.in_mask if frame.HasField("in_mask") else None,
+            frame.in_mask or (False if frame.HasField("in_mask") else None),
             frame.gt_visible,
             frame.matched,
-            frame.predicted_visible if frame.HasField("predicted_visible") else None,
+            frame.predicted_visible or (False if frame.HasField("predicted_visible") else None),
         )
-        for frame in item.frame_scores
+        for frame in item.frame_scores[:]
     ]
     return ObjectScore(
         item.id,
@@ -111,6 +125,6 @@ def _read_object(item: tracks_pb2.ObjectScore) -> ObjectScore:
         item.mean_score,
         item.visibility_correct,
         item.visibility_total,
-        list(item.missing_frames),
+        item.missing_frames[:],
         frames,
     )

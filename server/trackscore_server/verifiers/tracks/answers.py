@@ -1,6 +1,5 @@
 """An answer once it has been read, whatever its format: a list of entries with plain types."""
 
-import json
 from collections.abc import Sequence
 
 import msgspec
@@ -49,11 +48,6 @@ class Answer(msgspec.Struct, gc=False):
         """Notes a repair, which clears `format_ok`. Any other fault is the better reason."""
         if not self.reason:
             self.reason, self.reason_detail = pb.REASON_MENDED, what
-
-    def canonical_json(self) -> str | None:
-        if self.json_text is None:
-            return None
-        return json.dumps(json.loads(self.json_text), sort_keys=True, separators=(",", ":"))
 
 
 def structured_answer(track_set: TrackSet, geometry: Geometry) -> Answer:

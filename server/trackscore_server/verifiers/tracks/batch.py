@@ -6,6 +6,7 @@ from trackscore.v1.scoring_pb2 import Score
 from trackscore_server.verifiers.base import Context
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.arrays import integers
+from trackscore_server.verifiers.tracks.canonical import canonical_json
 from trackscore_server.verifiers.tracks.details import add_object_scores
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
@@ -64,11 +65,11 @@ def score_answers(
     if boxes and (rule.one_object or options.task.free_ids):
         _add_tube_figures(scores, answers, truth, entries, options)
     if context.details:
-        for rollout, (answer, score) in enumerate(zip(answers, scores, strict=True)):
+        add_object_scores(scores, truth, entries, outcome, rule, options.task, context)
+        for answer, score in zip(answers, scores, strict=True):
             context.keep_alive()
-            add_object_scores(score.tracks, rollout, truth, entries, outcome, rule, options.task)
-            if (extracted := answer.canonical_json()) is not None:
-                score.extracted_answer = extracted
+            if answer.json_text is not None:
+                score.extracted_answer = canonical_json(answer.json_text)
     return scores
 
 
