@@ -1,12 +1,15 @@
 """Writes rows in the layout that a trainer loads."""
 
+import base64
 import json
+import mimetypes
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -28,6 +31,8 @@ from trackscore_server.files.text import replacing, write_text
 Json = dict[str, Any]
 # verl takes these for the places of media, wherever they stand in the text.
 _MEDIA_MARK = re.compile("<(image|video|audio)>")
+# ms-swift fills these in as well.
+_SWIFT_MARK = re.compile("<(bbox|ref-object)>")
 
 
 @dataclass(frozen=True)
@@ -46,23 +51,28 @@ class Example:
 
 Write = Callable[[Example], None]
 LAYOUTS = {
-    "gym": "NeMo Gym's JSON Lines",
-    "verl": "Parquet that both verl and TRL load",
+    "gym": "NeMo Gym's JSON Lines, with paths, for NeMo-RL",
+    "gym-eval": "as gym, with the pictures inside, for `gym eval run`",
+    "verl": "Parquet that verl, OpenRLHF and TRL load",
     "trl": "Parquet with each picture in its place for TRL",
     "sft": "as trl, with the perfect answer as the assistant's turn, for SFTTrainer",
+    "easyr1": "Parquet with the prompt as one text, for EasyR1",
+    "swift": "Parquet for ms-swift",
+    "slime": "Parquet for slime",
 }
-JSON_LINES = ("gym",)
+JSON_LINES = ("gym", "gym-eval")
 """The layouts that are not Parquet."""
+_TYPED = ("trl", "sft")
 
 
 @contextmanager
 def open_writer(path: str | None, layout: str) -> Iterator[Write]:
     """`layout` is one of `LAYOUTS`. The file appears when the block succeeds."""
-    if layout == "gym":
+    if layout in JSON_LINES:
         with write_text(path) as file:
 
             def write_line(example: Example) -> None:
-                file.write(_dumps(_gym_row(example)) + "\n")
+                file.write(_dumps(_gym_row(example, as_urls=layout == "gym-eval")) + "\n")
 
             yield write_line
         return
@@ -117,22 +127,40 @@ def _dumps(row: Json) -> str:
     return json.dumps(row, separators=(",", ":"))
 
 
-def _gym_row(example: Example) -> Json:
+def _gym_row(example: Example, *, as_urls: bool) -> Json:
     def content(message: Message) -> str | list[Json]:
         if message.role != "user" and all(isinstance(part, str) for part in message.parts):
             return _marked_text(message)
-        return [_gym_part(part) for part in message.parts]
+        return [_gym_part(part, as_urls) for part in message.parts]
 
     messages = [{"role": item.role, "type": "message", "content": content(item)} for item in example.chat]
     return {"responses_create_params": {"input": messages}, **example.row}
 
 
-def _gym_part(part: str | Picture) -> Json:
+def _gym_part(part: str | Picture, as_urls: bool) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
+    source = _url(part) if as_urls else part.source
     if isinstance(part, VideoFile):
-        return {"type": "input_video", "video_url": part.source}
-    return {"type": "input_image", "image_url": part.source, "detail": "auto"}
+        return {"type": "input_video", "video_url": source}
+    return {"type": "input_image", "image_url": source, "detail": "auto"}
+
+
+def _url(picture: Picture) -> str | bytes:
+    """Gym hands the source to the model's server as it is, and vLLM refuses a bare path."""
+    if picture.path is None:
+        return picture.source
+    file = Path(picture.path)
+    if isinstance(picture, VideoFile):
+        # Gym copies the prompt into every rollout, and a whole video is too large for that.
+        return file.absolute().as_uri()
+    try:
+        contents = file.read_bytes()
+    except OSError as error:
+        why = f"{error.strerror}; --format gym-eval needs the pictures themselves (see --frames-dir)"
+        raise OSError(error.errno, why, picture.path) from None
+    kind = mimetypes.guess_type(file)[0] or f"image/{file.suffix[1:].lower() or 'jpeg'}"
+    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
 
 
 def _marked_text(message: Message) -> str:
@@ -154,40 +182,51 @@ def _typed_parts(message: Message) -> list[Json]:
 
 
 def _parquet_row(example: Example, index: int, layout: str) -> Json:
-    truth, typed = _dumps(example.row), layout in ("trl", "sft")
+    """May hold more than the layout has: `_schema` picks the columns."""
+    truth, typed = _dumps(example.row), layout in _TYPED
     content = _typed_parts if typed else _marked_text
     paths = [sendable(str(picture.source)) for picture in pictures_of(example.chat)]
-    reply = [{"role": "assistant", "content": content(Message("assistant", [example.answer]))}]
-    return {
-        **({"completion": reply} if layout == "sft" else {}),
+    row: Json = {
         "prompt": [{"role": sendable(item.role), "content": content(item)} for item in example.chat],
+        "completion": [{"role": "assistant", "content": content(Message("assistant", [example.answer]))}],
         "images": [{"path": path} for path in paths] if typed else paths,
         "videos": [sendable(str(video.source)) for video in videos_of(example.chat)],
         "data_source": sendable(example.data_source),
+        # OpenRLHF breaks its evaluation down by this spelling.
+        "datasource": sendable(example.data_source),
         "ground_truth": truth,
         "reward_model": {"style": "rule", "ground_truth": truth},
         "extra_info": {"index": index, "source_id": sendable(example.row["source_id"]), "task": example.kind},
     }
+    if layout == "easyr1":
+        row["prompt"] = "\n\n".join(item["content"] for item in row["prompt"])
+    if layout == "swift":
+        row["messages"] = [
+            {**item, "content": _SWIFT_MARK.sub(r"<\1 >", item["content"])} for item in row["prompt"]
+        ]
+    return row
 
 
 def _schema(layout: str) -> pa.Schema:
     text = pa.string()
     content, image, metadata = text, text, None
-    if layout in ("trl", "sft"):
+    if layout in _TYPED:
         content = pa.list_(pa.struct([("type", text), ("text", text)]))
         image = pa.struct([("bytes", pa.binary()), ("path", text)])
         # This makes the `datasets` library open each path, and hand TRL a picture.
         metadata = {"huggingface": _dumps({"info": {"features": {"images": [{"_type": "Image"}]}}})}
     chat = pa.list_(pa.struct([("role", text), ("content", content)]))
-    return pa.schema(
-        [
-            ("prompt", chat),
-            *([("completion", chat)] if layout == "sft" else []),
-            ("images", pa.list_(image)),
-            ("data_source", text),
-            ("ground_truth", text),
-            ("reward_model", pa.struct([("style", text), ("ground_truth", text)])),
-            ("extra_info", pa.struct([("index", pa.int64()), ("source_id", text), ("task", text)])),
-        ],
-        metadata,
-    )
+    usual = [("images", pa.list_(image)), ("data_source", text), ("ground_truth", text)]
+    of_verl = [
+        ("reward_model", pa.struct([("style", text), ("ground_truth", text)])),
+        ("extra_info", pa.struct([("index", pa.int64()), ("source_id", text), ("task", text)])),
+    ]
+    columns = {
+        "verl": [("prompt", chat), *usual, *of_verl, ("datasource", text)],
+        "trl": [("prompt", chat), *usual, *of_verl],
+        "sft": [("prompt", chat), ("completion", chat), *usual, *of_verl],
+        "easyr1": [("prompt", text), *usual],
+        "swift": [("messages", chat), *usual],
+        "slime": [("prompt", chat), *usual],
+    }
+    return pa.schema(columns[layout], metadata)

@@ -1,4 +1,6 @@
+import base64
 import json
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -111,17 +113,67 @@ def written(layout, *prompts):
     return read_jsonl("rows") if layout in JSON_LINES else pq.read_table("rows").to_pylist()
 
 
+def chat_in(row):
+    return read_chat({"prompt": row.get("messages"), **row})
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("before", [0, BATCH_ROWS + 1], ids=["first", "after a full batch"])
 def test_a_video_keeps_its_place_and_changes_no_other_row(layout, before):
-    plain, filmed = ["See ", Picture("/a.jpg")], ["In ", VideoFile("/a.mp4"), " is ", Picture("/b.jpg"), "?"]
+    picture = Picture("data:image/png;base64,AAAA")
+    plain, filmed = ["See ", picture], ["In ", VideoFile("file:///a.mp4"), " is ", picture, "?"]
     alone = written(layout, *[plain] * before, plain)
     assert "videos" not in alone[0]
     *earlier, row, later = written(layout, *[plain] * before, filmed, plain)
-    assert read_chat(row) == [Message("user", filmed)]
-    assert read_chat(later) == [Message("user", plain)]
+    assert chat_in(row) == [Message("user", filmed)]
+    assert chat_in(later) == [Message("user", plain)]
     no_videos = {} if layout in JSON_LINES else {"videos": []}
     assert earlier == [item | no_videos for item in alone[:-1]]
+
+
+@pytest.mark.parametrize(
+    ("layout", "column", "kind"),
+    [("easyr1", "prompt", str), ("swift", "messages", list), ("slime", "prompt", list)],
+)
+def test_a_trainers_own_layout_has_a_mark_for_each_path(tmp_path, layout, column, kind):
+    made.expressions(made.davis(tmp_path) / "meta_expressions.json", **{"the <image> in a box": 1})
+    rows = build("davis", tmp_path)
+    assert run("build", "davis", tmp_path, "--format", layout, "-o", "rows.parquet").status == 0
+    stored = pq.read_table("rows.parquet").to_pylist()
+    for row, item in zip(rows, stored, strict=True):
+        assert list(item) == [column, "images", "data_source", "ground_truth"]
+        assert type(item[column]) is kind
+        assert item["images"] == made.pictures(row)
+        assert str(item[column]).count("<image>") == len(item["images"]) > 0
+        del row["responses_create_params"]
+        assert json.loads(item["ground_truth"]) == row
+
+
+def test_words_that_ms_swift_would_fill_in_are_no_marks():
+    (row,) = written("swift", ["a <bbox> and a <ref-object>"])
+    assert row["messages"] == [{"role": "user", "content": "a <bbox > and a <ref-object >"}]
+
+
+def test_easyr1s_one_text_keeps_every_turn():
+    chat = [Message("system", ["Be brief."]), Message("user", [Picture("/a.jpg"), "Who?"])]
+    with open_writer("rows", "easyr1") as write:
+        write(Example({"source_id": "a"}, chat, "mcqa", "made", "a", "A"))
+    assert pq.read_table("rows")["prompt"].to_pylist() == ["Be brief.\n\n<image>Who?"]
+
+
+def test_gym_eval_has_no_bare_path(tmp_path):
+    Path("a.png").write_bytes(b"picture")
+    (row,) = written("gym-eval", [Picture(str(tmp_path / "a.png")), VideoFile("/my films/a.mp4")])
+    picture, video = row["responses_create_params"]["input"][0]["content"]
+    assert picture["image_url"] == f"data:image/png;base64,{base64.b64encode(b'picture').decode()}"
+    assert video == {"type": "input_video", "video_url": "file:///my%20films/a.mp4"}
+
+
+def test_gym_eval_names_a_missing_picture_and_writes_nothing(tmp_path):
+    result = run("build", "sa-v", made.sa_v_json(tmp_path), "--format=gym-eval", "-o=rows.jsonl")
+    assert result.status == 2
+    assert ".jpg: No such file or directory; --format gym-eval needs the pictures" in result.err
+    assert not Path("rows.jsonl").exists()
 
 
 def test_a_parquet_file_that_is_cut_short_is_an_error(tmp_path):
