@@ -4,6 +4,7 @@ import asyncio
 import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -14,7 +15,7 @@ from tests.server.build.sources import davis, run, write_lines
 from tests.support import strategies
 from tests.support.rows import LEFT, LEFT_HALF, make_answer, make_row
 from trackscore import AsyncClient, InvalidRowError
-from trackscore.integrations import openrlhf, trl, verl
+from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
 
 MATH = "HuggingFaceH4/MATH-500"
 INVALID = None
@@ -26,6 +27,7 @@ class EntryPoints:
     def __init__(self, target, client):
         self.target, self._client = target, client
         self._trl, self._openrlhf = trl.Reward(target), openrlhf.Reward(target)
+        self._swift = swift.Trackscore(target=target)
 
     def client(self, columns, completion):
         return self._client.score(columns, [completion])[0].reward
@@ -55,12 +57,26 @@ class EntryPoints:
             lambda: self._openrlhf([f"Go: {text}"], ["Go: "], [columns["ground_truth"]])["rewards"]
         )
 
+    def swift(self, columns, completion):
+        lists = {name: [value] for name, value in columns.items()}
+        return unless_invalid(lambda: self._swift([completion], **lists)[0])
+
+    def easyr1(self, columns, text):
+        inputs = [{"response": text, "response_length": 1, "ground_truth": columns["ground_truth"]}]
+        return unless_invalid(lambda: easyr1.compute_score(inputs, target=self.target)[0]["overall"])
+
+    def slime(self, columns, text):
+        others = {name: value for name, value in columns.items() if name != "ground_truth"}
+        sample = SimpleNamespace(response=text, label=columns.get("ground_truth"), metadata=others)
+        args = SimpleNamespace(trackscore={"target": self.target})
+        return unless_invalid(lambda: asyncio.run(slime.reward(args, sample)))
+
     def all(self, columns, completion):
         """By name. A trainer that passes on only some columns takes part when the sample has no others."""
-        names = ["client", "async_client", "trl", "score"]
+        names = ["client", "async_client", "trl", "swift", "score"] + ["slime"] * isinstance(completion, str)
         if isinstance(completion, str) and "ground_truth" in columns:
             names += ["verl"] * (columns.keys() <= {"ground_truth", "data_source", "extra_info"})
-            names += ["openrlhf"] * (len(columns) == 1)
+            names += ["openrlhf", "easyr1"] * (len(columns) == 1)
         return {name: getattr(self, name)(columns, completion) for name in names}
 
 

@@ -1,12 +1,19 @@
 import pytest
 from PIL import Image, ImageDraw
 
-from tests.support.servers import run_cli
+from tests.client.integrations.samples import SERVER_FLAGS
+from tests.support.servers import Server, run_cli
 from tests.trainers.isolated import has_only_loopback
 from tests.trainers.recipes import commands
 
 if not has_only_loopback():
     raise pytest.UsageError("these tests need a network namespace of their own: run `make test-trainers`")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server(*SERVER_FLAGS) as server:
+        yield server
 
 
 @pytest.fixture(autouse=True)

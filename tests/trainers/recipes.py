@@ -2,8 +2,13 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 from tests.support.shared import ROOT
+
+# Eight pictures of 1920 x 1080 and the text take about 21,900 of Qwen2.5-VL's tokens.
+PROMPT_TOKENS, COMPLETION_TOKENS = 24576, 2048
 
 
 def blocks(heading, language):
@@ -19,3 +24,14 @@ def commands(heading, target):
         shlex.split(line, comments=True)
         for line in text.replace("PATH/TO/trackscore", str(ROOT)).splitlines()
     ]
+
+
+def flag(words, name):
+    return words[words.index(name) + 1]
+
+
+def substituted(word):
+    """What the shell makes of `$(python ...)`."""
+    python, *arguments = word.removeprefix("$(").removesuffix(")").split()
+    assert python == "python"
+    return subprocess.check_output([sys.executable, *arguments], text=True).strip()

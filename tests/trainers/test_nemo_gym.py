@@ -1,25 +1,42 @@
 """The resources server, through Gym's HTTP routes and beside Gym's own servers."""
 
+import asyncio
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 import resources_servers.mcqa.app as mcqa
 from fastapi.testclient import TestClient
-from nemo_gym.config_types import BaseServerConfig
+from nemo_gym.base_resources_server import BaseVerifyResponse
+from nemo_gym.config_types import ROLLOUT_PATH_PREFIX, BaseServerConfig
 from nemo_gym.server_utils import ServerClient
 from omegaconf import OmegaConf
 from resources_servers.math_with_judge import app as math_with_judge
 
-from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, SAMPLES
+from tests.client.integrations.first_release import first_release
+from tests.client.integrations.samples import (
+    CLIENT_OPTIONS,
+    HALF_BOX,
+    INVALID_CAUSE,
+    INVALID_ROW,
+    MATH_SOURCE,
+    PERFECT_BOX,
+    ROLLOUTS,
+    SAMPLES,
+)
 from tests.support.rows import BOX_ROW
 from tests.support.servers import closed_port
 from tests.support.shared import ROOT, read_jsonl, shared
 from tests.trainers.gym_replies import PROMPT, make_response
-from trackscore import ServerUnavailableError
+from trackscore import ServerTooOldError, ServerUnavailableError
+from trackscore._base_client import BaseClient
 from trackscore.integrations.nemo_gym import TrackscoreConfig, TrackscoreServer
 
 OUR_CONFIGS = ROOT / "deploy/nemo-gym/resources_servers/trackscore/configs"
+CONFIGS = sorted(path.stem for path in OUR_CONFIGS.glob("*.yaml"))
+# With a rollout's id in front, as under Gym's observability, a request misses the shortcut.
+BY_FASTAPI = f"/{ROLLOUT_PATH_PREFIX}/7/verify"
 
 
 def serve(server_class, config_class, folder, name, **settings):
@@ -38,9 +55,9 @@ def ours(name="sav_tracks", **settings):
     return serve(TrackscoreServer, TrackscoreConfig, OUR_CONFIGS, name, **settings)
 
 
-def verify(http, row, text, **response):
+def verify(http, row, text, path="/verify", **response):
     body = {"responses_create_params": PROMPT, **row, "response": {**make_response(text), **response}}
-    reply = http.post("/verify", content=json.dumps(body), headers={"content-type": "application/json"})
+    reply = http.post(path, content=json.dumps(body), headers={"content-type": "application/json"})
     assert reply.status_code == 200, reply.text
     return reply.json()
 
@@ -54,14 +71,104 @@ def aggregate(http, tasks):
     return http.post("/aggregate_metrics", json={"verify_responses": replies}).json()
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_every_verifier_is_served(sample):
-    http = ours(
-        {"mcqa": "mcqa", "math": "math_with_judge", "numeric": "math_with_judge"}.get(
-            sample.name, "sav_tracks"
-        )
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_configuration_serves_every_verifier(name):
+    http = ours(name)
+    for store in (dict, lambda row: {"ground_truth": json.dumps(row)}):
+        for row, text, reward in ROLLOUTS:
+            assert verify(http, store(row), text)["reward"] == reward
+
+
+HALF = {"expected_answer": r"\frac{1}{2}", "data_source": MATH_SOURCE}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "row", "text", "reward"),
+    [
+        ("sav_tracks", {}, {"spans": [[0, 4]]}, "<answer>0 to 1</answer>", 0.25),
+        ("sav_tracks", {}, HALF, r"\boxed{1/2}", 1),
+        ("temporal", {}, {"spans": [[0, 4]], "objects": ["a duck"]}, "<answer>0 to 1</answer>", 0.25),
+        ("mcqa", {}, {"expected_answer": "B", "options": [{"B": "b"}], "objects": []}, r"\boxed{B}", 1),
+        ("math_with_judge", {}, HALF, r"\boxed{0.50}", 1),
+        (
+            "math_with_judge",
+            {"data_sources": {"ducks": "estimate"}},
+            {"expected_answer": "8", "data_source": "ducks"},
+            "<answer>6</answer>",
+            0.75,
+        ),
+    ],
+    ids=["spans", "a known source", "not objects", "nor here", "Gym's way with MATH", "the user's source"],
+)
+def test_a_row_that_names_no_verifier(name, options, row, text, reward):
+    assert verify(ours(name, client=options), row, text)["reward"] == reward
+
+
+@pytest.mark.parametrize("option", CLIENT_OPTIONS)
+def test_the_clients_options_apply(option):
+    value, text, reward = CLIENT_OPTIONS[option]
+    assert verify(ours(client={option: value}), BOX_ROW, text)["reward"] == pytest.approx(reward)
+
+
+def test_a_verifiers_figures_are_averaged():
+    http = ours("math_with_judge")
+    (sample,) = [sample for sample in SAMPLES if sample.name == "plug-in"]
+    metrics = aggregate(http, [[verify(http, sample.row, text) for text in sample.rewards]])
+    assert metrics["agent_metrics"]["mean/figures/exact"] == 0.5
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_the_shortcut_and_fastapi_give_the_agent_the_same_reply(name):
+    http = ours(name)
+    for row, text, _ in [*ROLLOUTS, (INVALID_ROW, "?", None), ({**BOX_ROW, "reward": 7}, "\u00e9", None)]:
+        for ids in ({}, {"_ng_rollout_id": "7", "_ng_task_index": 3}):
+            quick, slow = (verify(http, row | ids, text, path) for path in ("/verify", BY_FASTAPI))
+            # Only pydantic fills in the defaults, so the two did take different ways.
+            assert "usage" in slow["response"] and "usage" not in quick["response"]
+            assert as_the_agent_reads(quick) == as_the_agent_reads(slow)
+
+
+def as_the_agent_reads(reply):
+    return reply | BaseVerifyResponse.model_validate(reply).model_dump(mode="json")
+
+
+def test_rollouts_of_one_row_travel_as_one_group_whatever_their_numbers(monkeypatch):
+    sizes, submit = [], BaseClient._submit
+    monkeypatch.setattr(BaseClient, "_submit", lambda *call: sizes.append(len(call[2])) or submit(*call))
+    rollouts = [make_response(PERFECT_BOX), make_response("") | {"status": "failed"}, make_response(HALF_BOX)]
+    row = {"responses_create_params": PROMPT, **BOX_ROW}
+    bodies = [
+        {**row, "_ng_rollout_index": index, "_rowidx": index, "response": response}
+        for index, response in enumerate(rollouts)
+    ]
+
+    async def post_together():
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(ours().app), base_url="http://gym"
+        ) as http:
+            return await asyncio.gather(*(http.post("/verify", json=body) for body in bodies))
+
+    replies = [reply.json() for reply in asyncio.run(post_together())]
+    assert [(reply["_ng_rollout_index"], reply["reward"], reply["mask_sample"]) for reply in replies] == [
+        (0, 1, False),
+        (1, 0, True),
+        (2, 0.5, False),
+    ]
+    assert sizes == [2]
+
+
+def test_a_gold_beyond_64_bits_keeps_its_digits():
+    gold, http = 2**70 + 1, ours("math_with_judge")
+    row = {"verifier": "math", "expected_answer": gold}
+    replies = [verify(http, row, rf"\boxed{{{answer}}}") for answer in (gold, gold - 1)]
+    assert [(reply["reward"], reply["expected_answer"]) for reply in replies] == [(1, gold), (0, gold)]
+
+
+@pytest.mark.parametrize("body", ["", "{", "[]", "7", "{}", '{"responses_create_params": {}, "response": 7}'])
+def test_a_body_that_is_no_rollout_is_refused(body):
+    assert (
+        ours().post("/verify", content=body, headers={"content-type": "application/json"}).status_code == 422
     )
-    assert {text: verify(http, sample.row, text)["reward"] for text in sample.rewards} == sample.rewards
 
 
 def test_the_reply_echoes_the_request_and_has_the_tracking_figures(client):
@@ -82,7 +189,7 @@ def test_the_reply_echoes_the_request_and_has_the_tracking_figures(client):
     figures = client.score(BOX_ROW, [HALF_BOX], details=True)[0].to_dict()
     assert figures["object_scores"] and figures["extracted_answer"]
     expected = {**row, **figures, "mask_sample": False, "failure_kind": None, "failure_reason": None}
-    for name in ("error", "reason", "reason_detail", "responses_create_params"):
+    for name in ("error", "reason", "reason_detail", "figures", "responses_create_params"):
         del expected[name]
     assert {name: reply[name] for name in reply.keys() - {"response", "responses_create_params"}} == expected
 
@@ -90,7 +197,8 @@ def test_the_reply_echoes_the_request_and_has_the_tracking_figures(client):
 def test_a_rollout_can_be_verified_again():
     http = ours()
     old = verify(http, INVALID_ROW, PERFECT_BOX)
-    assert verify(http, {**old, **BOX_ROW}, HALF_BOX) == verify(http, BOX_ROW, HALF_BOX)
+    unmasked = {"instance_config": {"mask_sample": False}}
+    assert verify(http, {**old, **BOX_ROW}, HALF_BOX) == verify(http, BOX_ROW, HALF_BOX) | unmasked
     assert http.get("/reverify_mode").json() == "stateless"
 
 
@@ -111,6 +219,13 @@ def test_an_invalid_row_is_masked_and_left_out_of_the_metrics(caplog, row, cause
     assert (metrics["mean/reward"], metrics["coverage/masked_rollouts"]) == (1, 1)
 
 
+def test_the_mask_is_also_where_nemo_rl_reads_it():
+    http, given = ours(), {"instance_config": {"seed": 3}}
+    assert verify(http, INVALID_ROW, "?")["instance_config"] == {"mask_sample": True}
+    assert verify(http, INVALID_ROW | given, "?")["instance_config"] == {"seed": 3, "mask_sample": True}
+    assert verify(http, BOX_ROW | given, "?")["instance_config"] == {"seed": 3}
+
+
 def test_a_failed_response_is_masked_and_not_scored_as_an_empty_answer():
     reply = verify(ours(), BOX_ROW, "", status="failed")
     assert (reply["mask_sample"], "gave no completion" in reply["failure_reason"]) == (True, True)
@@ -119,6 +234,15 @@ def test_a_failed_response_is_masked_and_not_scored_as_an_empty_answer():
 def test_a_missing_server_fails_the_request():
     with closed_port() as target, pytest.raises(ServerUnavailableError):
         verify(ours(client={"target": target, "timeout_seconds": 0.2}), BOX_ROW, PERFECT_BOX)
+
+
+def test_a_server_that_is_too_old_fails_the_request_and_says_why(tmp_path):
+    with first_release(tmp_path) as old:
+        http = ours(client={"target": old.target, "format_weight": 0.1})
+        with pytest.raises(ServerTooOldError):
+            verify(http, BOX_ROW, PERFECT_BOX)
+        with pytest.raises(AssertionError, match="upgrade it"):
+            verify(TestClient(http.app, raise_server_exceptions=False), BOX_ROW, PERFECT_BOX)
 
 
 def test_a_wrong_option_stops_the_start():
@@ -173,5 +297,5 @@ def test_replies_and_metrics_equal_those_of_gyms_server_on_its_example_rows(modu
     for expected, reply in zip(
         *([reply for group in tasks for reply in group] for tasks in (theirs, mine)), strict=True
     ):
-        assert {name: reply[name] for name in expected} == expected
+        assert as_the_agent_reads(reply).items() >= as_the_agent_reads(expected).items()
     assert aggregate(servers[1], mine) == aggregate(servers[0], theirs)

@@ -1,5 +1,6 @@
 """The docs' commands: Gym starts its own agents and our resources server, and collects rollouts."""
 
+import base64
 import json
 import secrets
 import subprocess
@@ -9,6 +10,8 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -17,12 +20,15 @@ from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, SAMPLE
 from tests.support.servers import wait_until
 from tests.support.shared import read_jsonl
 from tests.trainers.gym_replies import make_response
-from tests.trainers.recipes import commands
+from tests.trainers.recipes import COMPLETION_TOKENS, commands
 from tests.trainers.tables import perfect_answer
 
 PROGRAMS = Path(sys.executable).parent
 AGENTS = {
     **{task: f"sav_{task}_tracks_agent" for task in ("pt", "box", "ref")},
+    "qwen": "sav_box_tracks_agent",
+    "temporal": "temporal_agent",
+    "plug-in": "math_with_judge_simple_agent",
     "mcqa": "mcqa_simple_agent",
     "math": "math_with_judge_simple_agent",
     "numeric": "math_with_judge_simple_agent",
@@ -37,13 +43,26 @@ SERVER_FOLDERS = (
 RAY_PORT = 6379
 
 
+def is_jpeg(url):
+    kind, _, contents = url.partition(",")
+    return kind == "data:image/jpeg;base64" and base64.b64decode(contents).startswith(b"\xff\xd8")
+
+
 class Parrot(BaseHTTPRequestHandler):
-    """A model that answers with the last message of its prompt."""
+    """A model that answers with the last message of its prompt. As vLLM does, it refuses bare paths."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        body = json.dumps(make_response(request["input"][-1]["content"])).encode()
-        self.send_response(200)
+        contents = [message["content"] for message in request["input"]]
+        parts = [part for content in contents if isinstance(content, list) for part in content]
+        if not all(is_jpeg(part["image_url"]) for part in parts if part["type"] == "input_image"):
+            status, reply = 400, {"error": {"message": "a picture must be a URL"}}
+        elif request.get("max_output_tokens") != COMPLETION_TOKENS:
+            status, reply = 400, {"error": {"message": "the recipe's limit did not arrive"}}
+        else:
+            status, reply = 200, make_response(contents[-1])
+        body = json.dumps(reply).encode()
+        self.send_response(status)
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -112,22 +131,22 @@ def saying(row, text):
 def test_gym_collects_rollouts_under_every_agent_name(
     server, build, monkeypatch, model_settings, ray_settings, venv_settings
 ):
-    build("train.jsonl")
-    rows = [{**saying(row, perfect_answer(row)), "expected": 1} for row in read_jsonl("train.jsonl")]
-    assert rows
+    build("--format gym-eval")
+    rows = [{**saying(row, perfect_answer(row)), "expected": 1} for row in read_jsonl("eval.jsonl")]
+    assert "input_image" in str(rows)
     for sample in SAMPLES:
         row = {**sample.row, "agent_ref": {"type": "responses_api_agents", "name": AGENTS[sample.name]}}
-        if sample.name != "math":
+        if sample.name not in ("math", "plug-in"):
             row.pop("verifier", None)
         rows += [{**saying(row, text), "expected": reward} for text, reward in sample.rewards.items()]
     rows.append({**saying(INVALID_ROW, "?"), "agent_ref": {"name": AGENTS["box"]}, "expected": None})
-    Path("train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    Path("eval.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
     (_, variable), start, collect = commands("NeMo Gym", server.target)
     monkeypatch.setenv(*variable.split("="))
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
     monkeypatch.delenv("TRACKSCORE_TARGET")
-    for name in ("mcqa", "math_with_judge"):
+    for name in ("temporal", "mcqa", "math_with_judge"):
         start += [f"--resources-server=trackscore/{name}"]
         start += [f"++{name}.resources_servers.trackscore.client.target={server.target}"]
     start += ["++sav_tracks.resources_servers.trackscore.num_workers=2"]
@@ -139,9 +158,18 @@ def test_gym_collects_rollouts_under_every_agent_name(
     for rollout in rollouts:
         if rollout["expected"] is None:
             assert rollout["mask_sample"] and INVALID_CAUSE in rollout["failure_reason"]
+            assert rollout["instance_config"] == {"mask_sample": True}
         else:
             assert (rollout["reward"], rollout["mask_sample"]) == (rollout["expected"], False)
     metrics = json.loads(Path("rollouts_aggregate_metrics.json").read_text())
     key_metrics = {entry["agent_ref"]["name"]: entry["key_metrics"] for entry in metrics}
     assert key_metrics.keys() == set(AGENTS.values())
     assert key_metrics[AGENTS["ref"]]["pass@1[avg-of-2]/reward"] == 50
+
+
+def test_the_model_refuses_the_layout_with_paths(build, model_settings):
+    build("train.jsonl")
+    request = json.dumps(read_jsonl("train.jsonl")[0]["responses_create_params"]).encode()
+    with pytest.raises(HTTPError) as refusal:
+        urlopen(model_settings[1].removeprefix("--model-url=") + "/responses", request)
+    assert b"must be a URL" in refusal.value.read()

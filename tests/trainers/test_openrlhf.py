@@ -1,11 +1,10 @@
 import asyncio
 import json
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import openrlhf
+import pyarrow.parquet as pq
 import pytest
 import torch
 from openrlhf.datasets import PromptDataset
@@ -15,33 +14,27 @@ from openrlhf.utils.agent import SingleTurnAgentExecutor
 from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
 from tests.support.rows import BOX_ROW
 from tests.trainers.models import make_processor, make_tokenizer
-from tests.trainers.recipes import blocks, commands
+from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, blocks, commands, flag, substituted
 from tests.trainers.tables import perfect_answer, write_parquet
 
 (LAUNCH,) = commands("OpenRLHF", "")
 
 
-def flag(name):
-    return LAUNCH[LAUNCH.index(name) + 1]
-
-
 @pytest.fixture(scope="module")
 def adapter():
     """The file that the docs' command substitution names."""
-    python, *arguments = flag("--reward.remote_url").removeprefix("$(").removesuffix(")").split()
-    assert python == "python"
-    return subprocess.check_output([sys.executable, *arguments], text=True).strip()
+    return substituted(flag(LAUNCH, "--reward.remote_url"))
 
 
-def load(processor):
+def load(processor, fields=slice(1, None)):
     """The prompt, label and images of each sample, as OpenRLHF reads them under the docs' flags."""
-    keys = {name: flag(f"--data.{name}") for name in ("input_key", "label_key")}
+    keys = {name: flag(LAUNCH, f"--data.{name}") for name in ("input_key", "label_key")}
     data = SimpleNamespace(**keys, apply_chat_template="--data.apply_chat_template" in LAUNCH)
     strategy = SimpleNamespace(args=SimpleNamespace(data=data), print=print, is_rank_0=lambda: False)
     dataset = PromptDataset(
-        blending_datasets(flag("--data.prompt_dataset"), strategy=strategy), processor, strategy
+        blending_datasets(flag(LAUNCH, "--data.prompt_dataset"), strategy=strategy), processor, strategy
     )
-    return [dataset[index][1:] for index in range(len(dataset))]
+    return [dataset[index][fields] for index in range(len(dataset))]
 
 
 def samples_of(labels, words="Go."):
@@ -110,6 +103,13 @@ def test_a_built_file_is_scored_though_its_image_tokens_are_expanded(adapter, bu
     assert outputs[0]["observation_tokens"].count(processor.image_token_id) == 4 * len(samples[0][2]) > 0
 
 
+def test_a_built_file_names_its_source_for_the_evaluation(build):
+    build("train.parquet")
+    sources = pq.read_table("train.parquet")["data_source"].to_pylist()
+    assert load(make_processor(), fields=0) == sources
+    assert "default" not in sources
+
+
 def test_an_invalid_row_gets_no_reward_and_is_logged(adapter, caplog):
     assert rewards(execute(adapter, samples_of([json.dumps(INVALID_ROW)]), [HALF_BOX])) == [None]
     assert any(record.levelname == "ERROR" and INVALID_CAUSE in record.message for record in caplog.records)
@@ -125,3 +125,4 @@ def test_the_docs_flags_are_openrlhfs():
     source = (Path(openrlhf.__file__).parent / "cli/train_ppo_ray.py").read_text()
     flags = [word for word in LAUNCH[LAUNCH.index("--") + 1 :] if word.startswith("--")]
     assert flags and [word for word in flags if f'"{word}"' not in source] == []
+    assert int(flag(LAUNCH, "--data.max_len")) == PROMPT_TOKENS + COMPLETION_TOKENS

@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+from functools import partial
 from statistics import fmean
 
 import pytest
@@ -13,11 +14,12 @@ from trl.data_utils import prepare_multimodal_messages
 
 from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, ROLLOUTS, SAMPLES
 from tests.trainers.models import make_tokenizer
-from tests.trainers.recipes import blocks
+from tests.trainers.recipes import COMPLETION_TOKENS, blocks
 from tests.trainers.tables import perfect_answer, write_parquet
 from trackscore.integrations.trl import Reward
 
-GENERATIONS = 48
+# Enough for every row to draw an answer that earns something.
+GENERATIONS = 96
 LAYOUTS = {
     "JSON": lambda row: {"ground_truth": json.dumps(row)},
     "struct": lambda row: {"ground_truth": row},
@@ -109,7 +111,9 @@ def test_the_recipe_loads_a_built_file_with_each_frame_in_its_place(build, monke
 
     build("--format trl")
     monkeypatch.setattr(trl, "GRPOTrainer", WithoutAModel)
+    monkeypatch.setattr(trl, "GRPOConfig", partial(GRPOConfig, use_cpu=True, bf16=False))
     exec(blocks("TRL", "python")[0], {})
+    assert given["args"].max_completion_length == COMPLETION_TOKENS
 
     samples = list(given["train_dataset"])
     for sample in samples:

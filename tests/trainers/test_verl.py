@@ -21,7 +21,7 @@ from tests.client.integrations.samples import (
 )
 from tests.support.rows import BOX_ROW
 from tests.trainers.models import make_processor, make_tokenizer
-from tests.trainers.recipes import commands
+from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands
 from tests.trainers.tables import perfect_answer, write_parquet
 from trackscore import InvalidRowError
 from trackscore._base_client import BaseClient
@@ -122,6 +122,10 @@ def test_an_invalid_row_is_raised_and_logged(configure, caplog):
 def test_a_built_file_loads_with_its_frames_and_scores(configure, build):
     build("train.parquet")
     config = configure()
+    assert (config.data.max_prompt_length, config.data.max_response_length) == (
+        PROMPT_TOKENS,
+        COMPLETION_TOKENS,
+    )
     samples = list(load(config, make_processor()))
     for sample in samples:
         assert [part["type"] for part in sample["raw_prompt"][-1]["content"][:4]] == ["text", "image"] * 2

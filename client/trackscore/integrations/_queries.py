@@ -15,8 +15,13 @@ _LONGEST_END_TOKEN = 64
 
 def response_in(query: str, *, prompt: str, end_tokens: Sequence[str] = ()) -> str:
     """What follows the prompt, without the token that ended it. Raises if the prompt's end is not found."""
-    response = query[len(prompt) if query.startswith(prompt) else _end_of_prompt(query, prompt) :]
-    for token in end_tokens:
+    start = len(prompt) if query.startswith(prompt) else _end_of_prompt(query, prompt)
+    return without_end_token(query[start:], end_tokens)
+
+
+def without_end_token(response: str, end_tokens: Sequence[str] = ()) -> str:
+    """`end_tokens` are the model's, if they are not of a common form."""
+    for token in [end_tokens] if isinstance(end_tokens, str) else end_tokens:
         if response.endswith(token):
             return response.removesuffix(token)
     end = _END_TOKEN.search(response, max(0, len(response) - _LONGEST_END_TOKEN))

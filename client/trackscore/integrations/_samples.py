@@ -1,30 +1,54 @@
-"""What the adapters share: telling equal samples, and reporting the outcome."""
+"""What the adapters share: reading options, and reporting the outcome."""
 
 import logging
-import pickle
-from collections.abc import Hashable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from trackscore._errors import InvalidRowError
 from trackscore._protocol.security import Tls
+from trackscore._rows.routing import BUILT_IN
+from trackscore._rows.samples import holds_row
+from trackscore._rows.values import Fields
 from trackscore._score import Score
 
 log = logging.getLogger("trackscore")
+T = TypeVar("T")
 
 
-def identity(value: Any) -> Hashable:
-    """A key that only equal values share. Unlike ==, it copes with arrays and tells 1 from True."""
-    try:
-        return pickle.dumps(value)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return object()
+class ByOptions(Generic[T]):
+    """Keeps what `make` gives, for trainers that pass the options again with every call."""
+
+    def __init__(self, make: Callable[[Mapping[str, Any]], T]) -> None:
+        self._make = make
+        self._made: dict[tuple[str, str | None], T] = {}
+
+    def get(self, options: Mapping[str, Any]) -> T:
+        key = repr(options), os.environ.get("TRACKSCORE_TARGET")
+        if key not in self._made:
+            self._made[key] = self._make(options)
+        return self._made[key]
 
 
 def client_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """A client's arguments from a configuration file, where `tls` can only be a table."""
     tls = options.get("tls")
     return {**options, "tls": Tls(**tls) if isinstance(tls, Mapping) else tls}
+
+
+def unmasked_options(options: Mapping[str, Any], *, trainer: str) -> dict[str, Any]:
+    """`client_options`, for a trainer that would crash on a masked sample, or train on it."""
+    if options.get("on_error", "raise") != "raise":
+        raise ValueError(f"on_error must be 'raise': {trainer} cannot mask a sample")
+    return client_options(options)
+
+
+def label_columns(label: Any, verifier: str | None) -> Fields:
+    """The sample of a trainer that passes one column only, and so has its `verifier` as an option."""
+    # A built-in verifier is named for plain golds only, and must not claim the tracking rows among them.
+    is_for_label = verifier not in BUILT_IN or not holds_row(label)
+    return {"ground_truth": label, "verifier": verifier if is_for_label else None}
 
 
 def figures(score: Score) -> dict[str, float]:
@@ -43,8 +67,8 @@ def reward_of(score: Score) -> float:
     return score.reward
 
 
-def log_masked(score: Score, count: int) -> None:
-    log.error("trackscore masked %d completion(s) whose row could not be scored: %s", count, score.error)
+def log_masked(cause: str, count: int) -> None:
+    log.error("trackscore masked %d completion(s) whose row could not be scored: %s", count, cause)
 
 
 @contextmanager
@@ -53,10 +77,11 @@ def logged(ground_truth: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        log.error(
-            "trackscore gave NO REWARD: %s: %s (ground truth: %.200r)",
-            type(error).__name__,
-            error,
-            ground_truth,
-        )
+        log_failure(error, ground_truth)
         raise
+
+
+def log_failure(error: Exception, ground_truth: Any) -> None:
+    log.error(
+        "trackscore gave NO REWARD: %s: %s (ground truth: %.200r)", type(error).__name__, error, ground_truth
+    )

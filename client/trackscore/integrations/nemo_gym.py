@@ -1,7 +1,8 @@
 """A NeMo Gym resources server that forwards to trackscore. deploy/nemo-gym has the files that start it."""
 
 import json
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -13,85 +14,33 @@ from nemo_gym.base_resources_server import (
     SimpleResourcesServer,
 )
 from nemo_gym.reward_profile import compute_pass_majority_metrics, highest_k_metrics
+from nemo_gym.telemetry.setup import get_telemetry
 
 from trackscore import AsyncClient, InvalidRowError, Score
 from trackscore._rows import values
 from trackscore._rows.completions import response_text
-from trackscore.integrations._samples import client_options, log_masked, logged
+from trackscore._rows.routing import Router
+from trackscore._rows.samples import read_sample
+from trackscore._rows.values import Fields
+from trackscore.integrations._groups import Merger
+from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
+from trackscore.integrations._gym_shortcut import Json, Shortcut
+from trackscore.integrations._samples import client_options, log_masked
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
 
-_AVERAGE = "pass@1[avg-of-{k}]"
-
-
-@dataclass(frozen=True)
-class _Original:
-    """What one of Gym's own servers reports, which dashboards and scripts rely on."""
-
-    verifier: str
-    reply: dict[str, str]
-    """Each field of the reply, and the field of `Score` that fills it."""
-    scores: dict[str, str]
-    """Each score's name in the aggregate metrics, and its field in the reply."""
-    key_metrics: tuple[str, ...]
-    key_metrics_at_highest_k: dict[str, list[str]]
-
-
-_ORIGINALS = {
-    "sav_tracks": _Original(
-        "tracks",
-        reply={
-            name: name
-            for name in (
-                "format_ok",
-                "extracted_answer",
-                "mean_iou",
-                "in_mask_rate",
-                "visibility_accuracy",
-                "missing_entry_count",
-                "extra_entry_count",
-                "invalid_entry_count",
-                "object_scores",
-            )
-        },
-        scores={
-            "reward": "reward",
-            "format_ok": "format_ok",
-            "visibility_acc": "visibility_accuracy",
-            "in_mask_rate": "in_mask_rate",
-        },
-        key_metrics=("mean/reward", "pass@1[avg-of-1]/format_ok"),
-        key_metrics_at_highest_k={_AVERAGE: ["reward"]},
-    ),
-    "mcqa": _Original(
-        "mcqa",
-        reply={"extracted_answer": "extracted_answer"},
-        scores={"accuracy": "reward"},
-        key_metrics=("mean/reward", "pass@1/accuracy"),
-        key_metrics_at_highest_k={
-            _AVERAGE: ["accuracy", "no_answer"],
-            "pass@{k}": ["no_answer"],
-            "majority@{k}": ["accuracy"],
-        },
-    ),
-    "math_with_judge": _Original(
-        "numeric",
-        reply={"extracted_answer": "extracted_answer", "library_reward": "reward"},
-        scores={"symbolic_accuracy": "library_reward"},
-        key_metrics=("mean/input_tokens", "mean/output_tokens"),
-        key_metrics_at_highest_k={
-            _AVERAGE: ["symbolic_accuracy", "no_answer"],
-            "pass@{k}": ["symbolic_accuracy"],
-            "majority@{k}": ["symbolic_accuracy"],
-        },
-    ),
-}
+# Gym's agents post a group's rollouts as they finish. Those that finish together come within this time.
+_GATHER_SECONDS = 0.001
+_FAILURE_KIND = "trackscore:invalid_row"
+# `_rowidx` is NeMo-RL's and `_ng_...` are Gym's. They number the rollouts, and would keep a group apart.
+_NOT_THE_ROW = ("responses_create_params", "response", "capture_rollout_id", "_rowidx")
+_GYM_PREFIX = "_ng_"
 
 
 class TrackscoreConfig(BaseResourcesServerConfig):  # type: ignore[misc]
     REVERIFY_MODE: ClassVar[ReverifyMode] = ReverifyMode.STATELESS
 
-    replaces: Literal["sav_tracks", "mcqa", "math_with_judge"] = "sav_tracks"
+    replaces: Literal["sav_tracks", "temporal", "mcqa", "math_with_judge"] = "sav_tracks"
     """Whose reply fields and metrics to give, and the verifier for rows that name none."""
     grading_mode: str | None = None
     """Overrides that of every multiple-choice row."""
@@ -115,41 +64,32 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
     config: TrackscoreConfig
 
     @cached_property
-    def _client(self) -> AsyncClient:
-        return AsyncClient(on_error="mask", **client_options(self.config.client))
+    def _verifier(self) -> "_Verifier":
+        return _Verifier(self.config)
 
     def setup_webserver(self) -> Any:
         # A wrong option must stop the start, and not the first rollout.
-        _ = self._client
-        return super().setup_webserver()
+        outcome = self._verifier.outcome
+        app = super().setup_webserver()
+        # Gym's traces come from the layers that the shortcut skips.
+        if get_telemetry() is None:
+            # `add_middleware` would put it inside the middleware that Gym adds later.
+            build = app.build_middleware_stack
+            app.build_middleware_stack = lambda: Shortcut(build(), outcome)
+        return app
 
     async def verify(self, body: _Request) -> _Reply:
-        original = _ORIGINALS[self.config.replaces]
-        row = dict(body.model_extra)
-        if row.get("verifier") is None:
-            row["verifier"] = original.verifier
-        if self.config.grading_mode:
-            row["grading_mode"] = self.config.grading_mode
-        try:
-            response = body.response.model_dump(include={"output", "status", "error"})
-            text = response_text(response, verifier=original.verifier)
-        except InvalidRowError as error:
-            text, score = "", Score(None, error=str(error))
-        else:
-            with logged(row):
-                (score,) = await self._client.score(row, [text], details=True)
-        if score.error is not None:
-            log_masked(score, 1)
-
+        """Gets the requests that the shortcut passes on."""
+        response = body.response.model_dump(include={"output", "status", "error"})
+        outcome = await self._verifier.outcome({**body.model_extra, "response": response})
         # Ours come last: a rollout that is verified again still has its old score.
-        reply = _Reply(**{**dict(body), **self._outcome(score, row)})
-        if values.sendable(text) != text:
-            # Gym cannot write a lone surrogate back, and a completion must never be an error.
-            reply = _Reply(**json.loads(values.sendable(json.dumps(reply.model_dump(), ensure_ascii=False))))
-        return reply
+        reply = _Reply(**{**dict(body), **outcome})
+        # Gym cannot write a lone surrogate back, and a completion must never be an error.
+        text = json.dumps(reply.model_dump(by_alias=True), ensure_ascii=False)
+        return _Reply(**json.loads(values.sendable(text)))
 
     def compute_metrics(self, tasks: list[list[dict[str, Any]]]) -> Any:
-        fields = _ORIGINALS[self.config.replaces].scores
+        fields = ENVIRONMENTS[self.config.replaces].scores
 
         def scores(reply: dict[str, Any]) -> dict[str, float]:
             return {name: reply[field] for name, field in fields.items() if reply.get(field) is not None}
@@ -157,24 +97,87 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
         return compute_pass_majority_metrics(tasks, score_fn=scores, answer_key="extracted_answer")[0]
 
     def get_key_metrics(self, agent_metrics: dict[str, Any]) -> dict[str, Any]:
-        original = _ORIGINALS[self.config.replaces]
+        original = ENVIRONMENTS[self.config.replaces]
         chosen = {name: agent_metrics[name] for name in original.key_metrics if name in agent_metrics}
         for pattern, names in original.key_metrics_at_highest_k.items():
             chosen |= highest_k_metrics(agent_metrics, pattern, score_names=names)
         return chosen
 
-    def _outcome(self, score: Score, row: dict[str, Any]) -> dict[str, Any]:
+
+class _Verifier:
+    """Apart from the server, since pydantic makes every attribute of that slow to reach."""
+
+    def __init__(self, config: TrackscoreConfig) -> None:
+        options = client_options(config.client)
+        self._client = AsyncClient(on_error="mask", **options)
+        self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
+        self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
+        self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
+        self._merger = Merger(self._score_group, _GATHER_SECONDS)
+
+    async def outcome(self, request: Json) -> Json:
+        """The fields that the reply adds to the request, or replaces in it."""
+        row = {k: v for k, v in request.items() if k not in _NOT_THE_ROW and not k.startswith(_GYM_PREFIX)}
+        score = await self._merger.add(row, request["response"])
+        masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
-        figures = {**score.to_dict(), "reward": score.reward or 0.0}
+        score.reward = score.reward or 0.0
         outcome = {
-            "reward": figures["reward"],
-            "mask_sample": score.error is not None,
-            "failure_kind": None if score.error is None else "trackscore:invalid_row",
+            "reward": score.reward,
+            "mask_sample": masked,
+            "failure_kind": _FAILURE_KIND if masked else None,
             "failure_reason": score.error,
-            **{name: figures[field] for name, field in _ORIGINALS[self.config.replaces].reply.items()},
+            **{name: getattr(score, field) for name, field in self._environment.reply.items()},
+            # Gym averages the numbers at the top level only. The prefix keeps them off the row's fields.
+            **{f"figures/{name}": value for name, value in score.figures.items()},
         }
-        if self.config.replaces == "mcqa" and isinstance(gold := row.get("expected_answer"), str):
+        # NeMo-RL looks for the mask here. If we set it on an earlier try, it may have to go.
+        if masked or row.get("failure_kind") == _FAILURE_KIND:
+            given = row.get("instance_config")
+            outcome["instance_config"] = {**(given if isinstance(given, dict) else {}), "mask_sample": masked}
+        if self._name == "mcqa" and isinstance(gold := row.get("expected_answer"), str):
             outcome["expected_answer"] = gold.strip().upper()
-        if self.config.replaces == "math_with_judge":
+        if self._name == "math_with_judge":
             outcome["judge_evaluations"] = None
         return outcome
+
+    async def _score_group(self, row: Fields, responses: list[Json]) -> list[Score]:
+        row = {**row, **self._overrides}
+        verifier = self._environment.verifier
+        # The client will find the same fault, and let the server count it.
+        with suppress(InvalidRowError):
+            verifier, fields = read_sample(row, self._router)
+            row = {**fields, "verifier": verifier}
+        texts, scores = {}, {}
+        for index, response in enumerate(responses):
+            try:
+                texts[index] = response_text(response, verifier=verifier)
+            except InvalidRowError as error:
+                scores[index] = Score(None, error=str(error))
+        if texts:
+            scores.update(
+                zip(texts, await self._client.score(row, texts.values(), details=True), strict=True)
+            )
+        for cause, count in Counter(score.error for score in scores.values() if score.error).items():
+            log_masked(cause, count)
+        return [scores[index] for index in range(len(responses))]
+
+
+class _Router(Router):
+    """The client's rule, except that a row which Gym's own server would score keeps that server's verifier.
+
+    So under `math_with_judge`, a row whose `data_source` is MATH is still compared symbolically. Only its
+    own `verifier`, or the user's `agents` and `data_sources`, can say otherwise.
+    """
+
+    def __init__(
+        self, environment: Environment, agents: dict[str, str] | None, data_sources: dict[str, str] | None
+    ) -> None:
+        super().__init__(agents=agents, data_sources=data_sources)
+        self._environment, self._built_in = environment, Router()
+
+    def find(self, row: Fields) -> str:
+        found = super().find(row)
+        is_chosen = values.get(row, "verifier") is not None or found != self._built_in.find(row)
+        is_gyms = values.get(row, self._environment.truth) is not None
+        return found if found and (is_chosen or not is_gyms) else self._environment.verifier

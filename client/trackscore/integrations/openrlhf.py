@@ -9,10 +9,8 @@ from functools import cache
 from typing import Any
 
 from trackscore import Client
-from trackscore._rows.routing import BUILT_IN
-from trackscore._rows.samples import holds_row
 from trackscore.integrations._queries import response_in
-from trackscore.integrations._samples import figures, logged, reward_of
+from trackscore.integrations._samples import figures, label_columns, logged, reward_of
 
 __all__ = ["Reward", "reward_func"]
 
@@ -37,7 +35,7 @@ class Reward:
     ) -> None:
         self._client = Client(target, on_error="raise", **options)
         self._verifier = verifier
-        self._end_tokens = [end_tokens] if isinstance(end_tokens, str) else end_tokens
+        self._end_tokens = end_tokens
 
     def __call__(
         self, queries: Sequence[str], prompts: Sequence[str], labels: Sequence[Any]
@@ -47,13 +45,8 @@ class Reward:
             if not len(queries) == len(prompts) == len(labels) == 1:
                 raise ValueError("OpenRLHF 0.11 sends one query, one prompt and one label a call")
             response = response_in(queries[0], prompt=prompts[0], end_tokens=self._end_tokens)
-            (score,) = self._client.score(self._columns(labels[0]), [response])
+            (score,) = self._client.score(label_columns(labels[0], self._verifier), [response])
         return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": figures(score)}
-
-    def _columns(self, label: Any) -> dict[str, Any]:
-        # A built-in verifier is named for plain golds only, and must not claim the tracking rows among them.
-        is_for_label = self._verifier not in BUILT_IN or not holds_row(label)
-        return {"ground_truth": label, "verifier": self._verifier if is_for_label else None}
 
 
 _shared_reward = cache(Reward)

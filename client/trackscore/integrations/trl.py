@@ -1,14 +1,11 @@
 """The reward for TRL: `GRPOTrainer(reward_funcs=[Reward()], ...)`. See docs/trainers.md."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, Literal
 
 from trackscore import Client, Score
-from trackscore._rows import Row, values
-from trackscore._rows.completions import completion_text
-from trackscore._rows.plugin import BULKY_COLUMNS
-from trackscore.integrations._samples import identity, log_masked
+from trackscore.integrations._groups import samples_in, score_batch
 
 __all__ = ["Reward"]
 
@@ -44,32 +41,10 @@ class Reward:
     ) -> list[float | None]:
         if completions is None:
             raise TypeError("completions is missing")
-        columns = {
-            name: column
-            for name, column in columns.items()
-            if name not in BULKY_COLUMNS and isinstance(values.plain(column), list | tuple)
-        }
-        for name, column in columns.items():
-            if len(column) != len(completions):
-                raise ValueError(f"{name} has {len(column)} values for {len(completions)} completions")
-
-        groups: dict[Hashable, tuple[Row, list[int]]] = {}
-        for index in range(len(completions)):
-            sample = {name: column[index] for name, column in columns.items()}
-            groups.setdefault(_key(sample), (sample, []))[1].append(index)
-
-        pairs = [
-            (row, [completion_text(completions[index]) for index in indices])
-            for row, indices in groups.values()
-        ]
-        scores: dict[int, Score] = {}
-        for (_, indices), group in zip(groups.values(), self._client.score_groups(pairs), strict=True):
-            scores.update(zip(indices, group, strict=True))
-            if group[0].error is not None:
-                log_masked(group[0], len(group))
+        scores = score_batch(self._client, samples_in(columns, len(completions)), completions)
         if log_metric:
-            self._log_rates(list(scores.values()), log_metric)
-        return [scores[index].reward for index in range(len(completions))]
+            self._log_rates(scores, log_metric)
+        return [score.reward for score in scores]
 
     def _log_rates(self, scores: list[Score], log_metric: Callable[[str, float], None]) -> None:
         rates: dict[str, Sequence[float]] = {
@@ -82,12 +57,3 @@ class Reward:
         for name, samples in rates.items():
             if samples:
                 log_metric(f"{self.__name__}/{name}", fmean(samples))
-
-
-def _key(sample: dict[str, Any]) -> Hashable:
-    """Only equal samples share it. A built file holds each row twice, and a long text is hashed only once."""
-    truth, verl_style = sample.get("ground_truth"), sample.get("reward_model")
-    copy = verl_style.get("ground_truth") if isinstance(verl_style, Mapping) else None
-    if isinstance(truth, str) and isinstance(copy, str) and copy == truth:
-        sample = {**sample, "reward_model": None}
-    return identity(sample)

@@ -1,11 +1,19 @@
 import pytest
 
+from tests.client.integrations.samples import SERVER_FLAGS
+from tests.support.servers import Server
 from trackscore._base_client import BaseClient
 
 
+@pytest.fixture(scope="session")
+def server_with_plugin():
+    with Server(*SERVER_FLAGS) as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
-def target(server, monkeypatch):
-    monkeypatch.setenv("TRACKSCORE_TARGET", server.target)
+def target(server_with_plugin, monkeypatch):
+    monkeypatch.setenv("TRACKSCORE_TARGET", server_with_plugin.target)
 
 
 @pytest.fixture

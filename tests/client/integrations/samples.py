@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from tests.support.rows import BOX_ROW, LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_answer, make_row
+from tests.support.shared import ROOT
 
 MATH_SOURCE = "HuggingFaceH4/MATH-500"
 OPTIONS = [{"A": "a cat"}, {"B": "a dog"}]
+QWEN_HALF_BOX = '[{"time": 1, "bbox_2d": [0, 0, 500, 1000], "label": "duck"}]'
+SERVER_FLAGS = ("--workers=2", "--config", ROOT / "deploy/scorer.toml")
 
 
 @dataclass
@@ -38,6 +41,22 @@ SAMPLES = [
         {make_answer("ref", (7, 1, RIGHT), (9, 1, LEFT)): 1.0, "I lost it.": 0.0},
     ),
     Sample(
+        "qwen",
+        {**BOX_ROW, "answer_format": "qwen"},
+        {QWEN_HALF_BOX: 0.5, '[{"time": 1, "bbox_2d": [0, 0, 250, 1000], "label": "duck"}]': 0.25},
+    ),
+    Sample(
+        "temporal",
+        {"verifier": "temporal", "spans": [[10.0, 20.0]]},
+        {"<answer>10 to 15</answer>": 0.5, "<answer>[[10, 20]]</answer>": 1.0},
+    ),
+    # The example in deploy/scorer.toml.
+    Sample(
+        "plug-in",
+        {"verifier": "estimate", "expected_answer": "8"},
+        {"<answer>6</answer>": 0.75, "<answer>8</answer>": 1.0},
+    ),
+    Sample(
         "mcqa",
         {
             "verifier": "mcqa",
@@ -64,3 +83,14 @@ PERFECT_BOX, HALF_BOX = SAMPLES[1].rewards
 
 INVALID_ROW = make_row("box", [[900, 0, 100, 1000]])
 INVALID_CAUSE = "object 1, frame 1"
+
+# Each of the client's scoring options, with an answer to BOX_ROW that earns something else without it.
+CLIENT_OPTIONS = {
+    "answer_format": ("qwen", QWEN_HALF_BOX, 0.5),
+    "answer_size": ([2000, 1000], HALF_BOX, 0.25),
+    "parsing": ("lenient", '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>', 0.5),
+    # One right entry and one extra: 2 x 1 / (1 + 2).
+    "reward_rule": ("idf1", make_answer("box", *[(id_, 1, [0, 0, 1000, 1000]) for id_ in (1, 2)]), 2 / 3),
+    "require_answer_tags": (False, HALF_BOX.removeprefix("<answer>").removesuffix("</answer>"), 0.5),
+    "format_weight": (0.5, HALF_BOX, 0.75),
+}

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("adapter", ["trl", "verl", "openrlhf"])
+@pytest.mark.parametrize("adapter", ["trl", "verl", "openrlhf", "easyr1", "swift", "slime"])
 def test_an_adapter_imports_neither_its_trainer_nor_the_server(adapter):
     code = f"import sys, trackscore.integrations.{adapter}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -1,0 +1,124 @@
+"""Trainers hand over one sample for each rollout. This finds the groups, so that a row travels only once."""
+
+import asyncio
+import pickle
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from trackscore import Client, Score
+from trackscore._rows import values
+from trackscore._rows.completions import completion_text
+from trackscore._rows.plugin import BULKY_COLUMNS
+from trackscore._rows.values import Fields
+from trackscore.integrations._samples import log_failure, log_masked
+
+Rollout = TypeVar("Rollout")
+Result = TypeVar("Result")
+
+_LONG = 1024
+
+
+class _LongText:
+    """Hashes about 64 characters of a text and compares all of it, which is far quicker than hashing all."""
+
+    __slots__ = ("_hash", "_text")
+
+    def __init__(self, text: str | bytes) -> None:
+        self._text, self._hash = text, hash(text[:: len(text) // 64])
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _LongText and self._text == other._text
+
+
+def identity(value: Any, depth: int = 2) -> Hashable:
+    """A key that only equal values share. Unlike ==, it copes with arrays and tells 1 from True."""
+    if type(value) is str:
+        return value if len(value) < _LONG else _LongText(value)
+    # A row's long text is a column, or one level below, and pickling would copy it.
+    if type(value) is dict and depth:
+        return tuple([(name, identity(item, depth - 1)) for name, item in value.items()])
+    try:
+        pickled = pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()
+    return pickled if len(pickled) < _LONG else _LongText(pickled)
+
+
+def samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
+    """A batch's samples. Its prompts and media, and the arguments that are no lists, are left out."""
+    lists = {
+        name: column
+        for name, column in columns.items()
+        if name not in BULKY_COLUMNS and isinstance(values.plain(column), list | tuple)
+    }
+    for name, column in lists.items():
+        if len(column) != count:
+            raise ValueError(f"{name} has {len(column)} values for {count} completions")
+    return [{name: column[index] for name, column in lists.items()} for index in range(count)]
+
+
+def score_batch(client: Client, samples: Sequence[Fields], completions: Sequence[Any]) -> list[Score]:
+    """The score of each completion against the sample at its place. A masked row is logged."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, sample in enumerate(samples):
+        groups.setdefault(identity(sample), []).append(index)
+    pairs = [
+        (samples[indices[0]], [completion_text(completions[index]) for index in indices])
+        for indices in groups.values()
+    ]
+    scores: dict[int, Score] = {}
+    for indices, group in zip(groups.values(), client.score_groups(pairs), strict=True):
+        scores.update(zip(indices, group, strict=True))
+        if group[0].error is not None:
+            log_masked(group[0].error, len(group))
+    return [scores[index] for index in range(len(samples))]
+
+
+class Merger(Generic[Rollout, Result]):
+    """Turns calls that share a sample, and come within `gather_seconds` of the first, into one group."""
+
+    def __init__(
+        self, score: Callable[[Fields, list[Rollout]], Awaitable[Sequence[Result]]], gather_seconds: float
+    ) -> None:
+        self._score, self._gather_seconds = score, gather_seconds
+        self._open: dict[Hashable, list[tuple[Rollout, asyncio.Future[Result]]]] = {}
+        # The loop keeps only weak references to its tasks.
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def add(self, sample: Fields, rollout: Rollout) -> asyncio.Future[Result]:
+        """The rollout's result, or its group's error. Cancelling it leaves the rest of the group running."""
+        loop = asyncio.get_running_loop()
+        key, result = (loop, identity(sample)), loop.create_future()
+        if (calls := self._open.get(key)) is None:
+            calls = self._open[key] = []
+            task = loop.create_task(self._send(key, sample, loop.time() + self._gather_seconds))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        calls.append((rollout, result))
+        return result
+
+    async def _send(self, key: Hashable, sample: Fields, send_at: float) -> None:
+        calls = self._open[key]
+        try:
+            try:
+                # On a busy loop, the time may be up before this task starts.
+                await asyncio.sleep(send_at - asyncio.get_running_loop().time())
+            finally:
+                del self._open[key]
+            results = await self._score(sample, [rollout for rollout, _ in calls])
+            for (_, future), result in zip(calls, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
+        except Exception as error:
+            # Some trainers swallow a reward's exceptions.
+            log_failure(error, sample.get("ground_truth", sample))
+            for _, future in calls:
+                if not future.done():
+                    future.set_exception(error)
+        finally:
+            # If this task was cancelled, nobody must be left waiting.
+            for _, future in calls:
+                future.cancel()

@@ -1,0 +1,48 @@
+"""The reward for slime: `--custom-rm-path trackscore.integrations.slime.reward`. See docs/trainers.md."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trackscore import AsyncClient, Score
+from trackscore.integrations._groups import Merger
+from trackscore.integrations._queries import without_end_token
+from trackscore.integrations._samples import ByOptions, label_columns, reward_of, unmasked_options
+
+__all__ = ["reward"]
+
+# Short beside the time that a rollout takes to generate, and enough for those that end in the same step.
+_GATHER_SECONDS = 0.005
+
+
+class _Reward:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        options = unmasked_options(options, trainer="slime")
+        self._verifier: str | None = options.pop("verifier", None)
+        self._end_tokens: Sequence[str] = options.pop("end_tokens", ())
+        self._merger: Merger[str, Score] = Merger(AsyncClient(**options).score, _GATHER_SECONDS)
+
+    async def __call__(self, sample: Any) -> float:
+        if not isinstance(sample.response, str):
+            raise TypeError(f"a sample's response must be a str, not {sample.response!r:.80}")
+        # `metadata` is slime's place for a sample's other columns.
+        columns = {**(sample.metadata or {}), "ground_truth": sample.label}
+        if columns.get("verifier") is None:
+            columns |= label_columns(sample.label, self._verifier)
+        text = without_end_token(sample.response, self._end_tokens)
+        return reward_of(await self._merger.add(columns, text))
+
+
+_rewards = ByOptions(_Reward)
+
+
+async def reward(args: Any, samples: Any, **_: Any) -> float | list[float]:
+    """The reward of one sample, or of each in a list. Any failure is logged and raised, which ends the run.
+
+    `args.trackscore`, from the file that `--custom-config-path` names, may hold arguments of `AsyncClient`,
+    a `verifier` for the labels that are plain gold answers, and `end_tokens` that are not of a common form.
+    """
+    score = _rewards.get(getattr(args, "trackscore", None) or {})
+    if isinstance(samples, list | tuple):
+        return await asyncio.gather(*map(score, samples))
+    return await score(samples)

@@ -1,0 +1,51 @@
+"""The reward for ms-swift. `python -m trackscore.integrations.swift` prints the path of its plug-in file.
+
+ms-swift puts that file's folder first on `sys.path`. So it has a folder of its own: beside the other
+adapters, our `trl.py` would be imported in place of TRL. See docs/trainers.md.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from trackscore import Client
+from trackscore.integrations._groups import samples_in, score_batch
+from trackscore.integrations._samples import reward_of, unmasked_options
+
+__all__ = ["Trackscore"]
+
+# ms-swift adds these to the dataset's columns. They differ between rollouts, and would keep a group apart.
+_ROLLOUT_COLUMNS = frozenset(
+    {"prompt_id", "request_id", "finish_reason", "is_truncated", "rollout_infos", "response_token_ids"}
+)
+
+
+class Trackscore:
+    """Scores a batch against each sample's `ground_truth` column. The class's name labels the metrics.
+
+    Any failure is raised, which ends the run: ms-swift would count a None as 0.
+
+    Args:
+        args: the trainer's settings, which have no place for a reward's options.
+        options: arguments of `Client`, over those in the JSON object in `TRACKSCORE_SWIFT_OPTIONS`.
+    """
+
+    def __init__(self, args: object = None, **options: Any) -> None:
+        self._client = Client(**unmasked_options(_options_in_environment() | options, trainer="ms-swift"))
+
+    def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float]:
+        own = {name: column for name, column in columns.items() if name not in _ROLLOUT_COLUMNS}
+        scores = score_batch(self._client, samples_in(own, len(completions)), completions)
+        return [reward_of(score) for score in scores]
+
+
+def _options_in_environment() -> dict[str, Any]:
+    wanted = 'TRACKSCORE_SWIFT_OPTIONS must be a JSON object, such as {"reward_rule": "idf1"}'
+    try:
+        options = json.loads(os.environ.get("TRACKSCORE_SWIFT_OPTIONS") or "{}")
+    except ValueError as error:
+        raise ValueError(f"{wanted}: {error}") from None
+    if not isinstance(options, dict):
+        raise ValueError(wanted)
+    return options

@@ -1,0 +1,110 @@
+"""ms-swift's own plug-in loader, dataset loader and reward caller, under the docs' flags."""
+
+import dataclasses
+import importlib.machinery
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from swift.arguments import RLHFArguments
+from swift.dataset import load_dataset
+from swift.rl_core.data import GRPOSample
+from swift.rl_core.grpo_algorithm import compute_rewards_per_func
+from swift.rlhf_trainers.utils import resolve_reward_funcs
+from swift.utils import import_external_file
+
+from tests.client.integrations.samples import (
+    CLIENT_OPTIONS,
+    HALF_BOX,
+    INVALID_CAUSE,
+    INVALID_ROW,
+    MATH_SOURCE,
+    ROLLOUTS,
+)
+from tests.support.rows import BOX_ROW
+from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands, flag, substituted
+from tests.trainers.tables import perfect_answer, write_parquet
+from trackscore import InvalidRowError
+from trackscore._base_client import BaseClient
+
+_, (_, OPTIONS), LAUNCH = commands("ms-swift", "")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def plugin():
+    import_external_file(substituted(flag(LAUNCH, "--external_plugins")))
+    return Path(sys.path[0])
+
+
+@pytest.fixture(autouse=True)
+def caches(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELSCOPE_CACHE", str(tmp_path / "cache"))
+
+
+def load():
+    """GRPO turns `remove_unused_columns` off."""
+    return list(load_dataset([flag(LAUNCH, "--dataset")], remove_unused_columns=False, strict=True)[0])
+
+
+def rows_with(*columns):
+    write_parquet([{"messages": [{"role": "user", "content": "Go."}], **item} for item in columns])
+    return load()
+
+
+def rewards(rows, texts):
+    samples = [GRPOSample.from_row(row) for row in rows]
+    for index, (sample, text) in enumerate(zip(samples, texts, strict=True)):
+        sample.messages.append({"role": "assistant", "content": text})
+        sample.request_id, sample.response_token_ids = f"request {index}", [[index]]
+    functions, names = resolve_reward_funcs([flag(LAUNCH, "--reward_funcs")], args=object())
+    assert names == ["Trackscore"]
+    return compute_rewards_per_func(samples, functions, None, "cpu", trainer_state=object())[:, 0].tolist()
+
+
+@pytest.mark.parametrize("store", [json.dumps, dict], ids=["JSON", "struct"])
+def test_the_caller_gets_every_verifiers_rewards_from_parquet(store):
+    rows = rows_with(*({"ground_truth": store(row)} for row, _, _ in ROLLOUTS))
+    assert rewards(rows, [text for _, text, _ in ROLLOUTS]) == [reward for *_, reward in ROLLOUTS]
+
+
+def test_rollouts_of_a_plain_gold_share_a_group(monkeypatch):
+    sizes, submit = [], BaseClient._submit
+    monkeypatch.setattr(BaseClient, "_submit", lambda *call: sizes.append(len(call[2])) or submit(*call))
+    rows = rows_with({"ground_truth": "4", "data_source": MATH_SOURCE}) * 2
+    assert rewards(rows, [r"\boxed{4}", r"\boxed{5}"]) == [1, 0]
+    assert sizes == [2]
+
+
+def test_an_invalid_row_ends_the_run_and_is_never_counted_as_0():
+    with pytest.raises(InvalidRowError, match=INVALID_CAUSE):
+        rewards(rows_with({"ground_truth": json.dumps(INVALID_ROW)}), [HALF_BOX])
+
+
+def test_the_docs_options_reach_the_client(monkeypatch):
+    monkeypatch.setenv(*OPTIONS.split("="))
+    _, text, reward = CLIENT_OPTIONS["parsing"]
+    assert rewards(rows_with({"ground_truth": json.dumps(BOX_ROW)}), [text]) == [reward]
+
+
+def test_a_built_file_loads_with_its_frames_and_scores(build):
+    build("--format swift")
+    rows = load()
+    assert rows
+    for row in rows:
+        assert row["messages"][-1]["content"].count("<image>") == len(row["images"]) > 0
+        assert all(Path(image["path"]).is_file() for image in row["images"])
+    assert rewards(rows, [perfect_answer(row["ground_truth"]) for row in rows]) == [1] * len(rows)
+
+
+def test_the_plugins_folder_hides_no_package_from_the_trainer(plugin):
+    assert plugin.name == "swift"
+    for name in ("trl", "verl", "swift"):
+        assert importlib.machinery.PathFinder.find_spec(name, [str(plugin)]) is None
+
+
+def test_the_docs_flags_are_ms_swifts():
+    known = {f"--{field.name}" for field in dataclasses.fields(RLHFArguments)}
+    assert {word for word in LAUNCH if word.startswith("--")} - known == set()
+    limits = [int(flag(LAUNCH, name)) for name in ("--max_length", "--max_completion_length")]
+    assert limits == [PROMPT_TOKENS, COMPLETION_TOKENS]
