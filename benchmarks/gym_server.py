@@ -1,0 +1,51 @@
+"""Starts the Gym adapter on a loopback port, as `gym env start` would. Run it with Gym's Python.
+
+gym_server.py PORT TARGET    the adapter, in front of the trackscore server at TARGET
+gym_server.py PORT           a Gym resources server that scores nothing, for comparison
+"""
+
+import json
+import os
+import sys
+from typing import Any, ClassVar
+
+from nemo_gym.base_resources_server import BaseVerifyRequest, BaseVerifyResponse, SimpleResourcesServer
+
+from trackscore.integrations.nemo_gym import TrackscoreServer
+
+
+class _Request(BaseVerifyRequest):  # type: ignore[misc]
+    model_config: ClassVar[Any] = {"extra": "allow"}
+
+
+class _Reply(BaseVerifyResponse):  # type: ignore[misc]
+    model_config: ClassVar[Any] = {"extra": "allow"}
+
+
+class _Idle(SimpleResourcesServer):  # type: ignore[misc]
+    ray_enabled = False
+
+    async def verify(self, body: _Request) -> _Reply:
+        return _Reply(**dict(body), reward=0.0)
+
+
+if __name__ == "__main__":
+    port, *target = sys.argv[1:]
+    server: dict[str, Any] = {
+        "entrypoint": "app.py",
+        "domain": "other",
+        "host": "127.0.0.1",
+        "port": int(port),
+    }
+    if target:
+        server["client"] = {"target": target[0]}
+    os.environ["NEMO_GYM_CONFIG_PATH"] = "measured"
+    os.environ["NEMO_GYM_CONFIG_DICT"] = json.dumps(
+        {
+            "measured": {"resources_servers": {"trackscore": server}},
+            # Gym wants an address for its head server, which a resources server never calls.
+            "head_server": {"host": "127.0.0.1", "port": int(port)},
+            "dry_run": False,
+        }
+    )
+    (TrackscoreServer if target else _Idle).run_webserver()

@@ -1,0 +1,14 @@
+import re
+import subprocess
+import sys
+
+from tests.support.servers import SERVER_PYTHON
+from tests.support.shared import ROOT
+
+
+def test_the_benchmark_runs_every_path():
+    """It stops if a path's rewards are not those of `Client`."""
+    command = [SERVER_PYTHON, "-m", "benchmarks.adapters", "--quick", "--gym-python", sys.executable]
+    output = subprocess.check_output(command, cwd=ROOT, text=True)
+    for path, tables in (("verl", 2), ("OpenRLHF", 2), ("Gym adapter", 3)):
+        assert len(re.findall(rf"^{path} +\d", output, re.M)) == tables
