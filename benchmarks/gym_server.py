@@ -7,19 +7,11 @@ gym_server.py PORT           a Gym resources server that scores nothing, for com
 import json
 import os
 import sys
-from typing import Any, ClassVar
+from typing import Any
 
-from nemo_gym.base_resources_server import BaseVerifyRequest, BaseVerifyResponse, SimpleResourcesServer
+from nemo_gym.base_resources_server import SimpleResourcesServer
 
-from trackscore.integrations.nemo_gym import TrackscoreServer
-
-
-class _Request(BaseVerifyRequest):  # type: ignore[misc]
-    model_config: ClassVar[Any] = {"extra": "allow"}
-
-
-class _Reply(BaseVerifyResponse):  # type: ignore[misc]
-    model_config: ClassVar[Any] = {"extra": "allow"}
+from trackscore.integrations.nemo_gym import TrackscoreServer, _Reply, _Request
 
 
 class _Idle(SimpleResourcesServer):  # type: ignore[misc]

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trackscore import AsyncClient, Score
+from trackscore._rows import values
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._queries import without_end_token
-from trackscore.integrations._samples import ByOptions, label_columns, reward_of, unmasked_options
+from trackscore.integrations._samples import ByOptions, label_columns, log, reward_of, unmasked_options
 
 __all__ = ["reward"]
 
@@ -26,9 +27,14 @@ class _Reward:
         if not isinstance(sample.response, str):
             raise TypeError(f"a sample's response must be a str, not {sample.response!r:.80}")
         # `metadata` is slime's place for a sample's other columns.
-        columns = {**(sample.metadata or {}), "ground_truth": sample.label}
+        columns = {**values.as_row(sample.metadata or {}), "ground_truth": sample.label}
         if columns.get("verifier") is None:
             columns |= label_columns(sample.label, self._verifier)
+        status = getattr(sample, "status", None)
+        if (status := getattr(status, "value", status)) in ("failed", "aborted"):
+            # The text is not the policy's whole answer. slime needs a number anyway, but can skip the loss.
+            log.error("trackscore took a sample out of the loss, because its status is %s", status)
+            sample.remove_sample = True
         text = without_end_token(sample.response, self._end_tokens)
         return reward_of(await self._merger.add(columns, text))
 

@@ -1,6 +1,7 @@
 """EasyR1 and slime need GPUs to install, so these tests play their part, with the settings in the docs."""
 
 import asyncio
+import enum
 import importlib
 import json
 import math
@@ -42,6 +43,14 @@ def test_slimes_metadata_holds_the_other_columns_and_wins_over_the_option():
     assert (
         asyncio.run(slime.reward(NO_OPTIONS, slime_sample("4", r"\boxed{4}", data_source=MATH_SOURCE))) == 1
     )
+
+
+@pytest.mark.parametrize("status", ["completed", "truncated", "failed", "aborted"])
+def test_slime_is_told_not_to_train_on_a_generation_that_broke(status, caplog):
+    sample = slime_sample(BOX_ROW, "It is at")
+    sample.status, sample.remove_sample = enum.Enum("Status", {"IT": status}).IT, False
+    asyncio.run(slime.reward(NO_OPTIONS, sample))
+    assert sample.remove_sample == (status in caplog.text) == (status in ("failed", "aborted"))
 
 
 def test_slimes_unusual_end_token_can_be_named():
