@@ -10,11 +10,11 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
+import httpx
 import psutil
 import pytest
+from nemo_gym.base_resources_server import BaseRunRequest
 
 from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, SAMPLES
 from tests.support.servers import wait_until
@@ -167,9 +167,15 @@ def test_gym_collects_rollouts_under_every_agent_name(
     assert key_metrics[AGENTS["ref"]]["pass@1[avg-of-2]/reward"] == 50
 
 
-def test_the_model_refuses_the_layout_with_paths(build, model_settings):
-    build("train.jsonl")
-    request = json.dumps(read_jsonl("train.jsonl")[0]["responses_create_params"]).encode()
-    with pytest.raises(HTTPError) as refusal:
-        urlopen(model_settings[1].removeprefix("--model-url=") + "/responses", request)
-    assert b"must be a URL" in refusal.value.read()
+@pytest.mark.parametrize(
+    ("line", "file", "status"), [("train.jsonl", "train.jsonl", 400), ("gym-eval", "eval.jsonl", 200)]
+)
+def test_the_model_takes_only_the_layout_without_paths(build, model_settings, line, file, status):
+    build(line)
+    row = BaseRunRequest.model_validate(saying(read_jsonl(file)[0], "?"))
+    request = row.responses_create_params.model_dump(exclude_unset=True)
+    url = model_settings[1].removeprefix("--model-url=") + "/responses"
+    assert (
+        httpx.post(url, json=request | {"max_output_tokens": COMPLETION_TOKENS}, timeout=60).status_code
+        == status
+    )
