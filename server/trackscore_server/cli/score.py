@@ -17,6 +17,8 @@ from trackscore_server.runs.plain_json import plain_json
 from trackscore_server.runs.rollouts import ScoredRecord, score_records
 from trackscore_server.runs.summary import Summary
 
+_NEAR_ZERO = 0.05
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -54,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
             if output is sys.stdout:
                 output.flush()
     print(summary if summary.all.rows else "the file has no rows", file=sys.stderr)
+    if any(totals.reward < _NEAR_ZERO * totals.rollouts for totals in summary.by_kind.values()):
+        warn("a mean reward is near 0: `trackscore diagnose` on this file may say why")
     for name in never_found:
         warn(f"warning: no row has a value for --carry {name}")
     return status.PROBLEM_FOUND if summary.all.invalid_rows else status.OK

@@ -14,6 +14,7 @@ from trackscore_server.metrics.tracking import Counts, measure
 from trackscore_server.report.predictions import compare, read_predictions
 from trackscore_server.rows.temporal import SpanRow
 from trackscore_server.rows.tracking import TrackingRow, without_limits
+from trackscore_server.runs.identity import video_of
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.runs.summary import Summary
 from trackscore_server.verifiers.settings import ScoringSettings
@@ -58,7 +59,7 @@ class Step:
         self._offers = 0
 
     def add(self, item: ScoredRecord) -> None:
-        self.summary.add(item.kind, item.scores)
+        self.summary.add(item.kind, item.scores, video_of(item, self.encoder))
         if error := next((score.error for score in item.scores if score.error), None):
             if len(self.invalid) < _INVALID_ROWS_KEPT:
                 self.invalid.append((item.record.line, error))

@@ -179,3 +179,8 @@ def test_more_lines_of_the_same_row_or_video_do_not_narrow_the_interval(score, i
         for copy in range(10)
     ]
     assert re.search(r"^all +30 +0 +30 +0.5000 +100.0% +0.2516 to 0.7484$", score(*rows).stderr, re.M)
+
+
+def test_a_mean_near_zero_points_to_diagnose(score):
+    assert "trackscore diagnose" in score({**BOX_ROW, "completion": "no idea"}).stderr
+    assert "diagnose" not in score({**BOX_ROW, "completion": HALF}).stderr
