@@ -12,10 +12,11 @@ import psutil
 import pytest
 import ray
 
+from tests.server.build import sources as made
 from tests.stack.programs import documented, run, running
 from tests.stack.steps import process_tree, score_step, score_step_while_killing, signal_all, step_reaches
 from tests.support.rows import BOX_ROW, make_answer, make_row, rewards
-from tests.support.servers import is_gone, wait_until
+from tests.support.servers import TRACKSCORE, is_gone, wait_until
 from tests.support.shared import ROOT
 from trackscore import AuthenticationError, Client, ServerUnavailableError
 from trackscore.integrations import openrlhf, trl, verl
@@ -152,6 +153,14 @@ def test_adapters_in_a_ray_task_find_the_scorers_by_their_environment_and_no_cpu
     assert ray.available_resources()["CPU"] == 2
     half = make_answer("box", (1, 1, [0, 0, 500, 1000]))
     assert ray.get(train.remote(json.dumps(BOX_ROW), half)) == [0.5] * 3
+
+
+def test_a_build_on_the_cluster_writes_the_same_bytes(other_node, tmp_path):
+    for number in range(4):
+        made.sa_v_json(tmp_path / "sav", f"sav_{number}", steps=4)
+    for name, flag in (("here", "--jobs=1"), ("there", f"--ray={ADDRESS}")):
+        run(*TRACKSCORE, "build", "sa-v", tmp_path / "sav", flag, "-o", tmp_path / f"{name}.parquet")
+    assert (tmp_path / "here.parquet").read_bytes() == (tmp_path / "there.parquet").read_bytes()
 
 
 @pytest.mark.parametrize("victim", ["server", "actor"])
