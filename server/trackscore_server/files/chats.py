@@ -49,7 +49,11 @@ def read_chat(row: Fields) -> list[Message]:
     first words.
     """
     parameters = row.get("responses_create_params")
-    chat = parameters.get("input") if isinstance(parameters, Mapping) else row.get("prompt")
+    chat = (
+        parameters.get("input")
+        if isinstance(parameters, Mapping)
+        else row.get("prompt") or row.get("messages")
+    )
     if isinstance(chat, str):
         chat = [{"content": chat}]
     waiting = {
