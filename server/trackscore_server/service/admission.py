@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from trackscore._protocol import wire
 from trackscore_server.verifiers.settings import Limits
 
@@ -14,7 +16,7 @@ _TURN_SECONDS = 2.0
 _MOST_LEAVING = 4
 _BYTES_PER_MESSAGE = 64
 # Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
-_REPEATED_MESSAGE_TAGS = (b"\x0a", b"\x12")
+_REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
 
 
 class Refused(Exception):
@@ -107,7 +109,8 @@ class Admission:
 
 def _parsed_bytes(request: bytes) -> int:
     """Roughly, what a request's nested messages take once parsed: an empty one is 2 bytes on the wire."""
-    return _BYTES_PER_MESSAGE * sum(map(request.count, _REPEATED_MESSAGE_TAGS))
+    data = np.frombuffer(request, np.uint8)
+    return _BYTES_PER_MESSAGE * sum(int(np.count_nonzero(data == tag)) for tag in _REPEATED_MESSAGE_TAGS)
 
 
 def _overdue(since: float | None) -> bool:

@@ -32,7 +32,6 @@ class Link:
         self._send(LISTENING)
 
     def show_life(self) -> None:
-        """Cheap enough to call for every completion."""
         if (now := time.monotonic()) - self._shown_at > SIGN_SECONDS / 2:
             self._shown_at = now
             self._send(ALIVE)

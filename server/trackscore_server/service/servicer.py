@@ -22,6 +22,8 @@ from trackscore_server.verifiers.base import Abandoned
 
 _serialize = methodcaller("SerializeToString")
 
+_KEEP_ALIVE_SECONDS = 0.005
+
 
 class Servicer:
     def __init__(
@@ -112,10 +114,16 @@ class Servicer:
             context.abort(grpc.StatusCode.UNAVAILABLE, f"{why}: resend the unanswered groups after a pause")
 
     def _score(self, groups: Sequence[pb.Group], keep_alive: Callable[[], None]) -> Iterator[pb.GroupResult]:
+        due_at = 0.0
+
         def keep_both_alive() -> None:
-            # Under load a self-check can wait long for its turn, so work shows life as well.
-            self._link.show_life()
-            keep_alive()
+            nonlocal due_at
+            # This is called for every completion, and most take microseconds.
+            if (now := time.monotonic()) >= due_at:
+                due_at = now + _KEEP_ALIVE_SECONDS
+                # Under load a self-check can wait long for its turn, so work shows life as well.
+                self._link.show_life()
+                keep_alive()
 
         started_at = time.perf_counter()
         for index, result in enumerate(self._scorer.score_all(groups, keep_both_alive)):

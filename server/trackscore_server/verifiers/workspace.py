@@ -24,25 +24,27 @@ class _Lane:
     def __init__(self, width: int) -> None:
         self._width = width
         self._lock = threading.Lock()
-        self._turns: deque[threading.Event] = deque()
+        self._turns: deque[threading.Lock] = deque()
         """The first `width` are at work."""
 
     @contextmanager
     def turn(self, keep_alive: Callable[[], None]) -> Iterator[None]:
-        mine = threading.Event()
+        # A lock that is released when the turn comes. An `Event` takes far longer to make.
+        mine = threading.Lock()
         try:
             with self._lock:
                 self._turns.append(mine)
-                if len(self._turns) <= self._width:
-                    mine.set()
-            while not mine.wait(_POLL_SECONDS):
+                if len(self._turns) > self._width:
+                    mine.acquire()
+            while not mine.acquire(timeout=_POLL_SECONDS):
                 keep_alive()
             yield
         finally:
             with self._lock:
+                was_at_work = self._turns.index(mine) < self._width
                 self._turns.remove(mine)
-                if len(self._turns) >= self._width:
-                    self._turns[self._width - 1].set()
+                if was_at_work and len(self._turns) >= self._width:
+                    self._turns[self._width - 1].release()
 
 
 _ORDINARY, _LARGE = _Lane(2), _Lane(1)
