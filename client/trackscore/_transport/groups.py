@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
 
-from trackscore._errors import InvalidRowError, LimitExceededError, ServerFaultError, TrackscoreError
+from trackscore._errors import LimitExceededError, ServerFaultError, TrackscoreError
+from trackscore._protocol.errors import exception_for
 from trackscore._protocol.revisions import SCHEMA_REVISION, check_for_first_release
 from trackscore._rows import Completion, add_predictions
 from trackscore._transport.losses import Loss
@@ -13,7 +14,6 @@ from trackscore.v1 import scoring_pb2 as pb
 
 # Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
 _PIECE_CHARACTERS = 1 << 25
-_ERRORS = {pb.ERROR_CODE_INVALID_ROW: InvalidRowError, pb.ERROR_CODE_LIMIT_EXCEEDED: LimitExceededError}
 # The limits that fewer completions get past, as an error names them.
 _LIMITS_ON_COMPLETIONS = ("limits.max_completions)", "limits.max_detail_frames)")
 _serial_numbers = itertools.count()
@@ -135,7 +135,7 @@ class Piece:
                 and error.message.endswith(_LIMITS_ON_COMPLETIONS)
             ):
                 return self.halves()
-            self.pending.fail(_ERRORS.get(error.code, ServerFaultError)(error.message))
+            self.pending.fail(exception_for(error))
         elif len(scores) != self.count or not all(score.HasField("reward") for score in scores):
             self.pending.fail(ServerFaultError("the server did not give one reward for each completion"))
         else:
