@@ -1,5 +1,6 @@
 """A NeMo Gym resources server that forwards to trackscore. deploy/nemo-gym has the files that start it."""
 
+import gc
 import json
 from collections import Counter
 from contextlib import suppress
@@ -31,6 +32,8 @@ __all__ = ["TrackscoreConfig", "TrackscoreServer"]
 
 # Gym's agents post a group's rollouts as they finish. Those that finish together come within this time.
 _GATHER_SECONDS = 0.001
+# A request parses into hundreds of objects, and Python by default collects after every 2,000 or fewer.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FAILURE_KIND = "trackscore:invalid_row"
 # `_rowidx` is NeMo-RL's and `_ng_...` are Gym's. They number the rollouts, and would keep a group apart.
 _NOT_THE_ROW = ("responses_create_params", "response", "capture_rollout_id", "_rowidx")
@@ -76,6 +79,9 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
             # `add_middleware` would put it inside the middleware that Gym adds later.
             build = app.build_middleware_stack
             app.build_middleware_stack = lambda: Shortcut(build(), outcome)
+        # The collector would otherwise walk all of Gym's libraries several times a step.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         return app
 
     async def verify(self, body: _Request) -> _Reply:
