@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trackscore_server.build.annotations import CorruptFile, QueriedVideo
 from trackscore_server.build.extraction import extract_moments, measure
-from trackscore_server.build.reading import CONTAINERS, same_shape, walk
+from trackscore_server.build.reading import CONTAINERS, check_shape, walk
 from trackscore_server.build.resizing import safe_name
 
 # Annotated lengths are rounded, and downloads are encoded anew.
@@ -28,11 +28,8 @@ class Footage:
                 raise CorruptFile(
                     self.file, f"it lasts {seconds:.1f} s, and the annotations say {stated:g} s"
                 )
-            if video.size and not same_shape(size, video.size):
-                shapes = (
-                    f"{size[1]} x {size[0]}, and the annotations are for {video.size[1]} x {video.size[0]}"
-                )
-                raise CorruptFile(self.file, f"its frames are {shapes}")
+            if video.size:
+                check_shape(self.file, size, video.size, "its frames are")
             video.duration, video.size = stated, video.size or size
 
     def frames_at(self, seconds: Sequence[float]) -> list[Path]:

@@ -48,11 +48,8 @@ def match_pictures(video: Video, reading: Reading) -> None:
 def check_shapes(video: Video, pictures: Sequence[Path]) -> None:
     """A picture may be scaled, since rows are on the grid. Raises `CorruptFile` for one of another shape."""
     for picture in pictures:
-        if (size := read.picture_size(picture)) and not read.same_shape(size, (video.height, video.width)):
-            raise CorruptFile(
-                picture,
-                f"it is {size[1]} x {size[0]}, and the annotations are for {video.width} x {video.height}",
-            )
+        if size := read.picture_size(picture):
+            read.check_shape(picture, size, (video.height, video.width), "it is")
 
 
 def keep_frames(video: Video, indices: Sequence[int]) -> None:

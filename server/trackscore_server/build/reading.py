@@ -179,6 +179,15 @@ def same_shape(one: Size, other: Size) -> bool:
     return near or abs(one[0] * other[1] / (one[1] * other[0]) - 1) <= _ASPECT_TOLERANCE
 
 
+def check_shape(file: Path, size: Size, annotated: Size, subject: str) -> None:
+    """Raises `CorruptFile`. `subject` starts the message, as in "it is"."""
+    if not same_shape(size, annotated):
+        raise CorruptFile(
+            file,
+            f"{subject} {size[1]} x {size[0]}, and the annotations are for {annotated[1]} x {annotated[0]}",
+        )
+
+
 def read_labels(path: Path, size: Size | None) -> tuple[NDArray[Any], bool]:
     """A PNG's stored values at the video's `size`, and whether they index a palette. Raises `CorruptFile`."""
     with blaming(path), Image.open(path, formats=["PNG"]) as image:
