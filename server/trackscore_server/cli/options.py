@@ -107,11 +107,10 @@ def checked_config(arguments: argparse.Namespace) -> Config:
         load_plugins_once(config)
     except ConfigError as error:
         raise CommandError(error) from None
-    if named := [
-        *arguments.agent,
-        *arguments.data_source,
-        *[("other rows", arguments.verifier)] * bool(arguments.verifier),
-    ]:
+    named = [*arguments.agent, *arguments.data_source]
+    if arguments.verifier:
+        named.append(("other rows", arguments.verifier))
+    if named:
         # Imported late, since the verifiers take half a second to load.
         from trackscore_server.scoring.registry import verifier_names
 
