@@ -26,7 +26,10 @@ class Connection:
         forks.keep_grpc_running()
         self.address, self.name, self.credentials = address, name, security.credentials
         self._metadata = self.credentials.metadata
-        self._channel = security.channel(address, authority=name)
+        # The address is resolved already. Without a scheme, gRPC would still start a DNS library for each
+        # channel, on a thread of its own, which reads the environment while Python may be changing it.
+        scheme = "ipv6" if address.startswith("[") else "ipv4"
+        self._channel = security.channel(f"{scheme}:{address}", authority=name)
         self._stub = _stub(self._channel)
         self._score_stream: Any = self._channel.stream_stream(
             f"/{wire.SERVICE_NAME}/ScoreStream", None, pb.ScoreStreamResponse.FromString
