@@ -27,11 +27,11 @@ class _Reply(msgspec.Struct):
 
 
 @contextmanager
-def serving(python: str, target: str | None) -> Iterator[int]:
-    """The port of the adapter for the server at `target`; without one, of a server that scores nothing."""
+def serving(python: str, options: dict[str, str] | None) -> Iterator[int]:
+    """The port of the adapter with these client options; without any, of a server that scores nothing."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port: int = free.getsockname()[1]
-    command = [python, "-m", "benchmarks.gym_server", str(port), *([target] if target else [])]
+    command = [python, "-m", "benchmarks.gym_server", str(port), *([json.dumps(options)] if options else [])]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL) as process:
         try:
             while not _listens(port):

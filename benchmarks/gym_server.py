@@ -1,6 +1,6 @@
 """Starts the Gym adapter on a loopback port, as `gym env start` would. Run it with Gym's Python.
 
-gym_server.py PORT TARGET    the adapter, in front of the trackscore server at TARGET
+gym_server.py PORT OPTIONS   the adapter, with this JSON object as its client's options
 gym_server.py PORT           a Gym resources server that scores nothing, for comparison
 """
 
@@ -22,15 +22,15 @@ class _Idle(SimpleResourcesServer):  # type: ignore[misc]
 
 
 if __name__ == "__main__":
-    port, *target = sys.argv[1:]
+    port, *options = sys.argv[1:]
     server: dict[str, Any] = {
         "entrypoint": "app.py",
         "domain": "other",
         "host": "127.0.0.1",
         "port": int(port),
     }
-    if target:
-        server["client"] = {"target": target[0]}
+    if options:
+        server["client"] = json.loads(options[0])
     os.environ["NEMO_GYM_CONFIG_PATH"] = "measured"
     os.environ["NEMO_GYM_CONFIG_DICT"] = json.dumps(
         {
@@ -40,4 +40,4 @@ if __name__ == "__main__":
             "dry_run": False,
         }
     )
-    (TrackscoreServer if target else _Idle).run_webserver()
+    (TrackscoreServer if options else _Idle).run_webserver()

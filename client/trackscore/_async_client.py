@@ -15,13 +15,16 @@ class AsyncClient(BaseClient):
     """`Client` for asyncio. Concurrent calls share streams."""
 
     async def score(
-        self, row: Row, completions: Iterable[Completion], *, details: bool = False
+        self, row: Row, completions: Iterable[Completion], *, details: bool = False, step: int | None = None
     ) -> list[Score]:
-        """One score for each completion. `details` adds a tracking row's per-frame results."""
-        return await self._await_scores(self._submit(row, completions, details))
+        """One score for each completion. `details` adds a tracking row's per-frame results.
+
+        `step` is the trainer's, for the recording.
+        """
+        return await self._await_scores(self._submit(row, completions, details, step))
 
     async def score_groups(
-        self, pairs: Iterable[Pair] | AsyncIterable[Pair], *, details: bool = False
+        self, pairs: Iterable[Pair] | AsyncIterable[Pair], *, details: bool = False, step: int | None = None
     ) -> AsyncGenerator[list[Score], None]:
         """The scores of each `(row, completions)` pair: lazily, in order, with many groups in flight.
 
@@ -33,7 +36,7 @@ class AsyncClient(BaseClient):
         async def feed() -> None:
             try:
                 async for row, completions in pairs if isinstance(pairs, AsyncIterable) else _in_turns(pairs):
-                    pending = self._submit(row, completions, details)
+                    pending = self._submit(row, completions, details, step)
                     submitted.put_nowait(pending)
                     for _ in range(self._places(pending)):
                         await room.acquire()
@@ -58,8 +61,8 @@ class AsyncClient(BaseClient):
                     pending.withdraw()
 
     async def close(self) -> None:
-        """Ends the connections, and the private server if there is one."""
-        await asyncio.to_thread(self._closer.close)
+        """Ends the connections, and the private server if there is one. A recording is then complete."""
+        await asyncio.to_thread(self._close)
 
     async def __aenter__(self: Self) -> Self:
         return self

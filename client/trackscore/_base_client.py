@@ -1,5 +1,7 @@
 """What `Client` and `AsyncClient` share: options, submitting a group, and reading its outcome."""
 
+import json
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -8,6 +10,8 @@ from trackscore._errors import InvalidRowError, TrackscoreError, WorkerCrashErro
 from trackscore._local import LocalServer
 from trackscore._protocol.security import FilePath, Security, Tls
 from trackscore._protocol.targets import parse_target
+from trackscore._recording.recorder import Recorder
+from trackscore._recording.writer import WRITER
 from trackscore._rows import Completion, Encoder, Row
 from trackscore._score import Score, read_score
 from trackscore._transport.dispatcher import Dispatcher
@@ -21,6 +25,10 @@ _BYTES_PER_PENDING_GROUP = 1 << 20
 
 
 class BaseClient:
+    # Here and not in `__init__`, so that a client that an earlier release pickled has them too.
+    _recorder: Recorder | None = None
+    _server_defaults = ""
+
     def __init__(
         self,
         target: str | Sequence[str] | None = None,
@@ -39,6 +47,8 @@ class BaseClient:
         tls: Tls | None = None,
         max_pending_groups: int = 128,
         max_connections: int = 64,
+        record: FilePath | None = None,
+        record_share: float = 1.0,
     ) -> None:
         """Connects on first use.
 
@@ -60,6 +70,8 @@ class BaseClient:
             tls: turns TLS on. Default: from the `TRACKSCORE_TLS_*` variables, else off.
             max_pending_groups: how far `score_groups` reads ahead of its consumer.
             max_connections: the most workers that this client uses at once.
+            record: a folder in which to store each group with its scores, for `trackscore view`.
+            record_share: the share of the rows, above 0 and up to 1, whose groups are stored.
         """
         if on_error not in ("raise", "mask"):
             raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")
@@ -70,20 +82,25 @@ class BaseClient:
         ):
             if not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value!r}")
+        if not 0 < record_share <= 1:
+            raise ValueError(f"record_share must be above 0 and at most 1, not {record_share!r}")
         self._names = parse_target(target)
-        self._encoder = Encoder(
-            reward_rule=reward_rule,
-            parsing=parsing,
-            answer_format=answer_format,
-            answer_size=answer_size,
-            require_answer_tags=require_answer_tags,
-            format_weight=format_weight,
-            agents=agents,
-            data_sources=data_sources,
-        )
+        options: dict[str, Any] = {
+            "reward_rule": reward_rule,
+            "parsing": parsing,
+            "answer_format": answer_format,
+            "answer_size": answer_size,
+            "require_answer_tags": require_answer_tags,
+            "format_weight": format_weight,
+            "agents": agents,
+            "data_sources": data_sources,
+        }
+        self._encoder = Encoder(**options)
         self._security = Security(tls=tls, token=token)
         self._mask, self._timeout_seconds = on_error == "mask", timeout_seconds
         self._max_pending_groups, self._max_connections = max_pending_groups, max_connections
+        if record is not None:
+            self._recorder = Recorder(record, share=record_share, options=options)
         self._start(None)
 
     @classmethod
@@ -105,6 +122,14 @@ class BaseClient:
         """The address or addresses in use, in a form that another client accepts."""
         return ",".join(self._names)
 
+    @property
+    def server_defaults(self) -> dict[str, Any] | None:
+        """The scoring defaults of the server that gave the latest scores, as its configuration names them.
+
+        None before the first scores, and for a server that is too old to say.
+        """
+        return json.loads(self._server_defaults) if self._server_defaults else None
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.target!r})"
 
@@ -125,12 +150,23 @@ class BaseClient:
         )
         self._closer = Closer(self, self._dispatcher, server)
 
-    def _submit(self, row: Row, completions: Iterable[Completion], details: bool) -> PendingGroup:
+    def _close(self) -> None:
+        self._closer.close()
+        if self._recorder:
+            WRITER.wait()
+
+    def _submit(
+        self, row: Row, completions: Iterable[Completion], details: bool, step: int | None
+    ) -> PendingGroup:
         if isinstance(completions, str | bytes):
             raise TypeError("completions must be a list of completions, not one text")
         completions = list(completions)
         pending = PendingGroup(len(completions), details=details)
-        self._dispatcher.submit(pending.pieces(self._encoder.group(row, details=details), completions))
+        step = None if step is None else operator.index(step)
+        pieces = pending.pieces(self._encoder.group(row, details=details), completions)
+        self._dispatcher.submit(pieces)
+        if self._recorder and completions:
+            pending.draft = self._recorder.draft(row, [piece.payload for piece in pieces], step)
         return pending
 
     def _places(self, pending: PendingGroup) -> int:
@@ -140,8 +176,14 @@ class BaseClient:
     def _scores(self, pending: PendingGroup, index: int | None = None) -> list[Score]:
         """Waits for the group. `index` is its place in the caller's input."""
         try:
-            return [read_score(message, details=pending.details) for message in pending.wait()]
+            messages = pending.wait()
+            self._server_defaults = pending.server_defaults
+            if pending.draft:
+                pending.draft.finish(messages, None, pending.server_defaults)
+            return [read_score(message, details=pending.details) for message in messages]
         except (InvalidRowError, WorkerCrashError) as error:
+            if pending.draft:
+                pending.draft.finish([], str(error), pending.server_defaults)
             if self._mask:
                 return [Score(None, error=str(error)) for _ in range(pending.count)]
             located: TrackscoreError = error if index is None else type(error)(f"groups[{index}]: {error}")

@@ -24,12 +24,17 @@ class Client(BaseClient):
     [0.5, 0.0]
     """
 
-    def score(self, row: Row, completions: Iterable[Completion], *, details: bool = False) -> list[Score]:
-        """One score for each completion. `details` adds a tracking row's per-frame results."""
-        return self._scores(self._submit(row, completions, details))
+    def score(
+        self, row: Row, completions: Iterable[Completion], *, details: bool = False, step: int | None = None
+    ) -> list[Score]:
+        """One score for each completion. `details` adds a tracking row's per-frame results.
+
+        `step` is the trainer's, for the recording.
+        """
+        return self._scores(self._submit(row, completions, details, step))
 
     def score_groups(
-        self, pairs: Iterable[Pair], *, details: bool = False
+        self, pairs: Iterable[Pair], *, details: bool = False, step: int | None = None
     ) -> Generator[list[Score], None, None]:
         """The scores of each `(row, completions)` pair: lazily, in order, with many groups in flight.
 
@@ -47,7 +52,7 @@ class Client(BaseClient):
                 for row, completions in items:
                     if stopped:
                         break
-                    pending = self._submit(row, completions, details)
+                    pending = self._submit(row, completions, details, step)
                     submitted.put(pending)
                     places += self._places(pending)
                     while places >= self._max_pending_groups and not stopped:
@@ -85,8 +90,8 @@ class Client(BaseClient):
                     item.withdraw()
 
     def close(self) -> None:
-        """Ends the connections, and the private server if there is one."""
-        self._closer.close()
+        """Ends the connections, and the private server if there is one. A recording is then complete."""
+        self._close()
 
     def __enter__(self: Self) -> Self:
         return self

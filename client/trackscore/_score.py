@@ -59,6 +59,11 @@ class Score:
     figures: dict[str, float] = field(default_factory=dict)
     """Further numbers that the verifier reports, by name."""
 
+    @staticmethod
+    def from_message(message: scoring_pb2.Score) -> "Score":
+        """For one of the scores in a recording."""
+        return read_score(message, details=False)
+
     def to_dict(self) -> dict[str, Any]:
         """Every field, ready for `json.dumps`."""
         fields = _as_dict(self)

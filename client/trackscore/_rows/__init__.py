@@ -29,7 +29,7 @@ class Encoder:
         last_resort: str | None = None,
         **defaults: Any,
     ) -> None:
-        self._defaults = {name: value for name, value in defaults.items() if value is not None}
+        self.defaults = {name: value for name, value in defaults.items() if value is not None}
         try:
             self._router = Router(agents=agents, data_sources=data_sources, last_resort=last_resort)
             self.last_resort = self._router.last_resort
@@ -60,7 +60,7 @@ class Encoder:
 
     def _fill(self, group: Group, sample: Sample) -> None:
         verifier, fields = sample
-        if unset := {name: v for name, v in self._defaults.items() if values.get(fields, name) is None}:
+        if unset := {name: v for name, v in self.defaults.items() if values.get(fields, name) is None}:
             fields = {**fields, **unset}
         if (weight := values.get(fields, "format_weight")) is not None:
             group.format_weight = values.as_number(weight, "format_weight")

@@ -10,13 +10,12 @@ from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore.v1.scoring_pb2 import PluginRow
 
-BULKY_COLUMNS = frozenset(
-    {
-        *("prompt", "prompts", "messages", "responses_create_params"),
-        *("image", "images", "video", "videos", "audios"),
-        *("completion", "completions", "completion_ids", "response", "environments"),
-    }
+PROMPT_COLUMNS = (
+    *("prompt", "prompts", "messages", "responses_create_params"),
+    *("image", "images", "video", "videos", "audios"),
 )
+ROLLOUT_COLUMNS = frozenset({"completion", "completions", "completion_ids", "response", "environments"})
+BULKY_COLUMNS = ROLLOUT_COLUMNS.union(PROMPT_COLUMNS)
 """Prompts, media and rollouts, under the names that trainers give them. No verifier sees these."""
 
 
@@ -27,13 +26,13 @@ def fill_plugin(message: PluginRow, row: values.Fields, *, verifier: str) -> Non
         if name in BULKY_COLUMNS or name == "extra_info" or (value := values.get(row, name)) is None:
             continue
         try:
-            members.append(f"{json.dumps(str(name))}:{json.dumps(value, default=_as_json)}")
+            members.append(f"{json.dumps(str(name))}:{json.dumps(value, default=as_json)}")
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRowError(f"{name!s:.80} cannot be sent to a plug-in as JSON: {error}") from None
     message.verifier, message.fields_json = verifier, "{" + ",".join(members) + "}"
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """For the types that Arrow, pandas and pycocotools put into rows."""
     if isinstance(value, bytes):
         return value.decode("latin-1")

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from trackscore._errors import LimitExceededError, ServerFaultError, TrackscoreError
 from trackscore._protocol.errors import exception_for
 from trackscore._protocol.revisions import SCHEMA_REVISION, check_for_first_release
+from trackscore._recording.recorder import Draft
 from trackscore._rows import Completion, add_predictions
 from trackscore._transport.losses import Loss
 from trackscore.v1 import scoring_pb2 as pb
@@ -32,6 +33,10 @@ class PendingGroup:
         self.recoveries = 0
         """How often the client itself failed while this was open."""
         self.size_bytes = 0
+        self.server_defaults = ""
+        """As the worker that answered gave them, in JSON."""
+        self.draft: Draft | None = None
+        """What a recording is to hold of it."""
         self.is_over = False
         """It has its outcome, or its caller has withdrawn it."""
         self.on_over: Callable[[], object] = lambda: None

@@ -79,7 +79,7 @@ class Stream:
         self.unanswered: deque[Piece] = deque()
         self.open_messages = 0
         self.active_at = time.monotonic()
-        self.accepted = False
+        self.accepted, self.server_defaults = False, ""
         self._worker_id = connection.sighting.worker_id
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._call = connection.call(iter(self._requests.get, None))
@@ -103,6 +103,7 @@ class Stream:
 
     def take_answered(self) -> Piece:
         piece = self.unanswered.popleft()
+        piece.pending.server_defaults = self.server_defaults
         self.open_messages -= piece.ends_message
         return piece
 
@@ -131,4 +132,5 @@ class Stream:
             if wire.ACCEPTED_HEADER in headers:
                 # The channel may have reconnected to another worker since it was probed.
                 self.accepted, self._worker_id = True, headers.get(wire.WORKER_KEY, "")
+                self.server_defaults = headers.get(wire.DEFAULTS_HEADER, "")
             yield from self._call

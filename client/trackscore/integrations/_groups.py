@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 from trackscore import Client, Score
 from trackscore._rows import values
 from trackscore._rows.completions import completion_text
-from trackscore._rows.plugin import BULKY_COLUMNS
+from trackscore._rows.plugin import BULKY_COLUMNS, PROMPT_COLUMNS
 from trackscore._rows.values import Fields
+from trackscore.integrations._recording import is_recording, prompt_key, step_in
 from trackscore.integrations._samples import log_failure, log_masked
 
 Rollout = TypeVar("Rollout")
@@ -47,7 +48,7 @@ def identity(value: Any, depth: int = 2) -> Hashable:
     return pickled if len(pickled) < _LONG else _LongText(pickled)
 
 
-def samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
+def _samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
     """A batch's samples. Its prompts and media, and the arguments that are no lists, are left out."""
     lists = {
         name: column
@@ -60,47 +61,90 @@ def samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
     return [{name: column[index] for name, column in lists.items()} for index in range(count)]
 
 
-def score_batch(client: Client, samples: Sequence[Fields], completions: Sequence[Any]) -> list[Score]:
-    """The score of each completion against the sample at its place. A masked row is logged."""
+def score_columns(client: Client, columns: Mapping[str, Any], completions: Sequence[Any]) -> list[Score]:
+    """`score_batch`, for a trainer that passes a list for each column of its dataset."""
+    count = len(completions)
+    prompts = {
+        name: column
+        for name in (PROMPT_COLUMNS if is_recording(client) else ())
+        if isinstance(column := columns.get(name), list | tuple) and len(column) == count
+    }
+    return score_batch(client, _samples_in(columns, count), completions, prompts, step_in(columns))
+
+
+def score_batch(
+    client: Client,
+    samples: Sequence[Fields],
+    completions: Sequence[Any],
+    prompts: Mapping[str, Sequence[Any]] | None = None,
+    step: int | None = None,
+) -> list[Score]:
+    """The score of each completion against the sample at its place. A masked row is logged.
+
+    `prompts` are further columns, for a recording.
+    """
     groups: dict[Hashable, list[int]] = {}
     for index, sample in enumerate(samples):
         groups.setdefault(identity(sample), []).append(index)
-    pairs = [
-        (samples[indices[0]], [completion_text(completions[index]) for index in indices])
-        for indices in groups.values()
-    ]
+    parts = [part for indices in groups.values() for part in _by_prompt(indices, samples, prompts or {})]
+    pairs = [(row, [completion_text(completions[index]) for index in indices]) for row, indices in parts]
     scores: dict[int, Score] = {}
-    for indices, group in zip(groups.values(), client.score_groups(pairs), strict=True):
+    for (_, indices), group in zip(parts, client.score_groups(pairs, step=step), strict=True):
         scores.update(zip(indices, group, strict=True))
         if group[0].error is not None:
             log_masked(group[0].error, len(group))
     return [scores[index] for index in range(len(samples))]
 
 
+def _by_prompt(
+    indices: list[int], samples: Sequence[Fields], prompts: Mapping[str, Sequence[Any]]
+) -> list[tuple[Fields, list[int]]]:
+    """The rollouts of equal samples, split by prompt, each part with its prompt in its sample."""
+
+    def prompt(index: int) -> Fields:
+        return {name: column[index] for name, column in prompts.items()}
+
+    sample, parts = samples[indices[0]], dict[Hashable, list[int]]()
+    if not prompts:
+        return [(sample, indices)]
+    if prompt_key(sample, prompt(indices[0])) is None:
+        parts[None] = indices
+    else:
+        for index in indices:
+            parts.setdefault(prompt_key(sample, prompt(index)), []).append(index)
+    return [({**sample, **prompt(part[0])}, part) for part in parts.values()]
+
+
 class Merger(Generic[Rollout, Result]):
     """Turns calls that share a sample, and come within `gather_seconds` of the first, into one group."""
 
-    def __init__(
-        self, score: Callable[[Fields, list[Rollout]], Awaitable[Sequence[Result]]], gather_seconds: float
-    ) -> None:
+    def __init__(self, score: Callable[..., Awaitable[Sequence[Result]]], gather_seconds: float) -> None:
+        """`score` takes a sample, its rollouts and `step=`, as `AsyncClient.score` does."""
         self._score, self._gather_seconds = score, gather_seconds
         self._open: dict[Hashable, list[tuple[Rollout, asyncio.Future[Result]]]] = {}
         # The loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def add(self, sample: Fields, rollout: Rollout) -> asyncio.Future[Result]:
-        """The rollout's result, or its group's error. Cancelling it leaves the rest of the group running."""
+    def add(
+        self, sample: Fields, rollout: Rollout, prompt: Fields | None = None, step: int | None = None
+    ) -> asyncio.Future[Result]:
+        """The rollout's result, or its group's error. Cancelling it leaves the rest of the group running.
+
+        `prompt` holds further columns, for a recording.
+        """
         loop = asyncio.get_running_loop()
-        key, result = (loop, identity(sample)), loop.create_future()
+        key = loop, identity(sample), prompt_key(sample, prompt) if prompt else None, step
+        result = loop.create_future()
         if (calls := self._open.get(key)) is None:
             calls = self._open[key] = []
-            task = loop.create_task(self._send(key, sample, loop.time() + self._gather_seconds))
+            row = {**sample, **prompt} if prompt else sample
+            task = loop.create_task(self._send(key, row, step, loop.time() + self._gather_seconds))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         calls.append((rollout, result))
         return result
 
-    async def _send(self, key: Hashable, sample: Fields, send_at: float) -> None:
+    async def _send(self, key: Hashable, sample: Fields, step: int | None, send_at: float) -> None:
         calls = self._open[key]
         try:
             try:
@@ -108,7 +152,7 @@ class Merger(Generic[Rollout, Result]):
                 await asyncio.sleep(send_at - asyncio.get_running_loop().time())
             finally:
                 del self._open[key]
-            results = await self._score(sample, [rollout for rollout, _ in calls])
+            results = await self._score(sample, [rollout for rollout, _ in calls], step=step)
             for (_, future), result in zip(calls, results, strict=True):
                 if not future.done():
                     future.set_result(result)

@@ -26,6 +26,7 @@ from trackscore._rows.values import Fields
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
 from trackscore.integrations._gym_shortcut import Json, Shortcut
+from trackscore.integrations._recording import is_recording, one_by_one
 from trackscore.integrations._samples import client_options, log_masked
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
@@ -35,8 +36,9 @@ _GATHER_SECONDS = 0.001
 # A request parses into hundreds of objects, and Python by default collects after every 2,000 or fewer.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FAILURE_KIND = "trackscore:invalid_row"
+_PROMPT = "responses_create_params"
 # `_rowidx` is NeMo-RL's and `_ng_...` are Gym's. They number the rollouts, and would keep a group apart.
-_NOT_THE_ROW = ("responses_create_params", "response", "capture_rollout_id", "_rowidx")
+_NOT_THE_ROW = (_PROMPT, "response", "capture_rollout_id", "_rowidx")
 _GYM_PREFIX = "_ng_"
 
 
@@ -87,7 +89,8 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
     async def verify(self, body: _Request) -> _Reply:
         """Gets the requests that the shortcut passes on."""
         response = body.response.model_dump(include={"output", "status", "error"})
-        outcome = await self._verifier.outcome({**body.model_extra, "response": response})
+        prompt = body.responses_create_params.model_dump(exclude_unset=True)
+        outcome = await self._verifier.outcome({**body.model_extra, _PROMPT: prompt, "response": response})
         # Ours come last: a rollout that is verified again still has its old score.
         reply = _Reply(**{**dict(body), **outcome})
         # Gym cannot write a lone surrogate back, and a completion must never be an error.
@@ -115,16 +118,17 @@ class _Verifier:
 
     def __init__(self, config: TrackscoreConfig) -> None:
         options = client_options(config.client)
-        self._client = AsyncClient(on_error="mask", **options)
+        self._client = one_by_one(AsyncClient(on_error="mask", **options))
         self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
-        self._merger = Merger(self._score_group, _GATHER_SECONDS)
+        self._merger: Merger[Json, Score] = Merger(self._score_group, _GATHER_SECONDS)
 
     async def outcome(self, request: Json) -> Json:
         """The fields that the reply adds to the request, or replaces in it."""
         row = {k: v for k, v in request.items() if k not in _NOT_THE_ROW and not k.startswith(_GYM_PREFIX)}
-        score = await self._merger.add(row, request["response"])
+        prompt = {_PROMPT: request[_PROMPT]} if is_recording(self._client) else None
+        score = await self._merger.add(row, request["response"], prompt)
         masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
         score.reward = score.reward or 0.0
@@ -147,7 +151,7 @@ class _Verifier:
             outcome["judge_evaluations"] = None
         return outcome
 
-    async def _score_group(self, row: Fields, responses: list[Json]) -> list[Score]:
+    async def _score_group(self, row: Fields, responses: list[Json], step: int | None) -> list[Score]:
         row = {**row, **self._overrides}
         verifier = self._environment.verifier
         # The client will find the same fault, and let the server count it.
@@ -162,7 +166,9 @@ class _Verifier:
                 scores[index] = Score(None, error=str(error))
         if texts:
             scores.update(
-                zip(texts, await self._client.score(row, texts.values(), details=True), strict=True)
+                zip(
+                    texts, await self._client.score(row, texts.values(), details=True, step=step), strict=True
+                )
             )
         for cause, count in Counter(score.error for score in scores.values() if score.error).items():
             log_masked(cause, count)

@@ -10,6 +10,7 @@ from typing import Any
 
 from trackscore import Client
 from trackscore.integrations._queries import response_in
+from trackscore.integrations._recording import one_by_one
 from trackscore.integrations._samples import figures, label_columns, logged, reward_of
 
 __all__ = ["Reward", "reward_func"]
@@ -33,7 +34,7 @@ class Reward:
         end_tokens: Sequence[str] = (),
         **options: Any,
     ) -> None:
-        self._client = Client(target, on_error="raise", **options)
+        self._client = one_by_one(Client(target, on_error="raise", **options))
         self._verifier = verifier
         self._end_tokens = end_tokens
 
@@ -45,7 +46,8 @@ class Reward:
             if not len(queries) == len(prompts) == len(labels) == 1:
                 raise ValueError("OpenRLHF 0.11 sends one query, one prompt and one label a call")
             response = response_in(queries[0], prompt=prompts[0], end_tokens=self._end_tokens)
-            (score,) = self._client.score(label_columns(labels[0], self._verifier), [response])
+            sample = {**label_columns(labels[0], self._verifier), "prompt": prompts[0]}
+            (score,) = self._client.score(sample, [response])
         return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": figures(score)}
 
 

@@ -8,6 +8,7 @@ from trackscore import AsyncClient, Score
 from trackscore._rows import values
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._queries import without_end_token
+from trackscore.integrations._recording import is_recording, one_by_one
 from trackscore.integrations._samples import ByOptions, label_columns, log, reward_of, unmasked_options
 
 __all__ = ["reward"]
@@ -21,7 +22,8 @@ class _Reward:
         options = unmasked_options(options, trainer="slime")
         self._verifier: str | None = options.pop("verifier", None)
         self._end_tokens: Sequence[str] = options.pop("end_tokens", ())
-        self._merger: Merger[str, Score] = Merger(AsyncClient(**options).score, _GATHER_SECONDS)
+        self._client = one_by_one(AsyncClient(**options))
+        self._merger: Merger[str, Score] = Merger(self._client.score, _GATHER_SECONDS)
 
     async def __call__(self, sample: Any) -> float:
         if not isinstance(sample.response, str):
@@ -36,7 +38,8 @@ class _Reward:
             log.error("trackscore took a sample out of the loss, because its status is %s", status)
             sample.remove_sample = True
         text = without_end_token(sample.response, self._end_tokens)
-        return reward_of(await self._merger.add(columns, text))
+        prompt = {"prompt": getattr(sample, "prompt", None)} if is_recording(self._client) else None
+        return reward_of(await self._merger.add(columns, text, prompt))
 
 
 _rewards = ByOptions(_Reward)

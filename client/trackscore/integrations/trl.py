@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from trackscore import Client, Score
-from trackscore.integrations._groups import samples_in, score_batch
+from trackscore.integrations._groups import score_columns
 
 __all__ = ["Reward"]
 
@@ -41,7 +41,7 @@ class Reward:
     ) -> list[float | None]:
         if completions is None:
             raise TypeError("completions is missing")
-        scores = score_batch(self._client, samples_in(columns, len(completions)), completions)
+        scores = score_columns(self._client, {**columns, "prompt": prompts}, completions)
         if log_metric:
             self._log_rates(scores, log_metric)
         return [score.reward for score in scores]

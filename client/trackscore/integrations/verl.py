@@ -9,6 +9,7 @@ from typing import Any
 
 from trackscore import AsyncClient, Score
 from trackscore.integrations._groups import Merger
+from trackscore.integrations._recording import one_by_one
 from trackscore.integrations._samples import ByOptions, figures, log, log_failure, reward_of, unmasked_options
 
 __all__ = ["compute_score"]
@@ -33,7 +34,8 @@ async def compute_score(
         data_source: picks the verifier, unless the row does.
         solution_str: the policy's text.
         ground_truth: a row, or a plain gold answer.
-        extra_info: may hold the `options` that a plain multiple-choice gold needs.
+        extra_info: may hold the `options` that a plain multiple-choice gold needs, and for a recording the
+            `question` and the step.
         options: arguments of `AsyncClient`, from `reward.custom_reward_function.reward_kwargs`.
     """
     # The rest of extra_info differs between the rollouts of one row, and would keep them apart.
@@ -50,17 +52,26 @@ async def compute_score(
     except Exception as error:
         log_failure(error, ground_truth)
         raise
-    score = await merger.add(columns, solution_str)
+    recorded = (
+        _prompt_and_step(extra_info) if options.get("record") and isinstance(extra_info, Mapping) else ()
+    )
+    score = await merger.add(columns, solution_str, *recorded)
     reward = reward_of(score)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
     return {"score": reward, "acc": reward, **figures(score)}
+
+
+def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any] | None, int | None]:
+    """verl passes no prompt, but many datasets repeat it here. The step is that of the policy's weights."""
+    question, step = extra_info.get("question"), extra_info.get("max_global_steps")
+    return {"prompt": question} if isinstance(question, str) else None, step if type(step) is int else None
 
 
 def _new_merger(options: Mapping[str, Any]) -> Merger[str, Score]:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
-    return Merger(AsyncClient(**unmasked_options(known, trainer="verl")).score, _GATHER_SECONDS)
+    return Merger(one_by_one(AsyncClient(**unmasked_options(known, trainer="verl"))).score, _GATHER_SECONDS)
 
 
 _mergers = ByOptions(_new_merger)

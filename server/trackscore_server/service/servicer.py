@@ -1,5 +1,6 @@
 """The handlers of ScoringService. They only translate."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from trackscore_server.service.self_check import check_peer
 from trackscore_server.service.streaming import StreamSession
 from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
+from trackscore_server.verifiers.settings import defaults_of
 
 _serialize = methodcaller("SerializeToString")
 
@@ -39,6 +41,11 @@ class Servicer:
             worker_index=launch.worker_index,
             worker_count=launch.worker_count,
             limits=pb.Limits(**limits),
+        )
+        self._headers = (
+            (wire.ACCEPTED_HEADER, "1"),
+            (wire.WORKER_KEY, launch.worker_id),
+            (wire.DEFAULTS_HEADER, json.dumps(defaults_of(launch.config), separators=(",", ":"))),
         )
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -67,9 +74,7 @@ class Servicer:
     ) -> Iterator[pb.ScoreStreamResponse]:
         session = StreamSession(context, self._admission, self._threads, self._score)
         with self._serving(session.call, context):
-            context.send_initial_metadata(
-                ((wire.ACCEPTED_HEADER, "1"), (wire.WORKER_KEY, self._link.launch.worker_id))
-            )
+            context.send_initial_metadata(self._headers)
             yield from session.responses(requests)
 
     def ScoreBatch(self, request: bytes, context: grpc.ServicerContext) -> pb.ScoreBatchResponse:

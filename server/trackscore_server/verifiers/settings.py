@@ -1,6 +1,6 @@
 """What an operator may set about scoring. docs/configuration.md describes each key."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -107,3 +107,13 @@ class ScoringSettings(Section, frozen=True):
     mcqa: McqaSettings = McqaSettings()
     numeric: NumericSettings = NumericSettings()
     plugins: dict[str, PluginSettings] = msgspec.field(default_factory=dict)
+
+
+def defaults_of(settings: ScoringSettings) -> dict[str, Any]:
+    """The settings that fill in a row's options, which a server tells its clients."""
+    tables = {name: msgspec.to_builtins(getattr(settings, name)) for name in ("tracks", "temporal")}
+    return {
+        "format_weight": settings.format_weight,
+        **tables,
+        "mcqa": {"grading_mode": settings.mcqa.grading_mode},
+    }

@@ -21,9 +21,9 @@ def group_sizes(monkeypatch):
     """How many completions were in each group that any client sent."""
     sizes, submit = [], BaseClient._submit
 
-    def counting(self, row, completions, details):
+    def counting(self, row, completions, *options):
         sizes.append(len(completions))
-        return submit(self, row, completions, details)
+        return submit(self, row, completions, *options)
 
     monkeypatch.setattr(BaseClient, "_submit", counting)
     return sizes

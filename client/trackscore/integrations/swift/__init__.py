@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from trackscore import Client
-from trackscore.integrations._groups import samples_in, score_batch
+from trackscore.integrations._groups import score_columns
+from trackscore.integrations._recording import is_recording
 from trackscore.integrations._samples import reward_of, unmasked_options
 
 __all__ = ["Trackscore"]
@@ -36,8 +37,15 @@ class Trackscore:
 
     def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float]:
         own = {name: column for name, column in columns.items() if name not in _ROLLOUT_COLUMNS}
-        scores = score_batch(self._client, samples_in(own, len(completions)), completions)
-        return [reward_of(score) for score in scores]
+        if is_recording(self._client) and own.get("messages"):
+            own["messages"] = [_without_answer(chat) for chat in own["messages"]]
+        return [reward_of(score) for score in score_columns(self._client, own, completions)]
+
+
+def _without_answer(chat: Any) -> Any:
+    """ms-swift has added the completion to the prompt's messages."""
+    last = chat[-1] if isinstance(chat, list) and chat else None
+    return chat[:-1] if isinstance(last, dict) and last.get("role") == "assistant" else chat
 
 
 def _options_in_environment() -> dict[str, Any]:

@@ -1,0 +1,107 @@
+"""One client's part in a recording: it takes note of each group, and leaves the work to the writer."""
+
+import errno
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from trackscore._errors import InvalidRowError
+from trackscore._protocol import recording
+from trackscore._protocol.security import FilePath
+from trackscore._recording.files import store_row
+from trackscore._recording.writer import WRITER
+from trackscore._rows import Row, values
+from trackscore._rows.stored import stored_json, without_rollouts
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore.v1.recording_pb2 import RecordedGroup
+
+
+class Recorder:
+    """Holds no file and no thread, so it may be pickled."""
+
+    def __init__(self, folder: FilePath, *, share: float, options: Mapping[str, Any]) -> None:
+        """Raises `OSError` for a place that can never hold a recording."""
+        self.folder, self.share = os.path.abspath(folder), share
+        self.options = stored_json({name: value for name, value in options.items() if value is not None})
+        self.partial = False
+        """Set by the adapters whose trainers hand over their rollouts one by one."""
+        try:
+            os.makedirs(os.path.join(self.folder, recording.GROUPS_FOLDER), exist_ok=True)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(error.errno, f"cannot record there: {error.strerror}", self.folder) from None
+
+    def draft(self, row: Row, requests: Sequence[bytes], step: int | None) -> "Draft | None":
+        """`requests` are the `ScoreStreamRequest`s in which the group travels."""
+        try:
+            return Draft(self, _row_bytes(row), requests, step)
+        except Exception as error:
+            WRITER.warn(self.folder, 1, error)
+            return None
+
+
+@dataclass
+class Draft:
+    """A group as it was submitted, since the caller may change its row before that is stored."""
+
+    recorder: Recorder
+    row: bytes
+    requests: Sequence[bytes]
+    step: int | None
+    scores: Sequence[pb.Score] = field(default_factory=list)
+    error: str | None = None
+    server_defaults: str = ""
+    scored_at: float = 0.0
+
+    def finish(self, scores: Sequence[pb.Score], error: str | None, server_defaults: str) -> None:
+        self.scores, self.error, self.server_defaults = scores, error, server_defaults
+        self.scored_at = time.time()
+        size_bytes = len(self.row) + sum(map(len, self.requests))
+        WRITER.add(self.recorder.folder, self._prepare, size_bytes)
+
+    def _prepare(self, working_folder: str) -> bytes | None:
+        """Stores the row, and gives the group's message; None if the row is not in the sample."""
+        recorder, row_id = self.recorder, recording.row_id(self.row)
+        # By the row, so that every process makes the same choice, and a prompt is seen at all of its steps.
+        if int(row_id, 16) >= recorder.share * 16 ** len(row_id):
+            return None
+        # The row goes first, so that no group ever names a row that is not there.
+        store_row(recording.row_path(recorder.folder, row_id), self.row)
+        message = RecordedGroup(
+            time=self.scored_at,
+            step=self.step,
+            row=row_id,
+            scores=self.scores,
+            error=self.error and values.sendable(self.error),
+            partial=recorder.partial,
+            client_options=recorder.options,
+            server_defaults=self.server_defaults,
+            working_folder=working_folder,
+        )
+        parts = []
+        for request in self.requests:
+            (group,) = pb.ScoreStreamRequest.FromString(request).groups
+            if group.details and group.HasField("tracks"):
+                _drop_details(message)
+            # Left with only its predictions, a `Group` reads as a part of a `RecordedGroup`.
+            for name in ("id", "details", "format_weight", "row"):
+                group.ClearField(name)  # type: ignore[arg-type, unused-ignore]
+            parts.append(group.SerializeToString())
+        return b"".join([message.SerializeToString(), *parts])
+
+
+def _drop_details(message: RecordedGroup) -> None:
+    """They are many times the size of a score, and can be worked out again."""
+    for score in message.scores:
+        score.tracks.ClearField("object_scores")
+        score.ClearField("extracted_answer")
+
+
+def _row_bytes(row: Row) -> bytes:
+    try:
+        return stored_json(without_rollouts(values.as_row(row))).encode()
+    except InvalidRowError:
+        # An unreadable row is kept as it came, to be looked at.
+        return row if isinstance(row, bytes) else str(row).encode(errors="replace")
