@@ -134,7 +134,15 @@ def _gym_row(example: Example, *, as_urls: bool) -> Json:
         return [_gym_part(part, as_urls) for part in message.parts]
 
     messages = [{"role": item.role, "type": "message", "content": content(item)} for item in example.chat]
-    return {"responses_create_params": {"input": messages}, **example.row}
+    return {"responses_create_params": {"input": messages}, **_with_pictures(example)}
+
+
+def _with_pictures(example: Example) -> Json:
+    """Most trainers show a reward only the row, so a recording learns of the pictures from that."""
+    paths = [picture.path for picture in pictures_of(example.chat)]
+    if not any(paths):
+        return example.row
+    return {**example.row, "metadata": {**example.row.get("metadata", {}), "pictures": paths}}
 
 
 def _gym_part(part: str | Picture, as_urls: bool) -> Json:
@@ -183,7 +191,7 @@ def _typed_parts(message: Message) -> list[Json]:
 
 def _parquet_row(example: Example, index: int, layout: str) -> Json:
     """May hold more than the layout has: `_schema` picks the columns."""
-    truth, typed = _dumps(example.row), layout in _TYPED
+    truth, typed = _dumps(_with_pictures(example)), layout in _TYPED
     content = _typed_parts if typed else _marked_text
     paths = [sendable(str(picture.source)) for picture in pictures_of(example.chat)]
     row: Json = {

@@ -17,13 +17,13 @@ from trackscore_server.cli.checks import check_files
 from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.files.parquet import is_parquet, named_parquet
-from trackscore_server.files.records import read_records
 from trackscore_server.files.text import write_text
+from trackscore_server.runs.recorded import read_rollouts, read_rows
 from trackscore_server.scoring.in_process import InProcessScorer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="rows, as JSON Lines or Parquet; - is standard input")
+    parser.add_argument("file", metavar="FILE", help="rows, or a recording's folder; - is standard input")
     parser.add_argument("--json", action="store_true", help="print every finding as JSON, not a table")
     parser.add_argument("--keep", metavar="FILE", help="copy the valid, solvable rows here, unchanged")
     parser.add_argument(
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--drop-tied",
         metavar="ROLLOUTS",
-        help="with --keep: leave out the rows on which all the rollouts in this file earn the same",
+        help="with --keep: leave out the rows on which all the rollouts in ROLLOUTS earn the same",
     )
     parser.add_argument(
         "--answers",
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         ties = _read_ties(arguments.drop_tied, scorer) if arguments.drop_tied else None
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
-        for record in tqdm(read_records(arguments.file), unit=" rows", disable=None, leave=False):
+        for record in tqdm(read_rows(arguments.file), unit=" rows", disable=None, leave=False):
             verdict = examine(record, scorer)
             audit.add(verdict)
             if keep and verdict.usable and not (arguments.drop_easy and "easy" in verdict.findings):
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read_ties(path: str, scorer: InProcessScorer) -> Ties:
-    ties = Ties(read_records(path), scorer)
+    ties = Ties(read_rollouts(path), scorer)
     for error in ties.errors:
         warn(f"{path}, {error}")
     return ties

@@ -9,9 +9,9 @@ from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files, read_config
 from trackscore_server.cli.progress import with_progress
 from trackscore_server.cli.status import CommandError
-from trackscore_server.files.records import read_records
 from trackscore_server.runs.comparison import Change, Comparison, Difference, NotComparable, Rollouts, compare
 from trackscore_server.runs.intervals import format_interval
+from trackscore_server.runs.recorded import read_rollouts
 from trackscore_server.runs.rollouts import ScoredRecord, score_records
 from trackscore_server.terminal import format_table, printable
 
@@ -20,7 +20,7 @@ _FEW_VIDEOS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="the baseline's rollouts, as eval writes and score reads them")
+    parser.add_argument("a", metavar="A", help="the baseline's rollouts, as eval writes them, or a recording")
     parser.add_argument("b", metavar="B", help="other rollouts of the same rows; - is standard input")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options.add_scoring_arguments(parser)
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with options.connect(arguments) as client:
             for side in (a, b):
-                scored = score_records(client, read_records(side.name), encoder)
+                scored = score_records(client, read_rollouts(side.name), encoder)
                 for item in with_progress(_refusing_scores(scored, side.name), file=side.name):
                     side.add(item)
         result = compare(a=a, b=b)

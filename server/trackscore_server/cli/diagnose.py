@@ -8,14 +8,12 @@ from trackscore_server.cli.checks import check_files, read_config
 from trackscore_server.cli.progress import with_progress
 from trackscore_server.cli.status import CommandError
 from trackscore_server.diagnose.diagnosis import Examination
-from trackscore_server.files.records import read_records
+from trackscore_server.runs.recorded import read_rollouts
 from trackscore_server.runs.rollouts import score_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="rows with completion, completions or response; - is standard input"
-    )
+    options.add_rollouts_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the diagnosis as JSON")
     options.add_scoring_arguments(parser)
 
@@ -25,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     encoder, any_invalid = options.encoder(arguments), False
     examination = Examination(encoder, read_config(arguments))
     with options.connect(arguments) as client:
-        for item in with_progress(score_records(client, read_records(arguments.file), encoder)):
+        for item in with_progress(score_records(client, read_rollouts(arguments.file), encoder)):
             if item.error:
                 any_invalid = True
             else:

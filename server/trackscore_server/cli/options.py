@@ -47,6 +47,14 @@ def name_and_value(text: str) -> tuple[str, str]:
     return name, value
 
 
+def add_rollouts_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="rows with completion, completions or response, or a recording's folder; - is standard input",
+    )
+
+
 def add_row_arguments(parser: argparse.ArgumentParser) -> None:
     """The flags that `encoder` reads."""
     group = parser.add_argument_group("for the rows that do not set their own")

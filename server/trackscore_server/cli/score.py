@@ -10,10 +10,10 @@ from trackscore import Score
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files
 from trackscore_server.cli.progress import warn, with_progress
-from trackscore_server.files.records import read_records
 from trackscore_server.files.text import write_text
 from trackscore_server.runs.identity import video_of
 from trackscore_server.runs.plain_json import plain_json
+from trackscore_server.runs.recorded import read_rollouts
 from trackscore_server.runs.rollouts import ScoredRecord, score_records
 from trackscore_server.runs.summary import Summary
 
@@ -21,9 +21,7 @@ _NEAR_ZERO = 0.05
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="rows with completion, completions or response; - is standard input"
-    )
+    options.add_rollouts_argument(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="one JSON line a completion (default: standard output)"
     )
@@ -46,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     encoder, summary = options.encoder(arguments), Summary()
     never_found = dict.fromkeys(arguments.carry)
     with write_text(arguments.output) as output, options.connect(arguments) as client:
-        scored = score_records(client, read_records(arguments.file), encoder, details=arguments.details)
+        scored = score_records(client, read_rollouts(arguments.file), encoder, details=arguments.details)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
             summary.add(item.kind, item.scores, video_of(item, encoder))

@@ -5,14 +5,14 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TextIO
 
 from trackscore._protocol.security import FilePath
-from trackscore._rows import Encoder, InvalidRowError
+from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore_server.files import parquet
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 
@@ -24,14 +24,29 @@ _DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What a recording knows of a group besides its row and its completions."""
+
+    row_id: str
+    time: float
+    step: int | None
+    partial: bool
+    """Other records may hold more of the same group."""
+    working_folder: str
+    defaults: Mapping[str, Any]
+    """The scoring options that the client and the server had for a row without its own."""
+
+
+@dataclass(frozen=True)
 class Record:
     line: int
-    """Where the object starts, counting from 1; in Parquet, the row's number."""
+    """Where the object starts, counting from 1; in Parquet or a recording, its number."""
     text: str
     """The object as it was written; empty for Parquet."""
     fields: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     """Why there are no `fields`."""
+    origin: Origin | None = None
 
     def read(self, encoder: Encoder) -> tuple["Record", str]:
         """The record with its row among its fields, wherever the row was kept, and the row's verifier.
@@ -43,12 +58,22 @@ class Record:
         verifier, fields = encoder.read(self.fields)
         # A client knows nothing of the encoder's last resort, so the row has to name it.
         named = {"verifier": verifier} if verifier == encoder.last_resort else {}
-        return replace(self, fields={**fields, **named}), verifier
+        recorded = left_open(self.origin.defaults, fields, encoder) if self.origin else {}
+        return replace(self, fields={**fields, **named, **recorded}), verifier
 
     @property
     def labels(self) -> dict[str, str | int]:
         """The fields that name the row, by which results can be joined to it."""
         return {key: self.fields[key] for key in LABELS if isinstance(self.fields.get(key), str | int)}
+
+
+def left_open(options: Mapping[str, Any], fields: values.Fields, encoder: Encoder) -> dict[str, Any]:
+    """Those of `options` that neither the row nor a flag sets."""
+    return {
+        name: value
+        for name, value in options.items()
+        if values.get(fields, name) is None and name not in encoder.defaults
+    }
 
 
 def read_records(path: FilePath) -> Iterator[Record]:
@@ -102,14 +127,23 @@ def _records(file: TextIO) -> Iterator[Record]:
     if first is None:
         return
     number, text = first
-    if text == "{" or _ARRAY_START.match(text):
+    if starts_document(text):
         yield from _document(f"{text}\n{file.read()}", number)
         return
     for number, text in chain([first], lines):
-        try:
-            yield _record(number, text, json.loads(text))
-        except (ValueError, RecursionError) as error:
-            yield Record(number, text, error=_not_json(error))
+        yield record_of_line(number, text)
+
+
+def starts_document(first_line: str) -> bool:
+    """Whether a file is one array, or indented objects, and not JSON Lines."""
+    return first_line == "{" or bool(_ARRAY_START.match(first_line))
+
+
+def record_of_line(number: int, text: str) -> Record:
+    try:
+        return _record(number, text, json.loads(text))
+    except (ValueError, RecursionError) as error:
+        return Record(number, text, error=_not_json(error))
 
 
 def _document(text: str, number: int) -> Iterator[Record]:

@@ -49,6 +49,11 @@ def open_text(path: FilePath) -> Iterator[TextIO]:
         yield io.TextIOWrapper(stream, _encoding(head), errors="trackscore-mark")
 
 
+def decode_utf8(data: bytes) -> str:
+    """With the marks of `open_text`."""
+    return data.decode(errors="trackscore-mark")
+
+
 def is_damaged(text: str) -> bool:
     return _UNDECODABLE in text
 

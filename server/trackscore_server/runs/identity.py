@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from trackscore._rows import Encoder, values
 from trackscore.v1.scoring_pb2 import Group
 from trackscore_server.files.chats import read_chat
+from trackscore_server.files.records import LABELS
 from trackscore_server.runs.rollouts import ScoredRecord
 
 # The rest of a row's message says how to read an answer, and how to pay for it.
@@ -16,6 +17,25 @@ def video_id(fields: values.Fields) -> str | None:
     metadata = fields.get("metadata")
     video = values.get(metadata, "video_id") if isinstance(metadata, Mapping) else None
     return None if video in (None, "") else str(video)
+
+
+def ids_of(fields: values.Fields) -> dict[str, str]:
+    """Every field that may identify the row, the best name first."""
+    ids: dict[str, str] = {}
+    labels = {name: fields.get(name) for name in LABELS}
+    for table in (labels, fields, fields.get("metadata"), fields.get("extra_info")):
+        for name, value in table.items() if isinstance(table, Mapping) else ():
+            is_id = name in (*LABELS, "id", "qid", "vid") or str(name).endswith(("_id", "_index"))
+            if is_id and type(value) in (str, int) and value != "":
+                ids.setdefault(name, str(value))
+    return ids
+
+
+def prompt_key(item: ScoredRecord, encoder: Encoder) -> bytes | None:
+    """Equal for one prompt at every step. None if nothing shows that another line has the same."""
+    if item.error or (item.verifier != "tracks" and not _name(item)):
+        return None
+    return row_key(item, encoder.group(item.record.fields))
 
 
 def video_of(item: ScoredRecord, encoder: Encoder) -> Hashable:

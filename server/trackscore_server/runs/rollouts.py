@@ -37,7 +37,7 @@ def score_records(
 
     def pairs() -> Iterator[tuple[Row, list[str]]]:
         for record in records:
-            waiting.append(item := _read(record, encoder))
+            waiting.append(item := read_rollout(record, encoder))
             # An unreadable record goes as an empty row, which keeps its place in the order.
             yield ({}, []) if item.scores else (item.record.fields, item.completions)
 
@@ -47,7 +47,8 @@ def score_records(
         yield item
 
 
-def _read(record: Record, encoder: Encoder) -> ScoredRecord:
+def read_rollout(record: Record, encoder: Encoder) -> ScoredRecord:
+    """With scores only if it cannot be read."""
     item = ScoredRecord(record)
     try:
         item.record, item.verifier = record.read(encoder)

@@ -1,0 +1,50 @@
+"""Which records hold the rollouts of one prompt at one step, among which GRPO compares rewards."""
+
+import hashlib
+from collections import OrderedDict
+
+from trackscore._rows import Encoder
+from trackscore_server.files.chats import read_chat
+from trackscore_server.files.records import Origin, Record
+from trackscore_server.runs.rollouts import ScoredRecord
+
+TIE = 1e-9
+"""Rewards that differ by less are equal."""
+MOST_SHOWN = 256
+"""Of one group's rollouts, on a page."""
+# Where no step is known: longer than a group takes to generate, and shorter than an epoch.
+_GROUP_SECONDS = 300
+
+
+def step_of(record: Record) -> int | None:
+    if record.origin and record.origin.step is not None:
+        return record.origin.step
+    step = record.fields.get("step")
+    return step if type(step) is int and abs(step) < 1 << 63 else None
+
+
+class Grouper:
+    """Takes the records in their order."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._started: OrderedDict[str, float] = OrderedDict()
+        """When the latest group of each row began."""
+
+    def key(self, item: ScoredRecord) -> str | None:
+        """Equal for the records of one group. None for a record that is a whole group."""
+        fields, origin, step = item.record.fields, item.record.origin, step_of(item.record)
+        if origin and step is None:
+            return f"{origin.row_id} {self._start_of(origin)}" if origin.partial else None
+        if origin:
+            return f"{origin.row_id} {step}"
+        if item.error or fields.get("completions") is not None:
+            return None
+        names = [fields.get(name) for name in ("question", "source_id", "uuid", "_ng_task_index")]
+        truth = self._encoder.group(fields).SerializeToString(deterministic=True)
+        return hashlib.sha256(ascii((read_chat(fields), names, step)).encode() + truth).hexdigest()[:32]
+
+    def _start_of(self, origin: Origin) -> float:
+        while self._started and next(iter(self._started.values())) < origin.time - _GROUP_SECONDS:
+            self._started.popitem(last=False)
+        return self._started.setdefault(origin.row_id, origin.time)
