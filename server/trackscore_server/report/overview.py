@@ -1,5 +1,6 @@
 """The figures at the top of the page, as HTML that needs no script."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -8,12 +9,12 @@ from statistics import fmean
 import numpy as np
 
 from trackscore_server.metrics.tracking import Counts
-from trackscore_server.report.gallery import shorten
+from trackscore_server.report.cards import shorten
+from trackscore_server.report.numbers import fixed, share
 from trackscore_server.report.step import Step
 from trackscore_server.terminal import printable
 
-_BINS = 20
-_NONE = "\N{EN DASH}"
+_BINS, _MOST_RULES = 20, 20
 _MEANINGS = {
     "mean reward": "over all rollouts",
     "best of k": "each group's best reward, averaged",
@@ -29,6 +30,8 @@ class Figures:
     rewards: list[float]
     texts: dict[str, str]
     """By heading."""
+    counts: dict[str, str]
+    """What each share is a share of, by heading."""
 
 
 def overview(step: Step) -> str:
@@ -38,15 +41,15 @@ def overview(step: Step) -> str:
     k = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
     tiles = "".join(
         f'<div class="tile" data-figure="{name}"><h3>{f"best of {k}" if name == "best of k" else name}</h3>'
-        f"<b>{whole.texts[name]}</b><p>{meaning}</p></div>"
+        f"<b>{whole.texts[name]}</b> {whole.counts.get(name, '')}<p>{meaning}</p></div>"
         for name, meaning in _MEANINGS.items()
     )
     lines = [(kind, _figures(step, [kind])) for kind in kinds]
     by_task = _table(
         ["task", "rewards, 0 to 1", *whole.texts],
-        ([escape(kind), _histogram(figures.rewards), *figures.texts.values()] for kind, figures in lines),
+        ([escape(printable(kind)), _histogram(figures.rewards), *_cells(figures)] for kind, figures in lines),
     )
-    by_task += _verifier_figures(step)
+    by_task += _verifier_figures(step) + _rules(step)
     return (
         f'<section class="tiles">{tiles}</section>{_invalid_rows(step)}<div class="panels">'
         f'<section class="panel" id="tasks"><h2>Reward by task</h2>{by_task}</section>'
@@ -62,27 +65,38 @@ def _figures(step: Step, kinds: Sequence[str]) -> Figures:
     counts = Counts()
     for kind in kinds:
         counts.add(step.counts[kind])
-    # A lone rollout has no spread by necessity, which says nothing about its prompt.
-    flat = [group.is_flat for group in groups if len(group.rewards) > 1]
+    well_formed, tied = sum(total.format_ok for total in totals), sum(group.is_tied for group in groups)
+    could_tie = sum(len(group.rewards) > 1 for group in groups)
     texts = {
         "groups": f"{len(groups):,}",
         "rollouts": f"{len(rewards):,}",
-        "mean reward": _show(_mean(rewards), ".3f"),
-        "best of k": _show(_mean([max(group.rewards) for group in groups]), ".3f"),
-        "no spread": _show(_mean(flat), ".1%"),
-        "format ok": _show(sum(total.format_ok for total in totals) / scored if scored else None, ".1%"),
-        "IDF1": _show(counts.idf1, ".3f"),
-        "HOTA": _show(counts.hota, ".3f"),
+        "mean reward": fixed(fmean(rewards)),
+        "best of k": fixed(fmean(max(group.rewards) for group in groups)),
+        "no spread": share(tied, could_tie),
+        "format ok": share(well_formed, scored),
+        "IDF1": fixed(None if step.unmeasured else counts.idf1),
+        "HOTA": fixed(None if step.unmeasured else counts.hota),
     }
-    return Figures(rewards, texts)
+    parts = {"no spread": (tied, could_tie), "format ok": (well_formed, scored)}
+    return Figures(rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()})
 
 
-def _mean(numbers: Sequence[float]) -> float | None:
-    return fmean(numbers) if numbers else None
+def _cells(figures: Figures) -> list[str]:
+    """The table has the number of rollouts already."""
+    counts = {"no spread": " " + figures.counts["no spread"]}
+    return [text + counts.get(name, "") for name, text in figures.texts.items()]
 
 
-def _show(number: float | None, style: str) -> str:
-    return _NONE if number is None else format(number, style)
+def _rules(step: Step) -> str:
+    kinds: defaultdict[str, list[str]] = defaultdict(list)
+    for kind, rules in sorted(step.rules.items()):
+        for words, count in rules.most_common(_MOST_RULES):
+            kinds[words].append(kind if len(rules) == 1 else f"{count:,} rollouts of {kind}")
+    return "".join(
+        f'<p class="means rules"><b>{escape(words)}</b> {escape(printable(", ".join(some)))}</p>'
+        for words, some in kinds.items()
+        if words
+    )
 
 
 def _table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -116,7 +130,7 @@ def _failures(step: Step) -> str:
     if not totals.reasons:
         return '<p class="quiet">None.</p>'
     lines = (
-        [f"<code>{escape(reason)}</code>", f"{count:,}", f"{count / totals.rollouts:.1%}"]
+        [f"<code>{escape(reason)}</code>", f"{count:,}", share(count, totals.rollouts)]
         for reason, count in totals.reasons.most_common()
     )
     return _table(["reason", "rollouts", "share"], lines)
@@ -126,9 +140,11 @@ def _invalid_rows(step: Step) -> str:
     count = step.summary.all.invalid_rows
     if not count:
         return ""
-    items = [f"line {line}: {escape(shorten(printable(error)))}" for line, error in step.invalid]
-    if count > len(items):
-        items.append(f"and {count - len(items):,} more")
+    items = [escape(printable(f"{', '.join(names)}: {error}")) for error, names in step.invalid.items()]
+    if more := count - sum(map(len, step.invalid.values())):
+        items.append(
+            f"and {more:,} more, for which this page has no room; <code>trackscore view</code> lists all"
+        )
     return (
         f'<details class="alert" id="invalid"><summary>Invalid rows, left out of the figures: {count:,}'
         f"</summary><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul></details>"

@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 
 import numpy as np
 
 from trackscore import Score
-from trackscore._rows.tracks import CHOICES
 from trackscore_server.metrics.tracking import Frame
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.verifiers.tracks.arrays import Floats, Ints, integers
 from trackscore_server.verifiers.tracks.entries import Entries
-from trackscore_server.verifiers.tracks.formats import format_named
-from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.reading import read_answer
 from trackscore_server.verifiers.tracks.truth import Truth
 
@@ -32,20 +28,7 @@ class Predictions:
 
 def read_predictions(row: TrackingRow, completion: str, score: Score) -> Predictions:
     text = "" if score.reason == "too_large" else completion
-    # A running server's defaults are not known here, so its score tells which were used.
-    formats = [
-        name for name in CHOICES["answer_format"] if row.task.geometry in format_named(name).geometries
-    ]
-    own = row.options.answer_format, row.options.parsing
-    for answer_format, parsing in dict.fromkeys([own, *product(formats, CHOICES["parsing"])]):
-        options = row.options._replace(answer_format=answer_format, parsing=parsing)
-        answer = read_answer(text, Layout(row.message, options))
-        entries = Entries([answer], integers([0]), options)
-        if (not answer.reason, answer.invalid_count) == (
-            score.format_ok,
-            score.invalid_entry_count,
-        ) or not text:
-            break
+    entries = Entries([read_answer(text, row.layout)], integers([0]), row.options)
     located = entries.located
     tracks, frames = entries.tracks[located], entries.frames[located]
     ids = entries.track_ids[tracks]

@@ -1,133 +1,66 @@
 """One pass over the scored rollouts, which keeps their statistics and the few that the page shows."""
 
-import hashlib
-import heapq
-import random
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import zip_longest
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 
 from trackscore._rows import Encoder
-from trackscore_server.files.chats import read_chat
 from trackscore_server.metrics.tracking import Counts, measure
+from trackscore_server.report.cards import is_parsing_known, label_of, rules_in_words, shorten
+from trackscore_server.report.finding import Finder
 from trackscore_server.report.predictions import compare, read_predictions
-from trackscore_server.rows.temporal import SpanRow
-from trackscore_server.rows.tracking import TrackingRow, without_limits
-from trackscore_server.runs.identity import video_of
+from trackscore_server.report.selection import Group, Selection
+from trackscore_server.rows.tracking import TrackingRow
+from trackscore_server.runs.groups import Grouper
+from trackscore_server.runs.identity import prompt_key, video_of
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.runs.summary import Summary
-from trackscore_server.verifiers.settings import ScoringSettings
 
-SETS = ("worst", "best", "sample")
-_INVALID_ROWS_KEPT = 50
-
-
-@dataclass
-class Group:
-    """The rollouts of one prompt."""
-
-    kind: str
-    rewards: list[float] = field(default_factory=list)
-
-    @property
-    def is_flat(self) -> bool:
-        return max(self.rewards) - min(self.rewards) < 1e-9
-
-
-@dataclass(frozen=True)
-class Rollout:
-    item: ScoredRecord
-    index: int
-    group: Group
-    counts: Counts | None
+# Room for thousands. Escaped for the page, a character can take six bytes.
+_INVALID_CHARACTERS = 130_000
+_ENCODER = Encoder()
 
 
 class Step:
-    """Memory grows by one number a rollout. `shown` is the size of each of the `SETS`."""
+    """Takes settled records (runs/defaults.py). Memory grows by one number a rollout."""
 
-    def __init__(self, encoder: Encoder, settings: ScoringSettings, *, shown: int, seed: int) -> None:
-        self.summary = Summary()
-        self.groups: dict[object, Group] = {}
+    def __init__(self, selection: Selection, finder: Finder) -> None:
+        self.selection, self.finder, self.summary = selection, finder, Summary()
+        self.groups: dict[Hashable, Group] = {}
         self.counts: defaultdict[str, Counts] = defaultdict(Counts)
         """By kind, for tracking rows."""
-        self.invalid: list[tuple[int, str]] = []
-        """The first few invalid rows' lines and errors."""
-        self.encoder, self._settings = encoder, without_limits(settings)
-        self._shown, self._random = shown, random.Random(seed)
-        self._heaps: dict[str, list[tuple[float, float, int, Rollout]]] = {name: [] for name in SETS}
-        self._offers = 0
+        self.unmeasured = 0
+        """Tracking rollouts that are not in `counts`, since it is not known how they were parsed."""
+        self.rules: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By kind, how many rollouts were scored under each set of options."""
+        self.invalid: defaultdict[str, list[str]] = defaultdict(list)
+        """By error, the rows that have it."""
+        self._grouper, self._invalid_characters = Grouper(_ENCODER), 0
 
     def add(self, item: ScoredRecord) -> None:
-        self.summary.add(item.kind, item.scores, video_of(item, self.encoder))
-        if error := next((score.error for score in item.scores if score.error), None):
-            if len(self.invalid) < _INVALID_ROWS_KEPT:
-                self.invalid.append((item.record.line, error))
+        self.summary.add(item.kind, item.scores, video_of(item, _ENCODER))
+        if item.error:
+            self._add_invalid(item, shorten(item.error))
             return
-        rewards = [score.reward for score in item.scores if score.reward is not None]
-        group = self.groups.setdefault(self._group_key(item), Group(item.kind))
-        group.rewards += rewards
+        key = self._grouper.key(item) or len(self.groups)
+        group = self.groups.setdefault(key, Group(item.kind))
+        group.rewards += [score.reward for score in item.scores if score.reward is not None]
+        self.rules[item.kind][rules_in_words(item)] += len(item.scores)
+        self.finder.note(item.record.fields)
+        self.selection.add(item, group, prompt_key(item, _ENCODER) or key)
+        if item.verifier == "tracks":
+            self._measure(item)
 
-        row, rollouts = self.tracking_row(item), []
-        for index, (completion, score) in enumerate(zip(item.completions, item.scores, strict=True)):
-            counts = None
-            if row:
-                counts = measure(compare(row, read_predictions(row, completion, score)))
-                self.counts[item.kind].add(counts)
-            rollouts.append(Rollout(item, index, group, counts))
-            # Three sets' worth, to fill the places that the other two sets leave.
-            self._offer("sample", 0, rollouts[-1], len(SETS) * self._shown)
-        # One from each line, or a single hopeless prompt would fill the set.
-        self._offer("worst", -min(rewards), rollouts[rewards.index(min(rewards))], self._shown)
-        self._offer("best", max(rewards), rollouts[rewards.index(max(rewards))], self._shown)
+    def _measure(self, item: ScoredRecord) -> None:
+        if not is_parsing_known(item):
+            self.unmeasured += len(item.scores)
+            return
+        row = TrackingRow.of(item.record.fields)
+        for completion, score in zip(item.completions, item.scores, strict=True):
+            self.counts[item.kind].add(measure(compare(row, read_predictions(row, completion, score))))
 
-    def tracking_row(self, item: ScoredRecord) -> TrackingRow | None:
-        if item.verifier != "tracks":
-            return None
-        fields = item.record.fields
-        return TrackingRow(fields, self.encoder.group(fields).tracks, self._settings)
-
-    def span_row(self, item: ScoredRecord) -> SpanRow:
-        fields = item.record.fields
-        return SpanRow(fields, self.encoder.group(fields).temporal, self._settings)
-
-    def chosen(self) -> Iterator[tuple[str, Rollout]]:
-        """Each set's rollouts, the sets taking turns, so that any first part is a fair choice."""
-        ranked = {
-            name: [entry[-1] for entry in sorted(heap, reverse=True)] for name, heap in self._heaps.items()
-        }
-        # In a small file the two ends meet, and a rollout goes to the end that it is nearer to.
-        sets: dict[str, list[Rollout]] = {name: [] for name in SETS}
-        taken: set[int] = set()
-        ends = (
-            pair
-            for worst, best in zip(ranked["worst"], ranked["best"], strict=True)
-            for pair in (("worst", worst), ("best", best))
-        )
-        for name, rollout in (*ends, *(("sample", rollout) for rollout in ranked["sample"])):
-            if id(rollout) not in taken and len(taken) < len(SETS) * self._shown:
-                taken.add(id(rollout))
-                sets[name].append(rollout)
-        for turn in zip_longest(*sets.values()):
-            yield from ((name, rollout) for name, rollout in zip(SETS, turn, strict=True) if rollout)
-
-    def _offer(self, name: str, merit: float, rollout: Rollout, size: int) -> None:
-        heap = self._heaps[name]
-        self._offers += 1
-        push = heapq.heappush if len(heap) < size else heapq.heappushpop
-        push(heap, (merit, self._random.random(), self._offers, rollout))
-
-    def _group_key(self, item: ScoredRecord) -> object:
-        """A line with `completions` is a group. Other lines are one when row and prompt are the same."""
-        fields = item.record.fields
-        if fields.get("completions") is not None:
-            return len(self.groups)
-        prompt = (
-            read_chat(fields),
-            fields.get("question"),
-            fields.get("source_id"),
-            fields.get("uuid"),
-            fields.get("_ng_task_index"),
-        )
-        truth = self.encoder.group(fields).SerializeToString(deterministic=True)
-        return hashlib.sha256(ascii(prompt).encode() + truth).digest()
+    def _add_invalid(self, item: ScoredRecord, error: str) -> None:
+        place = f"{'group' if item.record.origin else 'line'} {item.record.line}"
+        name = f"{place} ({label})" if (label := label_of(item)) else place
+        self._invalid_characters += len(name) + (0 if error in self.invalid else len(error))
+        if self._invalid_characters <= _INVALID_CHARACTERS:
+            self.invalid[error].append(name)

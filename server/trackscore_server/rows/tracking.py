@@ -25,7 +25,7 @@ Place = list[float]
 Claim = tuple[int, int, Sequence[float] | None]
 """An id, a frame, and a place or None for "not visible"."""
 
-_ENCODER, _DEFAULTS = Encoder(), ScoringSettings()
+_ENCODER = Encoder()
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class TrackingRow:
 
     @classmethod
     def of(cls, fields: values.Fields) -> "TrackingRow":
-        """For a row that was made here, and so is known to be valid."""
-        return cls(fields, _ENCODER.group(fields).tracks, _DEFAULTS)
+        """For a row that is known to be valid, and leaves no option to a server's own defaults."""
+        return cls(fields, _ENCODER.group(fields).tracks, UNLIMITED)
 
     def write(self, claims: Iterable[Claim]) -> str:
         """A completion that makes these claims, in the row's answer format."""
@@ -119,3 +119,6 @@ def without_limits(settings: ScoringSettings) -> ScoringSettings:
         "max_mask_bytes",
     )
     return msgspec.structs.replace(settings, limits=Limits(**dict.fromkeys(sizes, 1 << 32)))
+
+
+UNLIMITED = without_limits(ScoringSettings())

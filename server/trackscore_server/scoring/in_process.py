@@ -37,7 +37,11 @@ class InProcessScorer(AbstractContextManager["InProcessScorer"]):
         if rule:
             group.tracks.reward_rule = CHOICES["reward_rule"][rule]
         add_predictions(group, completions)
+        return [score.reward for score in self.scores(group)]
+
+    def scores(self, group: pb.Group) -> Sequence[pb.Score]:
+        """Raises `InvalidRowError`."""
         result = self._scorer.score(group)
         if result.HasField("error"):
             raise exception_for(result.error)
-        return [score.reward for score in result.scores]
+        return result.scores

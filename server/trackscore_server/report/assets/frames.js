@@ -1,25 +1,14 @@
-"use strict";
-// Draws one frame of one rollout. Users' text only ever enters the page as text nodes.
+// Draws one frame of one tracking rollout.
 
-const DATA = JSON.parse(document.getElementById("data").textContent);
 const GRID = 1000;
 const COLOURS = ["#22c3f5", "#ffb020", "#f261c4", "#7ddc3f", "#a78bfa", "#ff7a52", "#2ee6c0", "#f2e73d"];
 const STRAY = "#ffffff";
+const GOLDEN_ANGLE = 137.508;
 
-const colourOf = (index) => (index < 0 ? STRAY : COLOURS[index % COLOURS.length]);
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.filter((child) => child !== null && child !== false && child !== ""));
-  return node;
-}
-
-function html(tag, attributes = {}, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-function svg(tag, attributes = {}, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+// Past the chosen few, turns by the golden angle never come back to a hue.
+function colourOf(index) {
+  if (index < 0) return STRAY;
+  return COLOURS[index] ?? `hsl(${((index * GOLDEN_ANGLE) % 360).toFixed(1)} 85% ${[42, 78, 58][index % 3]}%)`;
 }
 
 function rectangle([x1, y1, x2, y2], attributes) {
@@ -37,11 +26,10 @@ function pin([x, y], kind, index, label) {
   return node;
 }
 
-function drawFrame(rollout, frame) {
-  const row = DATA.rows[rollout.row];
+function drawFrame(rollout, row, frame) {
   const grid = svg("svg", { viewBox: `0 0 ${GRID} ${GRID}`, preserveAspectRatio: "none" });
-  const picture = frame.picture === null ? null : html("img", { src: DATA.pictures[frame.picture], alt: "" });
-  const view = html("div", { class: picture ? "frame" : "frame blank", "data-frame": frame.number }, picture, grid);
+  const photo = frame.picture === null ? null : picture(frame.picture);
+  const view = html("div", { class: photo ? "frame" : "frame blank", "data-frame": frame.number }, photo, grid);
   view.style.setProperty("--aspect", row.aspect);
 
   row.objects.forEach((object, index) => {
@@ -55,17 +43,50 @@ function drawFrame(rollout, frame) {
     }
   });
 
-  for (const [id, number, place] of rollout.marks) {
+  for (const [id, number, place, index, hit] of rollout.marks) {
     if (number !== frame.number) continue;
-    const index = rollout.credit.findIndex((object) => object.assigned === id);
     if (place.length === 4) {
       grid.append(rectangle(place, { class: "mark backing", color: "#fff", "data-object": index }));
       grid.append(rectangle(place, { class: "mark", color: colourOf(index), "data-object": index }));
       view.append(pin(place, "mark tag", index, id));
     } else {
-      const [credit, visible] = rollout.credit[index]?.frames[number] ?? [];
-      view.append(pin(place, `mark ${index < 0 || (visible && credit > 0) ? "hit" : "miss"}`, index, id));
+      view.append(pin(place, `mark ${index < 0 ? "stray" : hit ? "hit" : "miss"}`, index, id));
     }
   }
   return view;
+}
+
+// Dims all that is drawn inside `node` but one object. With null, nothing is dimmed.
+function singleOut(node, index) {
+  for (const drawn of node.querySelectorAll("[data-object]")) {
+    drawn.classList.toggle("dim", index !== null && drawn.dataset.object !== String(index));
+  }
+}
+
+function swatch(index) {
+  const node = html("i", { class: "swatch" });
+  node.style.background = colourOf(index);
+  return node;
+}
+
+function frameName(row, frame) {
+  if (frame.number === "0" && row.objects.some((object) => object.reference)) return "frame 0, reference";
+  return `frame ${frame.number}${frame.seconds === null ? "" : `, ${inSeconds(frame.seconds)}`}`;
+}
+
+// The key to the drawings, with a switch for each layer.
+function legend() {
+  const key = (kinds, words) => html("span", {}, ...kinds.map((kind) => html("i", { class: `key ${kind}` })), words);
+  const layer = (name, words) => {
+    const box = html("input", { id: `show-${name}`, type: "checkbox" });
+    box.checked = !document.body.classList.contains(`no-${name}`);
+    box.addEventListener("change", () => document.body.classList.toggle(`no-${name}`, !box.checked));
+    return html("label", {}, box, ` ${words}`);
+  };
+  return html(
+    "p", { class: "legend" }, layer("truth", "truth"), layer("marks", "predictions"),
+    key(["truth"], "true mask or box"), key(["hit", "box"], "prediction, in its object's colour"),
+    key(["miss"], "a point that misses"), key(["stray"], "an id without an object"),
+    html("span", {}, "Click a frame to enlarge it, or an object to single it out."),
+  );
 }

@@ -25,8 +25,8 @@ function drawTimeline(rollout, row) {
     ];
   }
 
-  const moments = row.moments.map(({ picture, seconds }) => html(
-    "figure", {}, html("img", { src: DATA.pictures[picture], alt: "" }),
+  const moments = row.moments.map(({ picture: link, seconds }) => html(
+    "figure", {}, picture(link),
     seconds !== null && html("figcaption", {}, html("small", {}, inSeconds(seconds))),
   ));
   const ticks = [0, 1, 2, 3, 4].map((quarter) => html("small", {}, inSeconds((length * quarter) / 4)));

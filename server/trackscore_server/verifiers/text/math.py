@@ -41,7 +41,7 @@ class MathVerifier:
         normal_gold = _normalise(gold)
 
         def score_text(text: str) -> Score:
-            answer = _extract(text)
+            answer = read_box(text)
             if answer is None:
                 return unanswered(NO_BOX)
             # Equal texts are equal whether they normalise or not; unequal ones need both to.
@@ -55,7 +55,8 @@ class MathVerifier:
         """There is nothing to stop."""
 
 
-def _extract(text: str) -> str | None:
+def read_box(text: str) -> str | None:
+    """What is compared with the gold."""
     if (start := text.rfind(_BARE_BOX)) >= 0:
         return text[start + len(_BARE_BOX) :].partition("$")[0]
     return last_box(text) if text.rfind(BOX) == text.rfind("\\boxed") else None
