@@ -5,7 +5,7 @@ VENV := .venv/.installed
 PROTOC := .envs/protoc/.installed
 OLDEST := .envs/oldest/.installed
 
-.PHONY: demo test test-quick lint format stubs check-stubs test-oldest test-install bench fuzz clean
+.PHONY: demo test test-quick lint format stubs check-stubs test-oldest test-install bench bench-view fuzz clean
 
 demo: $(VENV)
 	$(BIN)/trackscore demo
@@ -49,6 +49,9 @@ test-install: .venv/.dev-installed
 
 bench: .venv/.dev-installed
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+bench-view: .venv/.dev-installed
+	$(BIN)/python -m benchmarks.viewer $(BENCH_ARGS)
 
 fuzz: .venv/.dev-installed
 	$(BIN)/pip install --quiet -c constraints.txt atheris

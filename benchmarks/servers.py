@@ -30,9 +30,13 @@ class Running:
         return max(int(worker.memory_info().rss) for worker in self.workers) / 1e6
 
     def peak_megabytes(self) -> float:
-        """The most that any worker has had resident. Linux only."""
-        texts = [Path(f"/proc/{worker.pid}/status").read_text() for worker in self.workers]
-        return max(int(size) for text in texts for size in re.findall(r"VmHWM:\s*(\d+)", text)) * 1024 / 1e6
+        return max(peak_megabytes(worker.pid) for worker in self.workers)
+
+
+def peak_megabytes(pid: int) -> float:
+    """The most that a process has had resident. Linux only."""
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
 
 
 @contextmanager

@@ -15,13 +15,14 @@ LAYERS = [
     ["config", "rows"],
     ["service", "runs", "build", "demo"],
     ["audit", "report", "diagnose", "ray"],
+    ["view"],
     ["cli"],
     ["__main__"],
 ]
 RANKS = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
 SHARED = ("trackscore.v1", "trackscore._rows", "trackscore._protocol")
 # These are users of the service, and so may have a client as well.
-TOOLS = {"runs", "build", "demo", "audit", "report", "diagnose", "ray", "cli"}
+TOOLS = {"runs", "build", "demo", "audit", "report", "diagnose", "ray", "view", "cli"}
 
 
 def imports(folder):

@@ -27,6 +27,7 @@ COMMANDS = {
     "audit": "find the rows that would spoil a run, and what blind policies earn",
     "diagnose": "say why a reward is stuck near zero, and which setting to change",
     "report": "show what the policy did, on one HTML page",
+    "view": "watch a run in the browser as it grows, and look up any rollout",
 }
 
 

@@ -57,17 +57,20 @@ class Diagnosis:
         lines = [f"{self.rollouts:,} rollouts earn a mean reward of {self.mean_reward:.2f}."]
         if self.rollouts_examined < self.rollouts:
             lines[0] += f" A random {self.rollouts_examined:,} of them were examined."
-        lines.append("")
-        for item in self.findings:
-            earn = f"these earn {item.mean_reward:.2f}, not {self.mean_reward:.2f}"
-            lines.append(
-                f"{item.cause[0].upper()}{item.cause[1:]} {earn}: {item.remedy} ({', '.join(item.tasks)})."
-            )
-        if not self.findings:
-            lines.append("No other reading raises it by more than chance would.")
-        lines += ["", *(f"{share:6.1%}  {_SHARES[name]}" for name, share in self.shares.items())]
-        lines += (f"{share:6.1%}  can be read only as {name}" for name, share in self.well_formed_as.items())
-        return "\n".join([*lines, *self.notes])
+        shares = (f"{share:6.1%}  {words}" for words, share in self.shares_in_words().items())
+        return "\n".join([*lines, "", *self.findings_in_words(), "", *shares, *self.notes])
+
+    def findings_in_words(self) -> list[str]:
+        lines = [
+            f"{item.cause[0].upper()}{item.cause[1:]} these earn {item.mean_reward:.2f}, "
+            f"not {self.mean_reward:.2f}: {item.remedy} ({', '.join(item.tasks)})."
+            for item in self.findings
+        ]
+        return lines or ["No other reading raises it by more than chance would."]
+
+    def shares_in_words(self) -> dict[str, float]:
+        only_as = {f"can be read only as {name}": share for name, share in self.well_formed_as.items()}
+        return {_SHARES[name]: share for name, share in self.shares.items()} | only_as
 
 
 class Examination:
