@@ -25,6 +25,7 @@ _FILTERS = [
     {"sort": "-step"},
     {"sort": "-id"},
     {"sort": "-task"},
+    {"sort": "id", "outcome": "mended"},
     {"step": "1"},
     {"low": "0.4", "high": "0.6"},
     {"outcome": "no_answer"},
@@ -35,12 +36,14 @@ _FILTERS = [
     {"text": "unheard"},
     {"text": "417"},
     {"text": "fence"},
+    {"text": "fen"},
+    {"text": "417", "sort": "reward"},
     {"text": "fence", "sort": "reward"},
     {"text": "visible false", "sort": "reward"},
     {"text": "behind the fence"},
-    # The two slowest kinds: these words are in every completion 25 times on average.
-    {"text": "fence behind"},
     {"text": "behind the fence", "sort": "reward"},
+    # The slowest kind: these words are in every completion 25 times on average, but never in this order.
+    {"text": "fence behind"},
 ]
 _OPEN = build_opener(ProxyHandler({})).open
 

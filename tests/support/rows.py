@@ -41,6 +41,12 @@ def make_answer(task, *entries):
 BOX_ROW = make_row("box", [[0, 0, 1000, 1000]])
 
 
+def unwrapped_answer(number):
+    """A row of its own for each number below 20, and a right answer that only looser parsing reads."""
+    box = [number * 50, 0, number * 50 + 40, 1000]
+    return make_row("box", [box]), f"<answer>{json.dumps(make_entries('box', (1, 1, box)))}</answer>"
+
+
 def numbered_group(index, size=3, padding=0):
     """A (row, completions) pair and its rewards, which differ from those of the groups near it."""
     widths = [(index * size + offset) % 1000 + 1 for offset in range(size)]

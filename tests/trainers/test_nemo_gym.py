@@ -25,6 +25,7 @@ from tests.client.integrations.samples import (
     ROLLOUTS,
     SAMPLES,
 )
+from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
 from tests.support.servers import closed_port
 from tests.support.shared import ROOT, read_jsonl, shared
@@ -299,3 +300,12 @@ def test_replies_and_metrics_equal_those_of_gyms_server_on_its_example_rows(modu
     ):
         assert as_the_agent_reads(reply).items() >= as_the_agent_reads(expected).items()
     assert aggregate(servers[1], mine) == aggregate(servers[0], theirs)
+
+
+def test_rollouts_are_recorded_with_their_prompt_whichever_way_they_come(tmp_path):
+    http = ours(client={"record": str(tmp_path / "run")})
+    for number, path in enumerate(("/verify", BY_FASTAPI)):
+        verify(http, {**BOX_ROW, "_ng_rollout_index": number}, HALF_BOX, path)
+    assert rollouts_in(tmp_path / "run") == [(HALF_BOX, 0.5)] * 2
+    for group, row in groups_in(tmp_path / "run"):
+        assert group.partial and row == {**BOX_ROW, "verifier": "tracks", "responses_create_params": PROMPT}

@@ -22,6 +22,7 @@ from tests.client.integrations.samples import (
     MATH_SOURCE,
     ROLLOUTS,
 )
+from tests.support.recordings import groups_in
 from tests.support.rows import BOX_ROW
 from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands, flag, substituted
 from tests.trainers.tables import perfect_answer, write_parquet
@@ -108,3 +109,11 @@ def test_the_docs_flags_are_ms_swifts():
     assert {word for word in LAUNCH if word.startswith("--")} - known == set()
     limits = [int(flag(LAUNCH, name)) for name in ("--max_length", "--max_completion_length")]
     assert limits == [PROMPT_TOKENS, COMPLETION_TOKENS]
+
+
+def test_the_callers_rollouts_are_recorded_with_their_prompt(monkeypatch):
+    monkeypatch.setenv("TRACKSCORE_SWIFT_OPTIONS", '{"record": "run"}')
+    rewards(rows_with(*[{"ground_truth": json.dumps(BOX_ROW)}] * 2), [HALF_BOX, "?"])
+    ((group, row),) = groups_in("run")
+    assert [score.reward for score in group.scores] == [0.5, 0]
+    assert [message["content"] for message in row["messages"]] == ["Go."]

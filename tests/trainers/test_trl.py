@@ -13,6 +13,7 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.data_utils import prepare_multimodal_messages
 
 from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, ROLLOUTS, SAMPLES
+from tests.support.recordings import groups_in, rollouts_in
 from tests.trainers.models import make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, blocks
 from tests.trainers.tables import perfect_answer, write_parquet
@@ -124,3 +125,27 @@ def test_the_recipe_loads_a_built_file_with_each_frame_in_its_place(build, monke
     answers = [perfect_answer(truth) for truth in columns["ground_truth"]]
     (reward,) = given["reward_funcs"]
     assert reward(completions=answers, **columns) == [1] * len(samples)
+
+
+def test_a_training_step_is_recorded_with_its_step_and_prompts(tmp_path):
+    rows = [{"prompt": sample.name, "ground_truth": json.dumps(sample.row)} for sample in SAMPLES[:2]]
+    logs = train(rows, Reward(record=tmp_path / "run"))._logs
+    assert [reward for _, reward in rollouts_in(tmp_path / "run")] == list(logs["rewards"]["trackscore"])
+    assert {(group.step, row["prompt"]) for group, row in groups_in(tmp_path / "run")} == {
+        (0, "pt"),
+        (0, "box"),
+    }
+
+
+def test_the_pictures_that_datasets_has_opened_are_recorded_as_their_paths(build):
+    build("--format trl")
+    sample = load_dataset("parquet", data_files="train.parquet", split="train", cache_dir="cache")[0]
+    prompt = prepare_multimodal_messages(sample.pop("prompt"), sample["images"])
+    Reward(record="run")([prompt], ["?"], **{name: [value] for name, value in sample.items()})
+    ((_, row),) = groups_in("run")
+    paths = json.loads(row["ground_truth"])["metadata"]["pictures"]
+    assert (
+        row["images"]
+        == [part["image"] for part in row["prompt"][-1]["content"] if part.get("image")]
+        == paths
+    )

@@ -19,6 +19,7 @@ from tests.client.integrations.samples import (
     ROLLOUTS,
     SAMPLES,
 )
+from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
 from tests.trainers.models import make_processor, make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands
@@ -131,3 +132,11 @@ def test_a_built_file_loads_with_its_frames_and_scores(configure, build):
         assert [part["type"] for part in sample["raw_prompt"][-1]["content"][:4]] == ["text", "image"] * 2
     answers = [perfect_answer(sample["ground_truth"]) for sample in samples]
     assert rewards(reward_loop(config, samples, answers)) == [1] * len(samples)
+
+
+def test_the_reward_loop_is_recorded_with_the_step_of_the_weights(configure):
+    config = configure("+reward.custom_reward_function.reward_kwargs.record=run")
+    sample = dataset_of(config, [json.dumps(BOX_ROW)])[0] | {"tool_extra_fields": {"max_global_steps": 9}}
+    reward_loop(config, [sample] * 4, [HALF_BOX] * 4)
+    assert rollouts_in("run") == [(HALF_BOX, 0.5)] * 4
+    assert {group.step for group, _ in groups_in("run")} == {9}

@@ -19,6 +19,7 @@ from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.view import queries
 from trackscore_server.view.filters import Query
 from trackscore_server.view.follower import Follower
+from trackscore_server.view.listing import page_of
 from trackscore_server.view.queries import NotFound
 
 _GLIMPSE_CHARACTERS = 200
@@ -58,22 +59,21 @@ class Answers:
             return self._diagnoses[key]
 
     def rollouts(self, db: Connection, query: Query) -> Json:
-        found, count = queries.rollouts(db, query)
+        page = page_of(db, query)
         load = lru_cache(1)(lambda entry: self._load(db, entry))
         lines = []
-        for line in found[: queries.PAGE]:
+        for line in page.rollouts:
             item: ScoredRecord = load(line["entry"])
             text = item.error or item.completions[line["place"]]
             shown = {name: line[name] for name in ("step", "kind", "label", "reward", "reason")}
             lines.append(
                 {**shown, "address": _address(line), "glimpse": _glimpse(text, query.get("text", ""))}
             )
-        is_capped = bool(query.get("text")) and count > queries.MOST_COUNTED
         return {
             "rollouts": lines,
-            "count": count - is_capped,
-            "isCapped": is_capped,
-            "hasMore": len(found) > queries.PAGE,
+            "count": page.count,
+            "isCapped": page.is_capped,
+            "hasMore": page.has_more,
             "choices": queries.choices(db),
         }
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from sqlite3 import Connection
 
 from trackscore_server.runs.groups import TIE
 from trackscore_server.view.index import as_words
@@ -15,7 +16,7 @@ _OUTCOMES = {
     "failed": "r.reason != '' AND r.reward IS NOT NULL",
     "tied": f"r.grp IN (SELECT id FROM groups WHERE {TIED})",
 }
-_LEAST_PREFIX = 3
+_LAST_WORD = re.compile(r"[^\W\d_]{2,}$")
 
 Query = Mapping[str, str]
 
@@ -50,8 +51,8 @@ def of_groups(query: Query, *, table: str = "g", group: str = "g.id") -> Where:
     return where
 
 
-def of_rollouts(query: Query) -> Where:
-    """For `rollouts r`, joined with `completion_words w` if the query has a `text`."""
+def of_rollouts(db: Connection, query: Query) -> Where:
+    """For `rollouts r`: all but the `text`."""
     where = of_groups(query, table="r", group="r.grp")
     for name, sign, margin in (("low", ">=", -TIE), ("high", "<=", TIE)):
         if text := query.get(name):
@@ -63,19 +64,24 @@ def of_rollouts(query: Query) -> Where:
     if text := query.get("id", "").strip():
         in_prompt = "SELECT rowid FROM prompt_words WHERE prompt_words MATCH ?"
         entries = f"SELECT id FROM entries WHERE instr(ids, ?) OR prompt IN ({in_prompt})"
-        where.add(f"r.entry IN ({entries})", text.lower(), _phrase(text))
-    if text := query.get("text", "").strip():
-        if not any(map(str.isalnum, text)):
-            raise BadQuery(f"the search goes by words and numbers, and {text!r} has none")
-        where.add("w.completion_words MATCH ?", _phrase(text))
+        where.add(f"r.entry IN ({entries})", text.lower(), _phrase(db, "prompt_words", text))
     return where
 
 
-def _phrase(text: str) -> str:
-    """Its words in a row. The last may be the start of one, as it is while the user types."""
-    ending = text[-_LEAST_PREFIX:]
-    is_open = len(ending) == _LEAST_PREFIX and ending.isalpha()
-    return '"' + as_words(text).replace('"', " ").replace("\0", " ") + ('"*' if is_open else '"')
+def completion_phrase(db: Connection, query: Query) -> str | None:
+    """For `completion_words`."""
+    text = query.get("text", "").strip()
+    if text and not any(map(str.isalnum, text)):
+        raise BadQuery(f"the search goes by words and numbers, and {text!r} has none")
+    return _phrase(db, "completion_words", text) if text else None
+
+
+def _phrase(db: Connection, table: str, text: str) -> str:
+    """Its words in a row. If the table lacks the last word, that is taken for the start of one."""
+    words = as_words(text).replace('"', " ").replace("\0", " ")
+    last = _LAST_WORD.search(words)
+    is_open = last and not db.execute(f"SELECT 1 FROM {table}(?) LIMIT 1", (f'"{last[0]}"',)).fetchone()
+    return f'"{words}"*' if is_open else f'"{words}"'
 
 
 def _number(text: str) -> float:

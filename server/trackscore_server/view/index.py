@@ -24,13 +24,16 @@ CREATE TABLE groups (
     id INTEGER PRIMARY KEY, key TEXT UNIQUE, prompt INT, kind TEXT, step INT, time REAL, line INT,
     scored INT, total REAL, lowest REAL, highest REAL, failures INT, invalid INT
 );
-CREATE TABLE entries (id INTEGER PRIMARY KEY, address TEXT UNIQUE, grp INT, prompt INT, label TEXT, ids TEXT);
+CREATE TABLE entries (id INTEGER PRIMARY KEY, address TEXT UNIQUE, grp INT, prompt INT, ids TEXT);
 CREATE TABLE tokens (entry INTEGER PRIMARY KEY, token BLOB);
 CREATE TABLE rollouts (
-    id INTEGER PRIMARY KEY, entry INT, place INT, grp INT, kind TEXT, step INT, reward REAL, reason TEXT
+    id INTEGER PRIMARY KEY, entry INT, place INT, grp INT,
+    kind TEXT, step INT, reward REAL, reason TEXT, label TEXT
 );
 CREATE TABLE reasons (reason TEXT PRIMARY KEY);
 CREATE INDEX groups_by_prompt ON groups (prompt);
+CREATE INDEX rollouts_by_step ON rollouts (ifnull(step, -1));
+CREATE INDEX rollouts_by_label ON rollouts (label);
 CREATE INDEX rollouts_by_group ON rollouts (grp);
 CREATE VIRTUAL TABLE completion_words USING fts5(text, content='', columnsize=0);
 CREATE VIRTUAL TABLE prompt_words USING fts5(text, content='', columnsize=0);
@@ -78,16 +81,17 @@ class Index:
         (group,) = db.execute("SELECT id FROM groups WHERE key = ?", (key,)).fetchone()
         ids = "\n".join([*ids_of(record.fields).values(), record.origin.row_id if record.origin else ""])
         number = db.execute(
-            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)",
-            (entry.address, group, prompt, sendable(label_of(item)), sendable(ids).lower()),
+            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)",
+            (entry.address, group, prompt, sendable(ids).lower()),
         ).lastrowid
         db.execute("INSERT INTO tokens VALUES (?, ?)", (number, entry.token))
 
+        label = sendable(label_of(item))
         first, reasons = self._rollouts + 1, [INVALID if s.error else s.reason or "" for s in item.scores]
         db.executemany(
-            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
-                (first + place, number, place, group, kind, step, score.reward, reasons[place])
+                (first + place, number, place, group, kind, step, score.reward, reasons[place], label)
                 for place, score in enumerate(item.scores)
             ],
         )

@@ -5,23 +5,12 @@ from sqlite3 import Connection, Row
 from typing import Any
 
 from trackscore_server.view import filters
-from trackscore_server.view.filters import TIED, BadQuery, Query
+from trackscore_server.view.filters import TIED, Query
 
 Json = dict[str, Any]
 
-PAGE = 50
-MOST_COUNTED = 10_000
-"""Of the rollouts that have a text. Counting a common phrase to its end would take as long as finding it."""
 _MOST_POINTS = 200
 _LEAST_GROUPS_A_POINT = 32
-_SORTS = {
-    "order": "r.id",
-    "step": "ifnull(r.step, -1)",
-    "task": "r.kind",
-    "reward": "ifnull(r.reward, -1)",
-    "reason": "r.reason",
-    "id": "(SELECT label FROM entries WHERE id = r.entry)",
-}
 _FIGURES = f"""
     sum(scored) AS scored, sum(total) AS total, sum(failures) AS failures, sum(invalid) AS invalid,
     sum({TIED}) AS tied, sum(scored > 1) AS couldTie, count(*) AS groups
@@ -34,14 +23,13 @@ class NotFound(Exception):
 
 def choices(db: Connection) -> Json:
     """What the filters' menus offer."""
-    return {
-        "tasks": [kind for (kind,) in db.execute("SELECT DISTINCT kind FROM groups ORDER BY 1")],
-        "reasons": [reason for (reason,) in db.execute("SELECT * FROM reasons ORDER BY 1") if reason],
-    }
+    kinds = db.execute("SELECT DISTINCT kind FROM groups ORDER BY 1")
+    reasons = db.execute("SELECT reason FROM reasons WHERE reason != '' ORDER BY 1")
+    return {"tasks": [kind for (kind,) in kinds], "reasons": [reason for (reason,) in reasons]}
 
 
 def series(db: Connection, query: Query) -> Json:
-    """Each task's figures, in all and over steps. Where there are no steps, over the groups in their order."""
+    """Each task's figures, in all and over steps. Without steps, over the groups in their order."""
     where = filters.of_groups(query)
     chosen = f"FROM groups g WHERE {where}"
     tasks = db.execute(f"SELECT kind, {_FIGURES} {chosen} GROUP BY 1 ORDER BY 1", where.parameters).fetchall()
@@ -64,37 +52,6 @@ def series(db: Connection, query: Query) -> Json:
         "tasks": list(map(dict, tasks)),
         "points": list(map(dict, points)),
     }
-
-
-def rollouts(db: Connection, query: Query) -> tuple[list[Row], int]:
-    """One more than a page if another follows, and how many there are in all.
-
-    A page starts `after` a rollout, and not at a number: that is as quick for the last page as for the
-    first, and stays the same page while the run grows.
-    """
-    sort, has_text = query.get("sort") or "-order", bool(query.get("text", "").strip())
-    if (key := _SORTS.get(sort.removeprefix("-"))) is None:
-        raise BadQuery(f"sort must be one of {', '.join(_SORTS)}, not {sort!r}")
-    direction, beyond = ("DESC", "<") if sort.startswith("-") else ("ASC", ">")
-    # Ordered by their own numbers, the words can stop at the end of the page.
-    number = "w.rowid" if has_text else "r.id"
-    tables = "completion_words w CROSS JOIN rollouts r ON r.id = w.rowid" if has_text else "rollouts r"
-    keys = [number] if key == "r.id" else [key, number]
-
-    where, page = filters.of_rollouts(query), filters.of_rollouts(query)
-    if after := query.get("after"):
-        address, _, place = after.rpartition("/")
-        start = rollout(db, address, place, f"{key}, r.id")
-        page.add(f"({', '.join(keys)}) {beyond} ({', '.join('?' * len(keys))})", *start[-len(keys) :])
-    # Read in the direction that is wanted, few rollouts displace one that is on the page already.
-    scan = f"SELECT r.id FROM {tables} WHERE {page} ORDER BY {', '.join(f'{k} {direction}' for k in keys)}"
-    numbers = [found for (found,) in db.execute(f"{scan} LIMIT {PAGE + 1}", page.parameters)]
-    count = len(numbers)
-    if after or count > PAGE:
-        matches = f"SELECT 1 FROM {tables} WHERE {where} LIMIT {MOST_COUNTED + 1 if has_text else -1}"
-        (count,) = db.execute(f"SELECT count(*) FROM ({matches})", where.parameters).fetchone()
-    one = "SELECT r.*, address, label FROM rollouts r JOIN entries e ON e.id = r.entry WHERE r.id = ?"
-    return [db.execute(one, (found,)).fetchone() for found in numbers], count
 
 
 def entry(db: Connection, address: str) -> Row:

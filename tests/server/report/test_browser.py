@@ -53,9 +53,9 @@ def test_the_overlay_sits_on_its_object_in_the_enlarged_frame(show, browser, tmp
     root = made.davis(tmp_path / "davis", numbers=range(2))
     [row] = made.build("davis", root, "--task=pt")
     find = show([{**row, "completion": ""}])
-    find(".film button")[0].click()
+    find(".zoom")[0].click()
     ActionChains(browser).send_keys(Keys.ARROW_RIGHT).perform()
-    assert find("#caption")[0].text == "frame 1 · object 1: 0.00"
+    assert texts(find("#caption, #objects")) == ["object 1: 0.00", "frame 1"]
     shot = Image.open(io.BytesIO(find("#stage .frame")[0].screenshot_as_png)).convert("RGB")
     red, _, blue = np.asarray(shot.resize((made.WIDTH, made.HEIGHT), Image.Resampling.BOX), int).transpose(
         2, 0, 1
@@ -105,7 +105,7 @@ def test_markup_in_completions_and_rows_stays_text(show, browser):
     find = show(rows, status=1)
     assert (browser.execute_script("return window.ran"), find("#x")) == (None, [])
     assert markup + "\ufffd" in texts(find(".completion pre"))
-    assert texts(find(".query")) == [markup] and markup in texts(find(".text-answer code"))
+    assert texts(find(".query")) == [markup] and markup in texts(find(".reading code"))
     assert "<b id=x>" in texts(find("#invalid li"))[0]
 
 
@@ -129,3 +129,60 @@ def test_a_native_answer_is_drawn_where_it_was_scored(show):
     (box,) = find("rect.mark:not(.backing)")
     assert [box.get_dom_attribute(side) for side in ("width", "height")] == ["500", "250"]
     assert (texts(find(".credit")), texts(find(".film small"))) == (["1.00"], ["frame 1, 7.5 s"])
+
+
+def test_each_of_two_points_for_one_frame_is_a_hit_or_a_miss_and_the_extra_is_explained(show):
+    find = show(
+        [{**make_row("pt", [LEFT_HALF]), "completion": make_answer("pt", (1, 1, RIGHT), (1, 1, LEFT))}]
+    )
+    (hit,), (miss,) = find(".pin.hit"), find(".pin.miss")
+    assert hit.rect["x"] < miss.rect["x"]
+    assert texts(find("article .reward")) == ["0.50"]
+    assert texts(find(".note"))[0].endswith("again: 1. They scale the mean credit of 1.000 by 1/2.")
+
+
+def test_text_cards_show_what_was_read_and_the_options_and_any_id_is_found(show):
+    math = {"verifier": "math", "expected_answer": "4", "completion": "So \\boxed{\\frac{8}{3}}."}
+    ids = {"name": "first", "source_id": "clip-77", "metadata": {"video_id": "street"}}
+    find = show([{**math, **ids}, {**CHOICE, "completion": "\\boxed{A}"}])
+    assert texts(find('[data-kind="math"] .reading code')) == ["4", "\\frac{8}{3}"]
+    assert texts(find(".options li")) == ["A nochosen", "B yesgold"]
+    for words in ("clip-77", "street"):
+        find("#search")[0].clear()
+        find("#search")[0].send_keys(words)
+        assert texts(find("article:not([hidden]) .label")) == ["first"]
+
+
+def test_nothing_is_rounded_to_a_whole_or_cut_short(show, browser):
+    row = make_row("box", [[0, 0, 1000, 1000]] * 2 + [None] * 22)
+    answer = make_answer("box", (1, 1, [0, 0, 997.5, 1000]), (1, 2, None), (1, 3, [0, 0, 9, 9]))
+    near = make_answer("box", (1, 1, [0, 0, 997.5, 1000]))
+    find = show([{**row, "completion": answer}, {**BOX_ROW, "completions": [near] * 2}])
+    assert texts(find(".reward")).count("0.998") == 2
+    assert "100.0% 1 of 1" in find('[data-figure="no spread"]')[0].text
+    assert {"0.00 wrongly hidden", "0.00 wrongly seen"} <= set(texts(find(".credit")))
+    assert not browser.execute_script(
+        "return [...document.querySelectorAll('.credit')].some((cell) => cell.scrollWidth > cell.clientWidth)"
+    )
+
+
+def test_an_enlarged_crowd_keeps_its_chosen_object_and_fits_the_window(show, browser):
+    boxes = [[x, y, x + 90, y + 90] for x in range(0, 1000, 100) for y in range(0, 600, 100)]
+    answer = make_answer("box", *((number, 1, box) for number, box in enumerate(boxes, 1)))
+    find = show([{**make_row("box", *([box] * 2 for box in boxes)), "completion": answer}])
+    find(".object")[41].click()
+    browser.execute_script("scrollTo(0, 0)")
+    find(".zoom")[0].click()
+    find("#next")[0].click()
+    find("#previous")[0].click()
+    assert {node.get_dom_attribute("data-object") for node in find("#stage [data-object]:not(.dim)")} == {
+        "41"
+    }
+    colours = browser.execute_script(
+        "return [...document.querySelectorAll('#stage rect.truth')].map((box) => getComputedStyle(box).color)"
+    )
+    assert len(set(colours)) == len(boxes)
+    assert browser.execute_script(
+        "const box = document.querySelector('dialog').getBoundingClientRect();"
+        "return box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth"
+    )

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
+from tests.client.integrations.first_release import first_release
 from tests.server.build.sources import run, save
-from tests.support.rows import BOX_ROW, make_answer
+from tests.support.rows import BOX_ROW, make_answer, make_row
+from tests.support.servers import Server
 from trackscore_server.demo.synthetic import make_step
 
 
@@ -50,9 +52,9 @@ def test_the_figures_on_top_with_groups_by_line_and_by_prompt(report):
 
 def test_the_worst_and_the_best_are_the_ends_of_the_step(report):
     rewards = np.random.default_rng(0).permutation(np.arange(1, 101) / 100).tolist()
-    shown = data_of(report([{**BOX_ROW, "completion": earning(r)} for r in rewards], "--rollouts=3"))[
-        "rollouts"
-    ]
+    lines = [{**BOX_ROW, "name": str(reward), "completion": earning(reward)} for reward in rewards]
+    shown = data_of(page := report(lines, "--rollouts=3"))["rollouts"]
+    assert "A selection of 9 of the 100 rollouts" in page.read_text(encoding="utf-8")
     sets = {
         name: [item["reward"] for item in shown if item["set"] == name]
         for name in ("worst", "best", "sample")
@@ -111,3 +113,112 @@ def test_a_file_with_nothing_to_score_gives_no_page(tmp_path, server):
     result = run("report", tmp_path / "rows.jsonl", "-o", tmp_path / "page.html", "--target", server.target)
     assert (result.status, (tmp_path / "page.html").exists()) == (1, False)
     assert "no completion" in result.err
+
+
+def test_every_task_has_its_worst_and_best_and_no_prompt_has_two(report):
+    lines = [{**BOX_ROW, "name": "hopeless", "step": step, "completion": "?"} for step in range(20)]
+    lines += [{**BOX_ROW, "name": f"box {n}", "completion": earning(n / 10)} for n in range(1, 11)]
+    for number in range(10):
+        lines.append({"name": f"span {number}", "spans": [[0, 100]], "completion": f"0 to {45 + number}"})
+    data = data_of(report(lines, "--rollouts=4"))
+    worst, best = (
+        [data["rows"][str(item["row"])]["label"] for item in data["rollouts"] if item["set"] == name]
+        for name in ("worst", "best")
+    )
+    assert (worst, best) == (
+        ["span 0", "hopeless", "span 1", "box 1"],
+        ["span 9", "box 10", "span 8", "box 9"],
+    )
+
+
+def test_every_invalid_row_is_listed_with_its_id(report):
+    lines = [{"objects": 3, "source_id": f"clip-{number}", "completion": ""} for number in range(300)]
+    text = report([*lines, {**BOX_ROW, "completion": ""}], status=1).read_text(encoding="utf-8")
+    assert all(f"line {number + 1} (clip-{number})" in text for number in range(300))
+
+
+def test_a_servers_own_defaults_are_named_and_measured_under(report):
+    # Strict parsing reads nothing of this, and the default size would put the box elsewhere.
+    lines = [{**BOX_ROW, "completion": '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 1, 1]}]</answer>'}]
+    defaults = "parsing=lenient", "reward_rule=idf1", "answer_size=1x1"
+    with Server(*(f"--set=tracks.{default}" for default in defaults)) as server:
+        page = report(lines, "--target", server.target)
+    assert (figures_of(page)["mean reward"], figures_of(page)["IDF1"]) == ("1.000", "1.000")
+    assert "<b>idf1 rule, lenient parsing, tracks format</b> tracks/box" in page.read_text(encoding="utf-8")
+    assert data_of(page)["rollouts"][0]["marks"] == [["1", "1", [0, 0, 1000, 1000], 0, True]]
+
+
+def test_the_parsing_of_a_server_that_does_not_tell_it_is_not_guessed(report, tmp_path_factory):
+    lines = [{**BOX_ROW, "completion": earning(1)}]
+    with first_release(tmp_path_factory.mktemp("release")) as server:
+        page = report(lines, "--target", server.target)
+        assert figures_of(page)["IDF1"] == "\N{EN DASH}" and "Pass --parsing" in page.read_text(
+            encoding="utf-8"
+        )
+        assert figures_of(report(lines, "--target", server.target, "--parsing=strict"))["IDF1"] == "1.000"
+
+
+def numbered(task, frames, **fields):
+    row = make_row(task, [[0, 0, 9, 9]] * len(frames), **fields)
+    for target, frame in zip(row["objects"][0]["targets"], frames, strict=True):
+        target["frame"] = frame
+    return row
+
+
+@pytest.mark.parametrize(
+    ("row", "pictured"),
+    [
+        (numbered("box", [1, 2]), [0, 1, 2]),
+        (numbered("box", [1, 2, 3]), [1, 2, 3]),
+        (numbered("box", [10, 20]), [0, 10, 20]),
+        (numbered("ref_box", [0, 1, 2]), [0, 1, 2]),
+        (
+            numbered("ref_box", [2], prompt="Frame 0: <image>Frame 2: <image>Frame 4 (1 s): <image>"),
+            [0, 2, 4],
+        ),
+        (numbered("box", [2], prompt="Here.<image>Frame 2:<image>Frame 4:<image>"), [0, 2, 4]),
+        (numbered("ref_box", [2], frame_times=[{"frame": n, "seconds": n} for n in (2, 4, 6)]), [2, 4, 6]),
+        (numbered("ref_box", [35], metadata={"frame_numbers": [30, 35, 40]}), [30, 35, 40]),
+        (numbered("ref_box", [2, 9]), []),
+    ],
+)
+def test_truth_goes_on_the_picture_of_its_frame_or_on_none(report, tmp_path, row, pictured):
+    images = [
+        str(save(Image.new("RGB", (8, 8), colour), tmp_path / f"{colour}.png"))
+        for colour in ("red", "tan", "blue")
+    ]
+    shown = data_of(report([{**row, "images": images, "completion": ""}]))["rows"]["0"]
+    by_picture = {
+        frame["picture"]: int(frame["number"]) for frame in shown["frames"] if frame["picture"] is not None
+    }
+    assert (by_picture, shown["unplaced"]) == (dict(enumerate(pictured)), [] if pictured else [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("local", "frames_dir", "named", "video", "found"),
+    [
+        ("mot/02/img1", "mot", ["/far/02/img1", "/far/04/img1"], None, [True, False]),
+        ("mot/02/img1", "mot/02", ["/far/02/img1", "/far/04/img1"], None, [True, False]),
+        ("mot/02/img1", "mot/02", ["/far/04/img1"], None, [False]),
+        ("sets/train/0001", "sets/train", ["/far/train/0001", "/far/val/0001"], None, [True, False]),
+        ("copy/0001", "copy", ["/far/train/0001", "/far/val/0001"], None, [False, False]),
+        ("cat/left", "cat", ["/far/dog/left"], "dog", [False]),
+        ("dog/left", "dog", ["/far/dog/left"], "dog", [True]),
+    ],
+)
+def test_another_videos_picture_is_never_taken_for_its_ending(
+    report, tmp_path, local, frames_dir, named, video, found
+):
+    save(Image.new("RGB", (8, 8)), tmp_path / local / "1.png")
+    lines = [
+        {
+            **BOX_ROW,
+            "name": path,
+            "images": [f"{path}/1.png"],
+            "metadata": {"video_id": video},
+            "completion": "",
+        }
+        for path in named
+    ]
+    rows = data_of(report(lines, "--frames-dir", tmp_path / frames_dir))["rows"].values()
+    assert {row["label"]: not row["picturesMissing"] for row in rows} == dict(zip(named, found, strict=True))

@@ -1,0 +1,44 @@
+"""Real `trackscore view` processes."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlencode, urlsplit
+
+from tests.support.servers import TRACKSCORE, wait_until
+
+
+class Viewer:
+    def __init__(self, process):
+        self.process, self.url = process, process.stdout.readline().strip()
+        self.port = urlsplit(self.url).port
+
+    def get(self, address, **headers):
+        connection = HTTPConnection("127.0.0.1", self.port)
+        connection.request("GET", address, headers=headers)
+        with connection.getresponse() as response:
+            return response.status, response.read()
+
+    def ask(self, address, **query):
+        status, body = self.get(f"/api/{address}?{urlencode(query)}")
+        assert status == 200, body
+        return json.loads(body)
+
+    def wait_for(self, rollouts):
+        # While the index is replaced, a request can fail.
+        wait_until(lambda: f'"rollouts": {rollouts},'.encode() in self.get("/api/state")[1])
+        return self
+
+
+@contextmanager
+def viewing(path, *flags, **environment):
+    command = [*TRACKSCORE, "view", path, "--port=0", *flags]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            yield Viewer(process)
+        finally:
+            process.terminate()
