@@ -32,11 +32,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/api.md", "docs/architecture.md"])
-def test_the_python_examples_run(name):
+@pytest.mark.parametrize("name", ["README.md", "docs/api.md", "docs/architecture.md", "docs/recording.md"])
+def test_the_python_examples_run(name, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.S)
     assert blocks
-    assert subprocess.run([sys.executable, "-c", "\n".join(blocks)], timeout=120).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, timeout=120).returncode == 0
+    )
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

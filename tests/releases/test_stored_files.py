@@ -8,6 +8,7 @@ import pytest
 from tests.server.build import sources as made
 from tests.server.build.sources import run
 from tests.support.shared import read_jsonl
+from trackscore_server.view.sources import RecordingSource
 
 STORED = Path(__file__).parent / "daf59c1"
 
@@ -36,3 +37,12 @@ def test_the_same_command_builds_the_same_rows(tmp_path):
     made.expressions(made.davis(tmp_path) / "meta_expressions.json", **{"the ring": 1, "the block": 2})
     built = run("build", "davis", tmp_path, "--frames", 3).out
     assert built.replace(str(tmp_path), "/data/toy") == (STORED / "rows.jsonl").read_text()
+
+
+def test_a_recording_of_the_first_version_has_its_scores_and_gets_them_again():
+    stored = [(line["line"], line["reward"], line["reason"]) for line in read_jsonl(STORED / "scores.jsonl")]
+    folder = STORED.with_name("recording-1")
+    items = [entry.item for entry in RecordingSource(folder).new_entries()]
+    assert [(item.record.origin.step, s.reward, s.reason) for item in items for s in item.scores] == stored
+    again = run("score", folder, "--carry=step").rows
+    assert [(line["step"], line["reward"], line["reason"]) for line in again] == stored

@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 from statistics import fmean
 
+import pyarrow.parquet as pq
 import pytest
 import trl
 from datasets import load_dataset
@@ -143,7 +144,7 @@ def test_the_pictures_that_datasets_has_opened_are_recorded_as_their_paths(build
     prompt = prepare_multimodal_messages(sample.pop("prompt"), sample["images"])
     Reward(record="run")([prompt], ["?"], **{name: [value] for name, value in sample.items()})
     ((_, row),) = groups_in("run")
-    paths = json.loads(row["ground_truth"])["metadata"]["pictures"]
+    paths = [image["path"] for image in pq.read_table("train.parquet")["images"][0].as_py()]
     assert (
         row["images"]
         == [part["image"] for part in row["prompt"][-1]["content"] if part.get("image")]

@@ -63,6 +63,8 @@ LAYOUTS = {
 JSON_LINES = ("gym", "gym-eval")
 """The layouts that are not Parquet."""
 _TYPED = ("trl", "sft")
+# Their trainers do not show a reward the pictures, so a recording learns of them from the row's metadata.
+_HIDING_PICTURES = ("verl", "easyr1", "slime")
 
 
 @contextmanager
@@ -134,11 +136,10 @@ def _gym_row(example: Example, *, as_urls: bool) -> Json:
         return [_gym_part(part, as_urls) for part in message.parts]
 
     messages = [{"role": item.role, "type": "message", "content": content(item)} for item in example.chat]
-    return {"responses_create_params": {"input": messages}, **_with_pictures(example)}
+    return {"responses_create_params": {"input": messages}, **example.row}
 
 
 def _with_pictures(example: Example) -> Json:
-    """Most trainers show a reward only the row, so a recording learns of the pictures from that."""
     paths = [picture.path for picture in pictures_of(example.chat)]
     if not any(paths):
         return example.row
@@ -191,7 +192,8 @@ def _typed_parts(message: Message) -> list[Json]:
 
 def _parquet_row(example: Example, index: int, layout: str) -> Json:
     """May hold more than the layout has: `_schema` picks the columns."""
-    truth, typed = _dumps(_with_pictures(example)), layout in _TYPED
+    truth = _dumps(_with_pictures(example) if layout in _HIDING_PICTURES else example.row)
+    typed = layout in _TYPED
     content = _typed_parts if typed else _marked_text
     paths = [sendable(str(picture.source)) for picture in pictures_of(example.chat)]
     row: Json = {

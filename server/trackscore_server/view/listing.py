@@ -81,5 +81,7 @@ def _first(db: Connection, phrase: str | None, where: Where, order: str) -> list
 
 def _numbers(db: Connection, phrase: str | None, where: Where, order: str, limit: int) -> list[int]:
     tables, words = (_WITH_WORDS, [phrase]) if phrase else ("rollouts r", [])
+    # The same number, but SQLite knows that the words come in its order, and can stop at the limit.
+    order = order.replace("r.id", "w.rowid") if phrase else order
     sql = f"SELECT r.id FROM {tables} WHERE {where} {order} LIMIT {limit}"
     return [number for (number,) in db.execute(sql, [*words, *where.parameters])]

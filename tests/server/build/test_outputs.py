@@ -91,6 +91,7 @@ def test_parquet_holds_the_same_rows_with_a_place_for_each_picture(tmp_path, lay
     for row, item, record in zip(rows, stored, read_records("rows.parquet"), strict=True):
         paths, content = made.pictures(row), item["prompt"][0]["content"]
         del row["responses_create_params"]
+        row["metadata"] |= {"pictures": paths} if layout == "verl" else {}
         assert json.loads(item["ground_truth"]) == row
         assert item["reward_model"] == {"style": "rule", "ground_truth": item["ground_truth"]}
         assert Encoder().read(record.fields).fields.items() >= row.items()
@@ -146,6 +147,7 @@ def test_a_trainers_own_layout_has_a_mark_for_each_path(tmp_path, layout, column
         assert item["images"] == made.pictures(row)
         assert str(item[column]).count("<image>") == len(item["images"]) > 0
         del row["responses_create_params"]
+        row["metadata"] |= {} if layout == "swift" else {"pictures": item["images"]}
         assert json.loads(item["ground_truth"]) == row
 
 

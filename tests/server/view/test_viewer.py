@@ -7,6 +7,7 @@ import random
 from statistics import fmean
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -206,8 +207,17 @@ def test_it_listens_on_loopback_and_refuses_other_hosts(run):
 
 def test_only_pictures_that_a_row_names_are_served(view, server, tmp_path, monkeypatch):
     # EasyR1 shows its reward no prompt, and the trainer's folder is not the viewer's.
-    [row] = made.build("davis", made.davis(tmp_path / "davis", numbers=range(2)), "--task=pt")
-    del row["responses_create_params"]
+    table = tmp_path / "rows.parquet"
+    made.run(
+        "build",
+        "davis",
+        made.davis(tmp_path / "davis", numbers=range(2)),
+        "--task=pt",
+        "--format=easyr1",
+        "-o",
+        table,
+    )
+    row = json.loads(pq.read_table(table)["ground_truth"][0].as_py())
     (tmp_path / "secret.jpg").write_text("PRIVATE")
     made.save(Image.new("RGB", (8, 6)), tmp_path / "trainer/near.png")
     rows = [row, {**BOX_ROW, "images": ["near.png", str(tmp_path / "secret.jpg")]}]
