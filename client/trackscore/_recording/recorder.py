@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from trackscore._errors import InvalidRowError
@@ -101,7 +102,16 @@ def _drop_details(message: RecordedGroup) -> None:
 
 def _row_bytes(row: Row) -> bytes:
     try:
-        return stored_json(without_rollouts(values.as_row(row))).encode()
+        sample = without_rollouts(values.as_row(row))
+        if all(value is None or type(value) is str for value in sample.values()):
+            return _text_columns_bytes(tuple(sample.items()))
+        return stored_json(sample).encode()
     except InvalidRowError:
         # An unreadable row is kept as it came, to be looked at.
         return row if isinstance(row, bytes) else str(row).encode(errors="replace")
+
+
+@lru_cache(16)
+def _text_columns_bytes(columns: tuple[tuple[str, str | None], ...]) -> bytes:
+    """OpenRLHF hands over the same texts again for each rollout of a group."""
+    return stored_json(dict(columns)).encode()

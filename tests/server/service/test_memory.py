@@ -4,8 +4,10 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 
@@ -15,6 +17,8 @@ from tests.support.loops import looping
 from tests.support.rows import check_numbered, numbered_pairs
 from tests.support.servers import TRACKSCORE, Server, faulty_server, wait_until
 from trackscore import Client
+from trackscore._protocol.wire import SERVICE_NAME
+from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.metrics import tracking
 
 MIB = 1 << 20
@@ -56,6 +60,27 @@ def test_two_requests_that_swell_when_parsed_are_not_taken_at_once():
         assert second.rest()[2] == "overloaded"
         with Client(server.target) as ordinary:
             check_numbered(ordinary.score_groups(numbered_pairs(range(5))), 5)
+
+
+@pytest.mark.parametrize("method", ["ScoreBatch", "ScoreStream"])
+def test_the_largest_messages_from_any_number_of_callers_stay_within_the_bound_on_arrivals(method):
+    limits = {"max_message_bytes": 8 * MIB, "max_completion_bytes": 4 * MIB, "max_calls": 4}
+    request = pb.ScoreBatchRequest(groups=[raw.group(0, size=2, padding=4 * MIB - 1000)]).SerializeToString()
+
+    def send(_):
+        with raw.connect(server.target) as stub, suppress(grpc.RpcError):
+            name = f"/{SERVICE_NAME}/{method}"
+            if method == "ScoreBatch":
+                return stub.channel.unary_unary(name)(request)
+            return list(stub.channel.stream_stream(name)(iter([request])))
+
+    flags = [f"--set=limits.{name}={value}" for name, value in limits.items()]
+    with Server(*flags) as server, ThreadPoolExecutor(100) as pool:
+        (worker,) = server.workers()
+        before = peak_bytes(worker)
+        assert any(list(pool.map(send, range(100))))
+        # The formula of docs/configuration.md, and room to score. All at once, they would take 1,600 MiB.
+        assert peak_bytes(worker) - before < 2 * (4 + 16) * 8 * MIB + 200 * MIB
 
 
 def test_a_report_of_a_loop_against_the_most_objects_fits_in_memory(server, tmp_path):
