@@ -19,7 +19,7 @@ import psutil
 from benchmarks import gym_load
 from benchmarks.measures import Plan
 from benchmarks.servers import Running, running
-from benchmarks.steps import Step, yardstick
+from benchmarks.steps import Step, parsing_alone
 from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
 from trackscore_server.demo.synthetic import CROWDED, TYPICAL
@@ -89,7 +89,7 @@ def measure(step: Step, paths: dict[str, Path], rounds: int, folder: str) -> Ite
     for name, path in paths.items():
         if path() != expected and "nothing" not in name:
             raise SystemExit(f"{name} gave other rewards than Client")
-    works: dict[str, Callable[[], object]] = {**paths, "parsing the answers": yardstick(step)}
+    works: dict[str, Callable[[], object]] = {**paths, "parsing the answers": parsing_alone(step)}
     times = [{name: _seconds(work, folder) for name, work in works.items()} for _ in range(rounds)]
     wall, cpu = (
         {name: statistics.median(turn[name][kind] for turn in times) for name in works} for kind in (0, 1)

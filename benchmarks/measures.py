@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.releases import FIRST_RELEASE, check_out, scoring_apart
 from benchmarks.servers import running
-from benchmarks.steps import Step, expressible, format_step, mixed_step, text_step, with_options, yardstick
+from benchmarks.steps import Step, expressible, format_step, mixed_step, text_step, with_options, parsing_alone
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.tracks import CHOICES
@@ -45,7 +45,7 @@ def steps(plan: Plan) -> Lines:
     with running(plan.workers, scoring=False) as idle:
         for name, step in named.items():
             with running(plan.workers) as server:
-                works = _scoring(server.client, step), _scoring(idle.client, step), yardstick(step)
+                works = _scoring(server.client, step), _scoring(idle.client, step), parsing_alone(step)
                 seconds, idle_seconds, unit = plan.medians(*works)
                 count = _rollouts(step)
                 yield [

@@ -71,7 +71,7 @@ def with_options(step: Step, **options: str) -> Step:
     return [({**row, **options}, completions) for row, completions in step]
 
 
-def yardstick(step: Step) -> Callable[[], None]:
+def parsing_alone(step: Step) -> Callable[[], None]:
     """One `json.loads` of every tracking answer in the step: a unit of time that moves with the machine."""
     texts = [text for _, completions in step for text in completions if text.endswith("</answer>")]
     answers = [text[text.index("<answer>") + len("<answer>") : -len("</answer>")] for text in texts]
