@@ -18,7 +18,7 @@ QUICK := tests/test_imports.py tests/test_entry_points.py tests/conformance/test
 	tests/client/test_text_rows.py tests/server/files tests/server/verifiers/tracks tests/server/verifiers/test_temporal.py \
 	tests/server/verifiers/test_format_weight.py
 test-quick: .venv/.dev-installed
-	$(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile $(QUICK) $(PYTEST_ARGS)
+	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal $(QUICK) $(PYTEST_ARGS)
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check

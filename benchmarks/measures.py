@@ -13,7 +13,15 @@ import psutil
 
 from benchmarks.releases import FIRST_RELEASE, check_out, scoring_apart
 from benchmarks.servers import running
-from benchmarks.steps import Step, expressible, format_step, mixed_step, text_step, with_options, parsing_alone
+from benchmarks.steps import (
+    Step,
+    expressible,
+    format_step,
+    mixed_step,
+    parsing_alone,
+    text_step,
+    with_options,
+)
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.tracks import CHOICES
@@ -39,8 +47,8 @@ class Plan:
 
 
 def steps(plan: Plan) -> Lines:
-    """Whole steps. Targets: 3 yardsticks or less, and 250 MB a worker."""
-    yield ["step", "rollouts", "ms", "rollouts/s", "yardsticks", "x no scoring", "peak MB", "ready in s"]
+    """Whole steps. Targets: at most 3 times the parsing of their answers, and 250 MB a worker."""
+    yield ["step", "rollouts", "ms", "rollouts/s", "x parsing", "x no scoring", "peak MB", "ready in s"]
     named = _whole_steps(plan)
     with running(plan.workers, scoring=False) as idle:
         for name, step in named.items():
@@ -50,7 +58,7 @@ def steps(plan: Plan) -> Lines:
                 count = _rollouts(step)
                 yield [
                     *(name, f"{count:,}", f"{seconds * 1e3:.0f}", f"{count / seconds:,.0f}"),
-                    # Multiple-choice answers are not JSON, so the yardstick says nothing about a mixed step.
+                    # Multiple-choice answers are not JSON, so their parsing says nothing about a mixed step.
                     *("-" if name == "mixed" else f"{seconds / unit:.2f}", f"{seconds / idle_seconds:.2f}"),
                     *(f"{server.peak_megabytes():.0f}", f"{server.start_seconds:.1f}"),
                 ]

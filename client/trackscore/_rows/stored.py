@@ -18,13 +18,17 @@ def stored_json(value: Any) -> str:
     return _ENCODER.encode(value)
 
 
+def data_url(contents: bytes, media_type: str = "") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(contents).decode()}"
+
+
 def without_rollouts(sample: values.Fields) -> values.Fields:
     return {name: value for name, value in sample.items() if name not in ROLLOUT_COLUMNS}
 
 
 def _as_stored(value: Any) -> Any:
     if isinstance(value, bytes) and not value.isascii():
-        return f"data:;base64,{base64.b64encode(value).decode()}"
+        return data_url(value)
     if hasattr(value, "getpixel"):
         return getattr(value, "filename", None) or None
     dimensions = getattr(value, "ndim", None)

@@ -1,12 +1,10 @@
 """The files that an audit writes besides its findings."""
 
-import base64
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from decimal import Decimal
 
 from trackscore._protocol.security import FilePath
+from trackscore._rows.stored import stored_json
 from trackscore_server.files import parquet
 from trackscore_server.files.records import Record
 from trackscore_server.files.text import replacing, write_text
@@ -34,11 +32,4 @@ def rollout_line(record: Record, answers: Mapping[str, str]) -> str:
     """The row with one completion for each policy, in place of any that it had."""
     row = {key: value for key, value in record.fields.items() if key not in ("completion", "response")}
     row |= {"policies": list(answers), "completions": list(answers.values())}
-    return json.dumps(row, separators=(",", ":"), default=_as_json) + "\n"
-
-
-def _as_json(value: object) -> object:
-    """For what only Parquet can hold: decimals, times, and the bytes of mask counts and pictures."""
-    if isinstance(value, bytes):
-        return value.decode() if value.isascii() else f"data:;base64,{base64.b64encode(value).decode()}"
-    return float(value) if isinstance(value, Decimal) else str(value)
+    return stored_json(row) + "\n"

@@ -21,6 +21,7 @@ from trackscore._rows.tracks import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.build.annotations import CorruptFile, Reading, Sighting
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
+from trackscore_server.files.videos import VIDEO_KINDS
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
@@ -29,14 +30,7 @@ from trackscore_server.verifiers.tracks.geometry import BadShape
 Size = tuple[int, int]
 """Height and width in pixels."""
 # Naming the container keeps FFmpeg from following a playlist that poses as a video.
-CONTAINERS = {
-    ".mp4": "mp4",
-    ".mov": "mp4",
-    ".m4v": "mp4",
-    ".mkv": "matroska",
-    ".webm": "matroska",
-    ".avi": "avi",
-}
+CONTAINERS = {ending: kind.container for ending, kind in VIDEO_KINDS.items()}
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _LAST_DIGITS = re.compile(r"[0-9]{1,18}\Z")
 # A mask is stretched to its frame only if their shapes agree this closely.

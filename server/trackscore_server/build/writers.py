@@ -1,6 +1,5 @@
 """Writes rows in the layout that a trainer loads."""
 
-import base64
 import json
 import mimetypes
 import re
@@ -15,6 +14,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from trackscore._rows.stored import data_url
 from trackscore._rows.values import sendable
 from trackscore_server.files.chats import (
     IMAGE_MARK,
@@ -169,7 +169,7 @@ def _url(picture: Picture) -> str | bytes:
         why = f"{error.strerror}; --format gym-eval needs the pictures themselves (see --frames-dir)"
         raise OSError(error.errno, why, picture.path) from None
     kind = mimetypes.guess_type(file)[0] or f"image/{file.suffix[1:].lower() or 'jpeg'}"
-    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
+    return data_url(contents, kind)
 
 
 def _marked_text(message: Message) -> str:

@@ -2,6 +2,7 @@
 
 import json
 
+from trackscore._rows.stored import data_url
 from trackscore_server.files.chats import Picture
 from trackscore_server.report.cards import Cards, Json
 from trackscore_server.report.finding import named_pictures
@@ -10,7 +11,6 @@ from trackscore_server.report.selection import Rollout
 from trackscore_server.report.step import Step
 from trackscore_server.report.tracking_cards import MOST_FRAMES, Shown
 from trackscore_server.runs.groups import MOST_SHOWN
-from trackscore_server.runs.plain_json import data_url
 from trackscore_server.scoring.in_process import InProcessScorer
 
 # The rest of the page, with its list of invalid rows, is smaller than what is left of 10 MB.

@@ -35,7 +35,9 @@ def prompt_key(item: ScoredRecord, encoder: Encoder) -> bytes | None:
     """Equal for one prompt at every step. None if nothing shows that another line has the same."""
     if item.error or (item.verifier != "tracks" and not _name(item)):
         return None
-    return row_key(item, encoder.group(item.record.fields))
+    group = encoder.group(item.record.fields)
+    # A recorded row can have been scored, and yet hold something that JSON could not store.
+    return None if group.HasField("unreadable_row") else row_key(item, group)
 
 
 def video_of(item: ScoredRecord, encoder: Encoder) -> Hashable:

@@ -1,10 +1,11 @@
 """A row's values as JSON can hold them. Parquet also has bytes, dates, decimals and NaN."""
 
-import base64
 import math
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
+
+from trackscore._rows.stored import data_url
 
 
 def plain_json(value: Any) -> Any:
@@ -27,7 +28,3 @@ def plain_json(value: Any) -> Any:
         except UnicodeDecodeError:
             return data_url(value, "application/octet-stream")
     return str(value)
-
-
-def data_url(contents: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(contents).decode()}"

@@ -10,20 +10,13 @@ from typing import Any
 from PIL import Image, UnidentifiedImageError
 
 from trackscore import InvalidRowError
+from trackscore._rows.stored import data_url
 from trackscore._rows.values import Fields, sendable
 from trackscore_server.files.chats import Message, Picture, VideoFile, read_chat
-from trackscore_server.runs.plain_json import data_url
+from trackscore_server.files.videos import VIDEO_KINDS
 
 Json = dict[str, Any]
 _UNTYPED = data_url(b"", "application/octet-stream")
-_VIDEO_TYPES = {
-    ".mp4": "mp4",
-    ".m4v": "mp4",
-    ".mkv": "x-matroska",
-    ".webm": "webm",
-    ".mov": "quicktime",
-    ".avi": "x-msvideo",
-}
 
 
 def check_prompt(row: Fields, folders: Sequence[Path]) -> None:
@@ -87,9 +80,9 @@ def _picture_type(contents: bytes) -> str:
 
 def _video_type(video: VideoFile) -> str:
     suffix = Path(video.path).suffix.lower() if video.path else ".mp4"
-    if suffix not in _VIDEO_TYPES:
-        raise ValueError(f"a video's name must end in one of {', '.join(_VIDEO_TYPES)}")
-    return f"video/{_VIDEO_TYPES[suffix]}"
+    if suffix not in VIDEO_KINDS:
+        raise ValueError(f"a video's name must end in one of {', '.join(VIDEO_KINDS)}")
+    return VIDEO_KINDS[suffix].media_type
 
 
 def _find(path: str, folders: Sequence[Path]) -> Path:
