@@ -27,7 +27,7 @@ class Recorder:
         self.folder, self.share = os.path.abspath(folder), share
         self.options = stored_json({name: value for name, value in options.items() if value is not None})
         self.partial = False
-        """Set by the adapters whose trainers hand over their rollouts one by one."""
+        """Set by the adapters whose trainers split a group among calls."""
         try:
             os.makedirs(os.path.join(self.folder, recording.GROUPS_FOLDER), exist_ok=True)
         except OSError as error:

@@ -10,7 +10,7 @@ from trackscore._rows import values
 from trackscore._rows.completions import completion_text
 from trackscore._rows.plugin import BULKY_COLUMNS, PROMPT_COLUMNS
 from trackscore._rows.values import Fields
-from trackscore.integrations._recording import is_recording, prompt_key, step_in
+from trackscore.integrations._recording import in_parts, is_recording, prompt_key, step_in
 from trackscore.integrations._samples import log_failure, log_masked
 
 Rollout = TypeVar("Rollout")
@@ -69,7 +69,10 @@ def score_columns(client: Client, columns: Mapping[str, Any], completions: Seque
         for name in (PROMPT_COLUMNS if is_recording(client) else ())
         if isinstance(column := columns.get(name), list | tuple) and len(column) == count
     }
-    return score_batch(client, _samples_in(columns, count), completions, prompts, step_in(columns))
+    if (step := step_in(columns)) is not None:
+        # The trainer's processes may each have a part of a group.
+        in_parts(client)
+    return score_batch(client, _samples_in(columns, count), completions, prompts, step)
 
 
 def score_batch(

@@ -14,8 +14,8 @@ def is_recording(client: BaseClient) -> bool:
     return client._recorder is not None
 
 
-def one_by_one(client: Self) -> Self:
-    """For a trainer whose rollouts come singly, so that readers of the recording join them into groups."""
+def in_parts(client: Self) -> Self:
+    """For a trainer that splits a group among calls, so that readers of the recording join the parts."""
     if client._recorder:
         client._recorder.partial = True
     return client

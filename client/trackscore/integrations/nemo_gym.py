@@ -26,7 +26,7 @@ from trackscore._rows.values import Fields
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
 from trackscore.integrations._gym_shortcut import Json, Shortcut
-from trackscore.integrations._recording import is_recording, one_by_one
+from trackscore.integrations._recording import in_parts, is_recording
 from trackscore.integrations._samples import client_options, log_masked
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
@@ -118,7 +118,7 @@ class _Verifier:
 
     def __init__(self, config: TrackscoreConfig) -> None:
         options = client_options(config.client)
-        self._client = one_by_one(AsyncClient(on_error="mask", **options))
+        self._client = in_parts(AsyncClient(on_error="mask", **options))
         self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}

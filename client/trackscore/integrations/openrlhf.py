@@ -10,7 +10,7 @@ from typing import Any
 
 from trackscore import Client
 from trackscore.integrations._queries import response_in
-from trackscore.integrations._recording import one_by_one
+from trackscore.integrations._recording import in_parts
 from trackscore.integrations._samples import figures, label_columns, logged, reward_of
 
 __all__ = ["Reward", "reward_func"]
@@ -34,7 +34,7 @@ class Reward:
         end_tokens: Sequence[str] = (),
         **options: Any,
     ) -> None:
-        self._client = one_by_one(Client(target, on_error="raise", **options))
+        self._client = in_parts(Client(target, on_error="raise", **options))
         self._verifier = verifier
         self._end_tokens = end_tokens
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from trackscore import AsyncClient, Score
 from trackscore.integrations._groups import Merger
-from trackscore.integrations._recording import one_by_one
+from trackscore.integrations._recording import in_parts
 from trackscore.integrations._samples import ByOptions, figures, log, log_failure, reward_of, unmasked_options
 
 __all__ = ["compute_score"]
@@ -62,16 +62,19 @@ async def compute_score(
 
 
 def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any] | None, int | None]:
-    """verl passes no prompt, but many datasets repeat it here. The step is that of the policy's weights."""
+    """verl passes no prompt, but many datasets number or repeat it here. The step is that of the weights."""
     question, step = extra_info.get("question"), extra_info.get("max_global_steps")
-    return {"prompt": question} if isinstance(question, str) else None, step if type(step) is int else None
+    # It replaces the sample's `extra_info`, and so has to keep the options.
+    kept = {name: extra_info[name] for name in ("index", "options") if name in extra_info}
+    prompt = {"extra_info": kept, "prompt": question if isinstance(question, str) else None}
+    return prompt, step if type(step) is int else None
 
 
 def _new_merger(options: Mapping[str, Any]) -> Merger[str, Score]:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
-    return Merger(one_by_one(AsyncClient(**unmasked_options(known, trainer="verl"))).score, _GATHER_SECONDS)
+    return Merger(in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))).score, _GATHER_SECONDS)
 
 
 _mergers = ByOptions(_new_merger)

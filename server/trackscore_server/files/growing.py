@@ -11,7 +11,7 @@ _HEAD_BYTES = 1 << 16
 
 
 class Rewritten(Exception):
-    """What was read of the file before no longer holds."""
+    """What was read before no longer holds."""
 
 
 class GrowingFile:
@@ -39,7 +39,7 @@ class GrowingFile:
             has_only_grown = (
                 is_lines and not self._was_read_whole and file.read(len(self._tail)) == self._tail
             )
-            if seen and not (has_only_grown and seen[0] == status.st_ino):
+            if seen and not (has_only_grown and seen[0] == status.st_ino and seen[1] < status.st_size):
                 raise Rewritten
             if not is_lines:
                 self._was_read_whole = True

@@ -16,6 +16,7 @@ from trackscore._protocol import recording
 from trackscore._protocol.recording import HEADER, MARK
 from trackscore._protocol.security import FilePath
 from trackscore.v1.recording_pb2 import RecordedGroup
+from trackscore_server.files.growing import Rewritten
 
 _ROW_ID = re.compile("[0-9a-f]{32}")
 
@@ -44,15 +45,17 @@ class Recording:
         self._groups_folder = os.path.join(folder, recording.GROUPS_FOLDER)
         self._offsets: dict[str, int] = {}
         if not os.path.isdir(self._groups_folder) and os.listdir(folder):
-            why = f"is a folder, but no recording: it has no {recording.GROUPS_FOLDER}/ inside"
+            why = f"Is a directory, but no recording: it has no {recording.GROUPS_FOLDER}/ inside"
             raise OSError(errno.EISDIR, why, self.folder)
 
     def new_groups(self) -> Iterator[Stored]:
-        """Those written since the last call, in order of time. Raises `OSError`."""
+        """Those written since the last call, in order of time. Raises `OSError` or `Rewritten`."""
         try:
             names = sorted(os.listdir(self._groups_folder))
         except FileNotFoundError:
             names = []
+        if not self._offsets.keys() <= set(names):
+            raise Rewritten
         files = [self._groups_in(name) for name in names if _is_groups_file(name)]
         return heapq.merge(*files, key=lambda stored: stored.group.time)
 
@@ -79,7 +82,8 @@ class Recording:
     def _groups_in(self, name: str) -> Iterator[Stored]:
         path = os.path.join(self._groups_folder, name)
         # Only up to the present end, or one busy writer would keep a reader from the others.
-        size = os.path.getsize(path)
+        if (size := os.path.getsize(path)) < self._offsets.get(name, 0):
+            raise Rewritten
         while (offset := self._offsets.get(name, 0)) < size:
             with open(path, "rb") as file:
                 start = offset or _after_first_line(file, path)

@@ -3,9 +3,10 @@
 import hashlib
 from collections import OrderedDict
 
-from trackscore._rows import Encoder
+from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore_server.files.chats import read_chat
 from trackscore_server.files.records import Origin, Record
+from trackscore_server.runs.identity import row_key
 from trackscore_server.runs.rollouts import ScoredRecord
 
 TIE = 1e-9
@@ -20,7 +21,10 @@ def step_of(record: Record) -> int | None:
     if record.origin and record.origin.step is not None:
         return record.origin.step
     step = record.fields.get("step")
-    return step if type(step) is int and abs(step) < 1 << 63 else None
+    try:
+        return values.as_integer(float(step) if isinstance(step, str) else step, "step")
+    except (InvalidRowError, ValueError):
+        return None
 
 
 class Grouper:
@@ -34,15 +38,17 @@ class Grouper:
     def key(self, item: ScoredRecord) -> str | None:
         """Equal for the records of one group. None for a record that is a whole group."""
         fields, origin, step = item.record.fields, item.record.origin, step_of(item.record)
-        if origin and step is None:
-            return f"{origin.row_id} {self._start_of(origin)}" if origin.partial else None
+        if origin and not origin.partial:
+            return None
         if origin:
-            return f"{origin.row_id} {step}"
+            return f"{origin.row_id} {self._start_of(origin) if step is None else step}"
         if item.error or fields.get("completions") is not None:
             return None
-        names = [fields.get(name) for name in ("question", "source_id", "uuid", "_ng_task_index")]
-        truth = self._encoder.group(fields).SerializeToString(deterministic=True)
-        return hashlib.sha256(ascii((read_chat(fields), names, step)).encode() + truth).hexdigest()[:32]
+        # Named rows with other words are one row to `compare`, but never one group.
+        asked = read_chat(fields), [fields.get(name) for name in ("question", "qid", "_ng_task_index")], step
+        return hashlib.sha256(ascii(asked).encode() + row_key(item, self._encoder.group(fields))).hexdigest()[
+            :32
+        ]
 
     def _start_of(self, origin: Origin) -> float:
         while self._started and next(iter(self._started.values())) < origin.time - _GROUP_SECONDS:

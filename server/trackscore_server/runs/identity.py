@@ -25,7 +25,7 @@ def ids_of(fields: values.Fields) -> dict[str, str]:
     labels = {name: fields.get(name) for name in LABELS}
     for table in (labels, fields, fields.get("metadata"), fields.get("extra_info")):
         for name, value in table.items() if isinstance(table, Mapping) else ():
-            is_id = name in (*LABELS, "id", "qid", "vid") or str(name).endswith(("_id", "_index"))
+            is_id = name in (*LABELS, "id", "index", "qid", "vid") or str(name).endswith(("_id", "_index"))
             if is_id and type(value) in (str, int) and value != "":
                 ids.setdefault(name, str(value))
     return ids

@@ -10,7 +10,7 @@ from trackscore_server.runs.groups import TIE
 from trackscore_server.view.index import as_words
 
 TIED = f"(scored > 1 AND highest - lowest < {TIE})"
-_RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(?:-|to|\.\.)\s*(\d{1,18})\s*)?")
+_RANGE = re.compile(r"\s*(-?\d{1,18})\s*(?:(?:-|to|\.\.)\s*(-?\d{1,18})\s*)?")
 _OUTCOMES = {
     "ok": "r.reason = ''",
     "failed": "r.reason != '' AND r.reward IS NOT NULL",
@@ -63,7 +63,7 @@ def of_rollouts(db: Connection, query: Query) -> Where:
         where.add("r.reason = ?", outcome)
     if text := query.get("id", "").strip():
         in_prompt = "SELECT rowid FROM prompt_words WHERE prompt_words MATCH ?"
-        entries = f"SELECT id FROM entries WHERE instr(ids, ?) OR prompt IN ({in_prompt})"
+        entries = f"SELECT id FROM entries WHERE instr(ids, ?) OR wording IN ({in_prompt})"
         where.add(f"r.entry IN ({entries})", text.lower(), _phrase(db, "prompt_words", text))
     return where
 

@@ -54,7 +54,7 @@ class Follower:
         self.is_behind = False
 
     def _restart(self) -> None:
-        self.source.restart()
         old, self.index, self.is_behind = self.index, Index(next(self._paths)), True
         self.restarts += 1
         old.remove()
+        self.source.restart()

@@ -1,5 +1,6 @@
 """The viewer's SQLite database, and how entries get into it. queries.py reads it."""
 
+import hashlib
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -20,11 +21,14 @@ INVALID = "invalid_row"
 # The two tables of words are contentless: they only say which line has a phrase.
 _SCHEMA = """
 CREATE TABLE prompts (id INTEGER PRIMARY KEY, address TEXT UNIQUE);
+CREATE TABLE wordings (id INTEGER PRIMARY KEY, digest BLOB UNIQUE);
 CREATE TABLE groups (
     id INTEGER PRIMARY KEY, key TEXT UNIQUE, prompt INT, kind TEXT, step INT, time REAL, line INT,
     scored INT, total REAL, lowest REAL, highest REAL, failures INT, invalid INT
 );
-CREATE TABLE entries (id INTEGER PRIMARY KEY, address TEXT UNIQUE, grp INT, prompt INT, ids TEXT);
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, address TEXT UNIQUE, grp INT, prompt INT, wording INT, ids TEXT
+);
 CREATE TABLE tokens (entry INTEGER PRIMARY KEY, token BLOB);
 CREATE TABLE rollouts (
     id INTEGER PRIMARY KEY, entry INT, place INT, grp INT,
@@ -79,10 +83,10 @@ class Index:
         time = record.origin and record.origin.time
         db.execute(_ADD_TO_GROUP, (key, prompt, kind, step, time, record.line, *figures))
         (group,) = db.execute("SELECT id FROM groups WHERE key = ?", (key,)).fetchone()
-        ids = "\n".join([*ids_of(record.fields).values(), record.origin.row_id if record.origin else ""])
+        ids = "\n".join(ids_of(record.fields).values())
         number = db.execute(
-            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)",
-            (entry.address, group, prompt, sendable(ids).lower()),
+            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)",
+            (entry.address, group, prompt, self._wording(entry), sendable(ids).lower()),
         ).lastrowid
         db.execute("INSERT INTO tokens VALUES (?, ?)", (number, entry.token))
 
@@ -124,7 +128,14 @@ class Index:
         address = key.hex()[:20] if key else entry.address
         if known := self._db.execute("SELECT id FROM prompts WHERE address = ?", (address,)).fetchone():
             return int(known[0])
-        number = self._db.execute("INSERT INTO prompts VALUES (NULL, ?)", (address,)).lastrowid or 0
+        return self._db.execute("INSERT INTO prompts VALUES (NULL, ?)", (address,)).lastrowid or 0
+
+    def _wording(self, entry: Entry) -> int:
+        """Many prompts share their words, and a named one may change them."""
         text = as_words(f"{query_of(entry.item) or ''}\n{prompt_of(entry.item)}")
+        digest = hashlib.sha256(text.encode()).digest()[:16]
+        if known := self._db.execute("SELECT id FROM wordings WHERE digest = ?", (digest,)).fetchone():
+            return int(known[0])
+        number = self._db.execute("INSERT INTO wordings VALUES (NULL, ?)", (digest,)).lastrowid or 0
         self._db.execute("INSERT INTO prompt_words (rowid, text) VALUES (?, ?)", (number, text))
         return number

@@ -67,3 +67,15 @@ def test_openrlhf_and_slime_give_the_prompt(tmp_path):
         [slime.reward(SimpleNamespace(trackscore={"record": str(tmp_path)}), slime_sample(BOX_ROW, "?"))]
     )
     assert [row["prompt"] for _, row in groups_in(tmp_path)] == ["Go."] * 2
+
+
+def test_verl_keeps_questions_with_one_gold_apart_by_their_index(tmp_path):
+    infos = [{"index": index, "options": [{"A": "a"}]} for index in (7, 8, 7)]
+    options = {"record": str(tmp_path), "data_sources": {"quiz": "mcqa"}}
+    results = together([verl.compute_score("quiz", r"\boxed{A}", "A", info, **options) for info in infos])
+    assert [result["score"] for result in results] == [1] * 3
+    assert sorted(row["extra_info"]["index"] for group, row in groups_in(tmp_path) for _ in group.scores) == [
+        7,
+        7,
+        8,
+    ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,10 +11,13 @@ from tests.server.build.sources import run, write_lines
 from tests.support.recordings import written
 from tests.support.rows import BOX_ROW, make_answer, rewards, unwrapped_answer
 from tests.support.servers import Server
-from trackscore import Box, Client, Track, TrackFrame
-from trackscore.integrations import openrlhf
+from trackscore import Box, Client, Score, Track, TrackFrame
+from trackscore._rows import Encoder
+from trackscore.integrations import openrlhf, trl
 from trackscore_server.files.recording import Recording
+from trackscore_server.files.records import Record
 from trackscore_server.runs import groups
+from trackscore_server.runs.rollouts import ScoredRecord
 
 LOOSE = '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>'
 
@@ -111,13 +115,17 @@ def test_report_joins_the_parts_of_a_group_and_no_others(record, server, tmp_pat
         return (tmp_path / "page.html").read_text().partition(" rollouts in ")[2].partition(" groups")[0]
 
     for step in (1, 1, 2):
-        record(named(2), "steps", step=step)
-        record(named(2), "no steps")
+        record(named(2), "whole", step=step)
+        state = SimpleNamespace(global_step=step)
+        rows = [row for row, _ in named(2)]
+        trl.Reward(server.target, record=tmp_path / "ranks")(
+            None, ["?"] * 2, ground_truth=rows, trainer_state=state
+        )
     reward = openrlhf.Reward(server.target, record=tmp_path / "one by one")
     for row, texts in named(2) * 3:
         reward([f"Go.{texts[0]}"], ["Go."], [row])
     written()
-    assert [totals(name) for name in ("steps", "no steps", "one by one")] == ["4", "6", "2"]
+    assert [totals(name) for name in ("ranks", "whole", "one by one")] == ["4", "6", "2"]
     monkeypatch.setattr(groups, "_GROUP_SECONDS", 0)
     assert totals("one by one") == "6"
 
@@ -158,3 +166,25 @@ def test_a_later_version_and_another_folder_are_refused(record, score, tmp_path)
     for folder, cause in ((tmp_path / "run", "format version 2: upgrade"), (tmp_path, "no recording")):
         result = score(folder)
         assert result.status == 2 and cause in result.err
+
+
+def test_lines_are_one_group_whatever_each_rollout_adds_and_only_for_one_prompt_and_step():
+    def count(lines):
+        grouper = groups.Grouper(Encoder())
+        return len(
+            {
+                grouper.key(ScoredRecord(Record(1, "", line), line["verifier"], [""], [Score(0)]))
+                for line in lines
+            }
+        )
+
+    plugin = {"verifier": "own", "expected_answer": "8", "prompt": "How many?", "completion": ""}
+    assert (
+        count([{**plugin, "score": score, "step": step} for score, step in ((0, 1), (1, 1.0), (2, "1"))]) == 1
+    )
+    assert count([{**plugin, "step": step} for step in (1.0, "2", 3)]) == 3
+    for name in ("name", "id", "qid"):
+        assert (
+            count([{"verifier": "math", "expected_answer": "4", name: n, "completion": ""} for n in "ab"])
+            == 2
+        )

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+import shutil
 from statistics import fmean
 
 import psutil
@@ -265,6 +266,9 @@ def test_a_file_is_followed_through_half_a_line_and_a_rewrite(view, server, tmp_
     file.write_text(lines[2] * 5)
     viewer.wait_for(5)
     assert rewards() == [0.75] * 5
+    with file.open("r+") as same_length:
+        same_length.write(lines[0])
+    wait_until(lambda: b'"reward": 0.25' in viewer.get("/api/rollouts")[1])
     (tmp_path / "new").write_bytes(gzip.compress(lines[0].encode() * 2))
     (tmp_path / "new").replace(file)
     viewer.wait_for(2)
@@ -288,3 +292,21 @@ def test_what_cannot_be_viewed_is_refused(run, tmp_path):
     ):
         result = run_cli("view", *arguments)
         assert result.returncode == 2 and cause in result.stderr
+
+
+def test_a_deleted_run_gives_way_to_the_next_and_each_id_and_wording_is_found(view, server, tmp_path):
+    with Client(server.target, record=tmp_path / "run") as client:
+        client.score(BOX_ROW, ["?"] * 3)
+    viewer = view(tmp_path / "run").wait_for(3)
+    shutil.rmtree(tmp_path / "run")
+    viewer.wait_for(0)
+    with Client(server.target, record=tmp_path / "run") as client:
+        for step, words in ((-1, "alpha"), (2, "beta")):
+            client.score(
+                {**BOX_ROW, "name": "x", "prompt": words, "extra_info": {"index": 70 + step}},
+                ["?"],
+                step=step,
+            )
+    viewer.wait_for(2)
+    queries = {"id": "beta"}, {"id": "69"}, {"step": "-1"}, {"id": "3"}
+    assert [[line["step"] for line in listed(viewer, **query)] for query in queries] == [[2], [-1], [-1], []]
