@@ -13,7 +13,7 @@ demo: $(VENV)
 test: .venv/.dev-installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(PYTEST_ARGS)
 
-# The scoring rules and the readers of rows, in about a minute.
+# The scoring rules and the readers of rows, in under a minute.
 QUICK := tests/test_imports.py tests/test_entry_points.py tests/conformance/test_conformance.py tests/client/test_rows.py \
 	tests/client/test_text_rows.py tests/server/files tests/server/verifiers/tracks tests/server/verifiers/test_temporal.py \
 	tests/server/verifiers/test_format_weight.py
