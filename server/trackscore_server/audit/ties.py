@@ -6,7 +6,7 @@ from trackscore import InvalidRowError
 from trackscore._rows import Encoder
 from trackscore._rows.completions import completions_of
 from trackscore_server.files.records import Record
-from trackscore_server.runs.groups import TIE
+from trackscore_server.runs.groups import is_tied
 from trackscore_server.runs.identity import row_key
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.scoring.in_process import InProcessScorer
@@ -31,7 +31,7 @@ class Ties:
     def is_tied(self, row: Record) -> bool | None:
         """None for a row with fewer than two rollouts, which cannot tell."""
         rewards = self._rewards.get(_key(row, self._encoder), [])
-        return max(rewards) - min(rewards) < TIE if len(rewards) > 1 else None
+        return is_tied(rewards) if len(rewards) > 1 else None
 
 
 def _key(record: Record, encoder: Encoder) -> bytes:

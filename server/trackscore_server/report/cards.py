@@ -25,6 +25,8 @@ Json = dict[str, Any]
 Show = Callable[[int, Picture], Shown | None]
 """Takes one of a row's pictures with its place among them. None if it cannot be shown."""
 
+INVALID = "invalid_row"
+"""In place of a reason, for a rollout that has no reward."""
 _MOST_FIGURES, _MOST_SPANS, _MOST_OPTIONS, _MOST_IDS = 12, 200, 52, 12
 _COMPLETION_CHARACTERS, _PROMPT_CHARACTERS, _LABEL_CHARACTERS = 16_000, 4000, 300
 _ENCODER = Encoder()
@@ -121,7 +123,7 @@ class Cards:
             "index": index,
             "policy": named and shorten(str(named[index])),
             "reward": score.reward,
-            "reason": "invalid_row" if score.error else score.reason,
+            "reason": INVALID if score.error else score.reason,
             "detail": shorten(score.error or score.reason_detail or ""),
             "figures": {
                 shorten(name): number for name, number in islice(score.figures.items(), _MOST_FIGURES)

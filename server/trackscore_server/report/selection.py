@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count, zip_longest
 from typing import TypeVar
 
-from trackscore_server.runs.groups import TIE
+from trackscore_server.runs.groups import is_tied
 from trackscore_server.runs.rollouts import ScoredRecord
 
 T = TypeVar("T")
@@ -24,8 +24,7 @@ class Group:
 
     @property
     def is_tied(self) -> bool:
-        """A lone rollout is not: its lack of spread says nothing about its prompt."""
-        return len(self.rewards) > 1 and max(self.rewards) - min(self.rewards) < TIE
+        return is_tied(self.rewards)
 
 
 @dataclass(frozen=True, eq=False)

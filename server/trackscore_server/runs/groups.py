@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore_server.files.chats import read_chat
@@ -15,6 +16,11 @@ MOST_SHOWN = 256
 """Of one group's rollouts, on a page."""
 # Where no step is known: longer than a group takes to generate, and shorter than an epoch.
 _GROUP_SECONDS = 300
+
+
+def is_tied(rewards: Sequence[float]) -> bool:
+    """A lone rollout is not: its lack of spread says nothing about its prompt."""
+    return len(rewards) > 1 and max(rewards) - min(rewards) < TIE
 
 
 def step_of(record: Record) -> int | None:
@@ -46,9 +52,8 @@ class Grouper:
             return None
         # Named rows with other words are one row to `compare`, but never one group.
         asked = read_chat(fields), [fields.get(name) for name in ("question", "qid", "_ng_task_index")], step
-        return hashlib.sha256(ascii(asked).encode() + row_key(item, self._encoder.group(fields))).hexdigest()[
-            :32
-        ]
+        row = row_key(item, self._encoder.group(fields))
+        return hashlib.sha256(ascii(asked).encode() + row).hexdigest()[:32]
 
     def _start_of(self, origin: Origin) -> float:
         while self._started and next(iter(self._started.values())) < origin.time - _GROUP_SECONDS:

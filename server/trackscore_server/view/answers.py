@@ -1,7 +1,6 @@
 """The viewer's replies to its page, as data. server.py does the HTTP."""
 
 import threading
-from dataclasses import asdict
 from functools import lru_cache
 from sqlite3 import Connection, Row
 
@@ -156,7 +155,7 @@ class Answers:
             return None
         diagnosis = examination.conclude()
         return {
-            **asdict(diagnosis),
+            **diagnosis.to_dict(),
             "findings": diagnosis.findings_in_words(),
             "shares": diagnosis.shares_in_words(),
         }

@@ -9,13 +9,10 @@ from pathlib import Path
 
 from trackscore._rows import Encoder
 from trackscore._rows.values import sendable
-from trackscore_server.report.cards import label_of, prompt_of, query_of
+from trackscore_server.report.cards import INVALID, label_of, prompt_of, query_of
 from trackscore_server.runs.groups import Grouper, step_of
 from trackscore_server.runs.identity import ids_of, prompt_key
 from trackscore_server.view.sources import Entry
-
-INVALID = "invalid_row"
-"""In place of a reason, for a rollout that has no reward."""
 
 # Filters scan `rollouts`, so its lines are short, and repeat what would take a join to find.
 # The two tables of words are contentless: they only say which line has a phrase.
@@ -63,7 +60,7 @@ class Index:
 
     def __init__(self, path: Path) -> None:
         self._path, self._grouper = path, Grouper(_ENCODER)
-        self._db = sqlite3.connect(path, check_same_thread=False)
+        self._db = sqlite3.connect(path)
         # It is thrown away when the viewer stops, so it need not survive a crash.
         self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; {_SCHEMA}")
         self._rollouts = 0
