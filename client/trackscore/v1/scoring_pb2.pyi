@@ -27,6 +27,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_TIMEOUT: _ClassVar[Reason]
     REASON_EVALUATION_FAILED: _ClassVar[Reason]
     REASON_MENDED: _ClassVar[Reason]
+    REASON_CUT_OFF: _ClassVar[Reason]
 ERROR_CODE_UNSPECIFIED: ErrorCode
 ERROR_CODE_INVALID_ROW: ErrorCode
 ERROR_CODE_LIMIT_EXCEEDED: ErrorCode
@@ -40,6 +41,7 @@ REASON_TOO_LARGE: Reason
 REASON_TIMEOUT: Reason
 REASON_EVALUATION_FAILED: Reason
 REASON_MENDED: Reason
+REASON_CUT_OFF: Reason
 
 class ScoreBatchRequest(_message.Message):
     __slots__ = ("groups",)
@@ -66,30 +68,36 @@ class ScoreStreamResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("id", "predictions", "details", "format_weight", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "unreadable_row")
+    __slots__ = ("id", "predictions", "details", "format_weight", "row_doubt", "namesake", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "string_match", "unreadable_row")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     FORMAT_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    ROW_DOUBT_FIELD_NUMBER: _ClassVar[int]
+    NAMESAKE_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     MCQA_FIELD_NUMBER: _ClassVar[int]
     MATH_FIELD_NUMBER: _ClassVar[int]
     NUMERIC_FIELD_NUMBER: _ClassVar[int]
     PLUGIN_FIELD_NUMBER: _ClassVar[int]
     TEMPORAL_FIELD_NUMBER: _ClassVar[int]
+    STRING_MATCH_FIELD_NUMBER: _ClassVar[int]
     UNREADABLE_ROW_FIELD_NUMBER: _ClassVar[int]
     id: str
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     details: bool
     format_weight: float
+    row_doubt: str
+    namesake: PluginRow
     tracks: _tracks_pb2.TracksRow
     mcqa: _text_pb2.McqaRow
     math: _text_pb2.MathRow
     numeric: _text_pb2.NumericRow
     plugin: PluginRow
     temporal: _temporal_pb2.TemporalRow
+    string_match: _text_pb2.StringMatchRow
     unreadable_row: str
-    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., row_doubt: _Optional[str] = ..., namesake: _Optional[_Union[PluginRow, _Mapping]] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., string_match: _Optional[_Union[_text_pb2.StringMatchRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
 
 class PluginRow(_message.Message):
     __slots__ = ("verifier", "fields_json")
@@ -100,14 +108,20 @@ class PluginRow(_message.Message):
     def __init__(self, verifier: _Optional[str] = ..., fields_json: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("text", "tracks", "oversized_bytes")
+    __slots__ = ("text", "tracks", "oversized_bytes", "cut_off", "prompt_opens_reasoning", "reasoning_removed")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     OVERSIZED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CUT_OFF_FIELD_NUMBER: _ClassVar[int]
+    PROMPT_OPENS_REASONING_FIELD_NUMBER: _ClassVar[int]
+    REASONING_REMOVED_FIELD_NUMBER: _ClassVar[int]
     text: str
     tracks: _tracks_pb2.TrackSet
     oversized_bytes: int
-    def __init__(self, text: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackSet, _Mapping]] = ..., oversized_bytes: _Optional[int] = ...) -> None: ...
+    cut_off: bool
+    prompt_opens_reasoning: bool
+    reasoning_removed: bool
+    def __init__(self, text: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackSet, _Mapping]] = ..., oversized_bytes: _Optional[int] = ..., cut_off: bool = ..., prompt_opens_reasoning: bool = ..., reasoning_removed: bool = ...) -> None: ...
 
 class GroupResult(_message.Message):
     __slots__ = ("id", "scores", "error", "schema_revision")

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from trackscore.v1 import tracks_pb2 as trackscore_dot_v1_dot_tracks__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctrackscore/v1/temporal.proto\x12\rtrackscore.v1\x1a\x1atrackscore/v1/tracks.proto\"\x94\x01\n\x0bTemporalRow\x12\"\n\x05spans\x18\x01 \x03(\x0b\x32\x13.trackscore.v1.Span\x12\'\n\x07parsing\x18\x02 \x01(\x0e\x32\x16.trackscore.v1.Parsing\x12 \n\x13require_answer_tags\x18\x03 \x01(\x08H\x00\x88\x01\x01\x42\x16\n\x14_require_answer_tags\"2\n\x04Span\x12\x15\n\rstart_seconds\x18\x01 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x02 \x01(\x01\x42N\n\x10io.trackscore.v1B\rTemporalProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctrackscore/v1/temporal.proto\x12\rtrackscore.v1\x1a\x1atrackscore/v1/tracks.proto\"\xc8\x01\n\x0bTemporalRow\x12\"\n\x05spans\x18\x01 \x03(\x0b\x32\x13.trackscore.v1.Span\x12\'\n\x07parsing\x18\x02 \x01(\x0e\x32\x16.trackscore.v1.Parsing\x12 \n\x13require_answer_tags\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x1d\n\x10original_rewards\x18\x04 \x01(\x08H\x01\x88\x01\x01\x42\x16\n\x14_require_answer_tagsB\x13\n\x11_original_rewards\"2\n\x04Span\x12\x15\n\rstart_seconds\x18\x01 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x02 \x01(\x01\x42N\n\x10io.trackscore.v1B\rTemporalProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,7 +24,7 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020io.trackscore.v1B\rTemporalProtoP\001Z)trackscore/gen/trackscore/v1;trackscorev1'
   _globals['_TEMPORALROW']._serialized_start=76
-  _globals['_TEMPORALROW']._serialized_end=224
-  _globals['_SPAN']._serialized_start=226
-  _globals['_SPAN']._serialized_end=276
+  _globals['_TEMPORALROW']._serialized_end=276
+  _globals['_SPAN']._serialized_start=278
+  _globals['_SPAN']._serialized_end=328
 # @@protoc_insertion_point(module_scope)

@@ -7,14 +7,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TemporalRow(_message.Message):
-    __slots__ = ("spans", "parsing", "require_answer_tags")
+    __slots__ = ("spans", "parsing", "require_answer_tags", "original_rewards")
     SPANS_FIELD_NUMBER: _ClassVar[int]
     PARSING_FIELD_NUMBER: _ClassVar[int]
     REQUIRE_ANSWER_TAGS_FIELD_NUMBER: _ClassVar[int]
+    ORIGINAL_REWARDS_FIELD_NUMBER: _ClassVar[int]
     spans: _containers.RepeatedCompositeFieldContainer[Span]
     parsing: _tracks_pb2.Parsing
     require_answer_tags: bool
-    def __init__(self, spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., parsing: _Optional[_Union[_tracks_pb2.Parsing, str]] = ..., require_answer_tags: bool = ...) -> None: ...
+    original_rewards: bool
+    def __init__(self, spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., parsing: _Optional[_Union[_tracks_pb2.Parsing, str]] = ..., require_answer_tags: bool = ..., original_rewards: bool = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("start_seconds", "end_seconds")

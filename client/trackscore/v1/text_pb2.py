@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18trackscore/v1/text.proto\x12\rtrackscore.v1\"\xad\x01\n\x07McqaRow\x12*\n\x07options\x18\x01 \x03(\x0b\x32\x19.trackscore.v1.McqaOption\x12\x17\n\x0f\x65xpected_answer\x18\x02 \x01(\t\x12\x30\n\x0cgrading_mode\x18\x03 \x01(\x0e\x32\x1a.trackscore.v1.GradingMode\x12\x14\n\x0coutput_regex\x18\x04 \x03(\t\x12\x15\n\ranswer_prefix\x18\x05 \x01(\t\"*\n\nMcqaOption\x12\x0e\n\x06letter\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\"\n\x07MathRow\x12\x17\n\x0f\x65xpected_answer\x18\x01 \x01(\t\"%\n\nNumericRow\x12\x17\n\x0f\x65xpected_answer\x18\x01 \x01(\t*\xc9\x01\n\x0bGradingMode\x12\x1c\n\x18GRADING_MODE_UNSPECIFIED\x10\x00\x12+\n\'GRADING_MODE_STRICT_SINGLE_LETTER_BOXED\x10\x01\x12\x1e\n\x1aGRADING_MODE_LENIENT_BOXED\x10\x02\x12%\n!GRADING_MODE_LENIENT_ANSWER_COLON\x10\x03\x12(\n$GRADING_MODE_LENIENT_ANSWER_COLON_MD\x10\x04\x42J\n\x10io.trackscore.v1B\tTextProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18trackscore/v1/text.proto\x12\rtrackscore.v1\"\xe1\x01\n\x07McqaRow\x12*\n\x07options\x18\x01 \x03(\x0b\x32\x19.trackscore.v1.McqaOption\x12\x17\n\x0f\x65xpected_answer\x18\x02 \x01(\t\x12\x30\n\x0cgrading_mode\x18\x03 \x01(\x0e\x32\x1a.trackscore.v1.GradingMode\x12\x14\n\x0coutput_regex\x18\x04 \x03(\t\x12\x15\n\ranswer_prefix\x18\x05 \x01(\t\x12\x1d\n\x10original_rewards\x18\x06 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_original_rewards\"*\n\nMcqaOption\x12\x0e\n\x06letter\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"V\n\x07MathRow\x12\x17\n\x0f\x65xpected_answer\x18\x01 \x01(\t\x12\x1d\n\x10original_rewards\x18\x02 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_original_rewards\"Y\n\nNumericRow\x12\x17\n\x0f\x65xpected_answer\x18\x01 \x01(\t\x12\x1d\n\x10original_rewards\x18\x02 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_original_rewards\"y\n\x0eStringMatchRow\x12\x17\n\x0f\x65xpected_answer\x18\x01 \x01(\t\x12\x36\n\x0f\x65xtraction_mode\x18\x02 \x01(\x0e\x32\x1d.trackscore.v1.ExtractionMode\x12\x16\n\x0e\x63\x61se_sensitive\x18\x03 \x01(\x08*\xc9\x01\n\x0bGradingMode\x12\x1c\n\x18GRADING_MODE_UNSPECIFIED\x10\x00\x12+\n\'GRADING_MODE_STRICT_SINGLE_LETTER_BOXED\x10\x01\x12\x1e\n\x1aGRADING_MODE_LENIENT_BOXED\x10\x02\x12%\n!GRADING_MODE_LENIENT_ANSWER_COLON\x10\x03\x12(\n$GRADING_MODE_LENIENT_ANSWER_COLON_MD\x10\x04*\xb0\x01\n\x0e\x45xtractionMode\x12\x1f\n\x1b\x45XTRACTION_MODE_UNSPECIFIED\x10\x00\x12\x19\n\x15\x45XTRACTION_MODE_BOXED\x10\x01\x12 \n\x1c\x45XTRACTION_MODE_FINAL_ANSWER\x10\x02\x12\x1d\n\x19\x45XTRACTION_MODE_LAST_LINE\x10\x03\x12!\n\x1d\x45XTRACTION_MODE_FULL_RESPONSE\x10\x04\x42J\n\x10io.trackscore.v1B\tTextProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,14 +22,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trackscore.v1.text_pb2', _g
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020io.trackscore.v1B\tTextProtoP\001Z)trackscore/gen/trackscore/v1;trackscorev1'
-  _globals['_GRADINGMODE']._serialized_start=339
-  _globals['_GRADINGMODE']._serialized_end=540
+  _globals['_GRADINGMODE']._serialized_start=618
+  _globals['_GRADINGMODE']._serialized_end=819
+  _globals['_EXTRACTIONMODE']._serialized_start=822
+  _globals['_EXTRACTIONMODE']._serialized_end=998
   _globals['_MCQAROW']._serialized_start=44
-  _globals['_MCQAROW']._serialized_end=217
-  _globals['_MCQAOPTION']._serialized_start=219
-  _globals['_MCQAOPTION']._serialized_end=261
-  _globals['_MATHROW']._serialized_start=263
-  _globals['_MATHROW']._serialized_end=297
-  _globals['_NUMERICROW']._serialized_start=299
-  _globals['_NUMERICROW']._serialized_end=336
+  _globals['_MCQAROW']._serialized_end=269
+  _globals['_MCQAOPTION']._serialized_start=271
+  _globals['_MCQAOPTION']._serialized_end=313
+  _globals['_MATHROW']._serialized_start=315
+  _globals['_MATHROW']._serialized_end=401
+  _globals['_NUMERICROW']._serialized_start=403
+  _globals['_NUMERICROW']._serialized_end=492
+  _globals['_STRINGMATCHROW']._serialized_start=494
+  _globals['_STRINGMATCHROW']._serialized_end=615
 # @@protoc_insertion_point(module_scope)

@@ -57,7 +57,7 @@ PARSING_LENIENT: Parsing
 PARSING_SALVAGE: Parsing
 
 class TracksRow(_message.Message):
-    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format", "answer_size", "frame_times")
+    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format", "answer_size", "frame_times", "reference_frame", "original_rewards")
     TASK_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     ABSENCE_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,8 @@ class TracksRow(_message.Message):
     ANSWER_FORMAT_FIELD_NUMBER: _ClassVar[int]
     ANSWER_SIZE_FIELD_NUMBER: _ClassVar[int]
     FRAME_TIMES_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FRAME_FIELD_NUMBER: _ClassVar[int]
+    ORIGINAL_REWARDS_FIELD_NUMBER: _ClassVar[int]
     task: Task
     objects: _containers.RepeatedCompositeFieldContainer[Track]
     absence_score: float
@@ -78,7 +80,9 @@ class TracksRow(_message.Message):
     answer_format: AnswerFormat
     answer_size: Size
     frame_times: _containers.RepeatedCompositeFieldContainer[FrameTime]
-    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ..., answer_size: _Optional[_Union[Size, _Mapping]] = ..., frame_times: _Optional[_Iterable[_Union[FrameTime, _Mapping]]] = ...) -> None: ...
+    reference_frame: int
+    original_rewards: bool
+    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ..., answer_size: _Optional[_Union[Size, _Mapping]] = ..., frame_times: _Optional[_Iterable[_Union[FrameTime, _Mapping]]] = ..., reference_frame: _Optional[int] = ..., original_rewards: bool = ...) -> None: ...
 
 class Size(_message.Message):
     __slots__ = ("width", "height")
