@@ -41,6 +41,7 @@ class BaseClient:
         answer_size: Sequence[float] | None = None,
         require_answer_tags: bool | None = None,
         format_weight: float | None = None,
+        prompt_opens_reasoning: bool | None = None,
         agents: Mapping[str, str] | None = None,
         data_sources: Mapping[str, str] | None = None,
         token: str | None = None,
@@ -64,6 +65,8 @@ class BaseClient:
             answer_size: what an answer calls the right and bottom edges, as `(width, height)`.
             require_answer_tags: whether a text without `<answer>` tags has no answer.
             format_weight: the share of the reward, 0 to 1, that a well-formed answer earns for its form.
+            prompt_opens_reasoning: whether the chat template ends the prompt with `<think>` or the like,
+                so that a completion has no answer until it closes that. Default: as each sample shows.
             agents: further `agent_ref.name` values, each mapped to a verifier's or a plug-in's name.
             data_sources: further `data_source` values, likewise.
             token: the bearer token. Default: from `TRACKSCORE_TOKEN_FILE` or `TRACKSCORE_TOKEN`.
@@ -92,6 +95,7 @@ class BaseClient:
             "answer_size": answer_size,
             "require_answer_tags": require_answer_tags,
             "format_weight": format_weight,
+            "prompt_opens_reasoning": prompt_opens_reasoning,
             "agents": agents,
             "data_sources": data_sources,
         }
@@ -126,7 +130,7 @@ class BaseClient:
     def server_defaults(self) -> dict[str, Any] | None:
         """The scoring defaults of the server that gave the latest scores, as its configuration names them.
 
-        None before the first scores, and for a server that is too old to say.
+        None before the first scores.
         """
         return json.loads(self._server_defaults) if self._server_defaults else None
 
@@ -163,7 +167,7 @@ class BaseClient:
         completions = list(completions)
         pending = PendingGroup(len(completions), details=details)
         step = None if step is None else operator.index(step)
-        pieces = pending.pieces(self._encoder.group(row, details=details), completions)
+        pieces = pending.pieces(*self._encoder.encode(row, completions, details=details))
         self._dispatcher.submit(pieces)
         if self._recorder and completions:
             pending.draft = self._recorder.draft(row, [piece.payload for piece in pieces], step)

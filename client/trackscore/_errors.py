@@ -30,4 +30,4 @@ class WorkerCrashError(ServerFaultError):
 
 
 class ServerTooOldError(TrackscoreError):
-    """The server does not know one of the row's options, and would score without it. Upgrade the server."""
+    """The server is of an earlier release, and would score by other rules. Upgrade the server."""

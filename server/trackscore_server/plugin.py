@@ -1,12 +1,14 @@
 """The public face for users' own verifiers. docs/plugins.md is the guide.
 
-A plug-in is a plain function, so it needs no import from here. These names are for type checkers.
+A plug-in is a plain function. It gets the whole completion, and `answer_text` gives what follows the reasoning.
 """
 
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-__all__ = ["ENTRY_POINT_GROUP", "Plugin"]
+from trackscore._rows.reasoning import answer_text
+
+__all__ = ["ENTRY_POINT_GROUP", "Plugin", "answer_text"]
 
 ENTRY_POINT_GROUP = "trackscore.plugins"
 """An installed package's entry points in this group are plug-ins, under the entry points' names."""
@@ -19,9 +21,9 @@ class Plugin(Protocol):
     could be read (by default, yes), and every other number becomes a figure.
 
     >>> def brevity(row, completion):
-    ...     words = len(completion.split())
+    ...     words = len((answer_text(completion) or "").split())
     ...     return {"reward": float(0 < words <= row["most_words"]), "words": words}
-    >>> brevity({"most_words": 3}, "A duck.")
+    >>> brevity({"most_words": 3}, "<think>It has a bill.</think>A duck.")
     {'reward': 1.0, 'words': 2}
 
     The server's configuration then names it, and rows choose it with `"verifier": "brevity"`:

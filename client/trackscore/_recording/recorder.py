@@ -87,7 +87,7 @@ class Draft:
             if group.details and group.HasField("tracks"):
                 _drop_details(message)
             # Left with only its predictions, a `Group` reads as a part of a `RecordedGroup`.
-            for name in ("id", "details", "format_weight", "row"):
+            for name in ("id", "details", "format_weight", "row_doubt", "namesake", "row"):
                 group.ClearField(name)  # type: ignore[arg-type, unused-ignore]
             parts.append(group.SerializeToString())
         return b"".join([message.SerializeToString(), *parts])

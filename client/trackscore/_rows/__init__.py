@@ -1,16 +1,17 @@
 """Turns samples and completions into the messages that the server scores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.completions import Completion, add_predictions
+from trackscore._rows.completions import Completion, add_predictions, as_sample_tells
+from trackscore._rows.doubts import misspelt_option
 from trackscore._rows.plugin import fill_plugin
 from trackscore._rows.ranges import answer_size_fault, format_weight_fault
-from trackscore._rows.routing import ROUTES, Router
+from trackscore._rows.routing import RESERVED, ROUTES, Router
 from trackscore._rows.samples import Sample, read_sample
-from trackscore.v1.scoring_pb2 import Group
+from trackscore.v1.scoring_pb2 import Group, PluginRow
 
 __all__ = ["Completion", "Encoder", "InvalidRowError", "Row", "Sample", "add_predictions"]
 
@@ -35,6 +36,7 @@ class Encoder:
             self.last_resort = self._router.last_resort
             # A tracking row takes every option, so an empty one tries them all.
             self._fill(trial := Group(), Sample("tracks", {"objects": []}))
+            as_sample_tells([], self.defaults)
         except InvalidRowError as error:
             # A wrong option is the caller's mistake, which must not pass for bad data.
             raise ValueError(str(error)) from None
@@ -50,13 +52,29 @@ class Encoder:
 
     def group(self, row: Row, completions: Iterable[Completion] = (), *, details: bool = False) -> Group:
         """A group with only what scoring needs. A mistyped row becomes its `unreadable_row`."""
-        group = Group(details=details)
-        try:
-            self._fill(group, self.read(row))
-        except InvalidRowError as error:
-            group = Group(unreadable_row=values.sendable(str(error)))
-        add_predictions(group, completions)
+        group, told = self.encode(row, list(completions), details=details)
+        add_predictions(group, told)
         return group
+
+    def encode(
+        self, row: Row, completions: Sequence[Completion], *, details: bool = False
+    ) -> tuple[Group, Sequence[Completion]]:
+        """The group without its predictions, and the completions to add to it."""
+        group, namesake = Group(details=details), None
+        try:
+            sample = self.read(row)
+            completions = self.told(completions, sample.fields)
+            namesake = _namesake(sample)
+            self._fill(group, sample)
+        except InvalidRowError as error:
+            group.unreadable_row = values.sendable(str(error))
+        if namesake:
+            group.namesake.CopyFrom(namesake)
+        return group, completions
+
+    def told(self, completions: Sequence[Any], sample: values.Fields) -> Sequence[Any]:
+        """Each with what is known of how it began and ended. Raises `InvalidRowError`."""
+        return as_sample_tells(completions, sample, opens=self.defaults.get("prompt_opens_reasoning"))
 
     def _fill(self, group: Group, sample: Sample) -> None:
         verifier, fields = sample
@@ -64,9 +82,26 @@ class Encoder:
             fields = {**fields, **unset}
         if (weight := values.get(fields, "format_weight")) is not None:
             group.format_weight = values.as_number(weight, "format_weight")
-        if verifier in ROUTES:
-            message = getattr(group, verifier)
-            message.SetInParent()
-            ROUTES[verifier].fill(message, fields)
-        else:
+        if verifier not in ROUTES:
             fill_plugin(group.plugin, sample.fields, verifier=verifier)
+            return
+        message = getattr(group, verifier)
+        message.SetInParent()
+        ROUTES[verifier].fill(message, fields)
+        original = values.get(fields, "original_rewards")
+        if original is not None and hasattr(message, "original_rewards"):
+            message.original_rewards = values.as_boolean(original, "original_rewards")
+        if doubt := self._router.two_kinds(fields) or misspelt_option(sample.fields, verifier):
+            group.row_doubt = values.sendable(doubt)
+
+
+def _namesake(sample: Sample) -> PluginRow | None:
+    """The row for a plug-in, if one may have the name that the row gives to a built-in verifier."""
+    if sample.verifier not in ROUTES or sample.name in RESERVED:
+        return None
+    try:
+        fill_plugin(row := PluginRow(), sample.fields, verifier=sample.name)
+    except InvalidRowError:
+        # A built-in verifier does not mind a column that JSON cannot hold.
+        return None
+    return row

@@ -7,7 +7,7 @@ from typing import Any
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.temporal import fill_temporal
-from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric
+from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric, fill_string_match
 from trackscore._rows.tracks import fill_tracks
 from trackscore._rows.values import Fields
 
@@ -33,16 +33,32 @@ ROUTES = {
         telltale="objects",
     ),
     "temporal": Route(fill_temporal, agents=("temporal_agent",), telltale="spans"),
-    "mcqa": Route(fill_mcqa, agents=("mcqa_simple_agent",)),
+    "mcqa": Route(fill_mcqa, aliases=("multiple-choice", "multiple_choice"), agents=("mcqa_simple_agent",)),
     "math": Route(
         fill_math,
         data_sources=("DigitalLearningGmbH/MATH-lighteval", "lighteval/MATH", "HuggingFaceH4/MATH-500"),
     ),
-    "numeric": Route(fill_numeric, aliases=("math_with_judge",), agents=("math_with_judge_simple_agent",)),
+    "numeric": Route(
+        fill_numeric,
+        aliases=("math_with_judge", "math-with-judge", "mathruler"),
+        agents=("math_with_judge_simple_agent",),
+    ),
+    "string_match": Route(
+        fill_string_match, aliases=("string-match",), agents=("string_match_simple_agent",)
+    ),
 }
 BUILT_IN = {alias: name for name, route in ROUTES.items() for alias in (name, *route.aliases)}
 """The verifier that each built-in name or alias stands for."""
+RESERVED = frozenset({"tracks", "sav_tracks", "temporal", "mcqa", "math", "numeric", "math_with_judge"})
+"""The names that no plug-in can have. Any other built-in name gives way to a plug-in that has it."""
 _TELLTALES = {route.telltale: name for name, route in ROUTES.items() if route.telltale}
+
+# verl's other sets of sums, besides those that start with "aime".
+_NUMINA_PARTS = ("aops_forum", "synthetic_math", "amc_aime", "synthetic_amc", "cn_k12", "olympiads")
+_VERL_SUMS = frozenset(
+    {"openai/gsm8k", "math", "math_dapo", "math_dapo_reasoning", "hiyouga/geometry3k"}
+    | {f"numina_{part}" for part in _NUMINA_PARTS}
+)
 
 
 class Router:
@@ -66,24 +82,66 @@ class Router:
                 table[key] = _named(verifier, f"the verifier for {key!r}")
 
     def find(self, row: Fields) -> str | None:
-        if (verifier := values.get(row, "verifier")) is not None:
-            return _named(verifier, "verifier")
-        for table, key in ((self._agents, _agent(row)), (self._sources, values.get(row, "data_source"))):
-            if isinstance(key, str) and key in table:
-                return table[key]
-        return next(
-            (name for field, name in _TELLTALES.items() if values.get(row, field) is not None),
-            self.last_resort,
-        )
+        """A verifier's name or alias, as it was asked for."""
+        return self._asked_for(row) or _by_telltale(row) or self.last_resort or _by_likeness(row)
 
-    def verifier(self, row: Fields) -> str:
-        if verifier := self.find(row):
-            return verifier
+    def name(self, row: Fields) -> str:
+        if name := self.find(row):
+            return name
         raise InvalidRowError(
             f"no verifier fits the row: it has no {' or '.join(['verifier', *_TELLTALES])} field, "
             f"and neither its agent_ref.name ({_agent(row)!r:.80}) "
             f"nor its data_source ({values.get(row, 'data_source')!r:.80}) is known"
         )
+
+    def is_verl_sum(self, row: Fields) -> bool:
+        """Whether it is routed as one of the sets whose prompts may ask for `####` or `Answer:`."""
+        return _is_from_verl_sums(row) and not (self._asked_for(row) or _by_telltale(row) or self.last_resort)
+
+    def two_kinds(self, row: Fields) -> str | None:
+        """What to say of a row that names no verifier and fits several."""
+        kinds = {name: field for field, name in _TELLTALES.items() if values.get(row, field) is not None}
+        if kinds and _has_choices(row):
+            kinds["mcqa"] = "options and a gold answer"
+        if len(kinds) < 2 or self._asked_for(row):
+            return None
+        fits = " and ".join(f"{name} (it has {fields})" for name, fields in kinds.items())
+        return f'the row fits {fits}: say which to score, as in "verifier": "{next(iter(kinds))}"'
+
+    def _asked_for(self, row: Fields) -> str | None:
+        if (verifier := values.get(row, "verifier")) is not None:
+            return _named(verifier, "verifier")
+        for table, key in ((self._agents, _agent(row)), (self._sources, values.get(row, "data_source"))):
+            if isinstance(key, str) and key in table:
+                return table[key]
+        return None
+
+
+def verifier_called(name: str) -> str:
+    """The built-in verifier of that name or alias, else the name. NeMo-RL ignores case and spaces."""
+    return BUILT_IN.get(name) or BUILT_IN.get(name.strip().lower(), name)
+
+
+def _by_telltale(row: Fields) -> str | None:
+    return next((name for field, name in _TELLTALES.items() if values.get(row, field) is not None), None)
+
+
+def _by_likeness(row: Fields) -> str | None:
+    if _is_from_verl_sums(row):
+        return "math"
+    if values.get(row, "extraction_mode") is not None:
+        return "string_match"
+    return "mcqa" if _has_choices(row) else None
+
+
+def _is_from_verl_sums(row: Fields) -> bool:
+    source = row.get("data_source")
+    return isinstance(source, str) and (source in _VERL_SUMS or source.startswith("aime"))
+
+
+def _has_choices(row: Fields) -> bool:
+    options = values.plain(values.get(row, "options"))
+    return bool(options) and values.get(row, "expected_answer") is not None
 
 
 def _agent(row: Fields) -> Any:
@@ -94,4 +152,4 @@ def _agent(row: Fields) -> Any:
 def _named(verifier: Any, field: str) -> str:
     if not (isinstance(verifier, str) and verifier):
         raise values.mistyped(field, f"one of {', '.join(BUILT_IN)}, or a plug-in's name", verifier)
-    return BUILT_IN.get(verifier) or values.sendable(str(verifier))
+    return values.sendable(str(verifier))

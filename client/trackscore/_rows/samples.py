@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.routing import ROUTES, Router
+from trackscore._rows.routing import RESERVED, ROUTES, Router, verifier_called
+from trackscore._rows.text import as_gold
 from trackscore._rows.values import Fields
 
 # Columns beside a whole row never supply these.
@@ -27,6 +28,13 @@ class Sample(NamedTuple):
     verifier: str
     fields: Fields
     """The row, with the sample's other columns beside its own fields. Reading these again changes nothing."""
+
+    @property
+    def name(self) -> str:
+        """What a row has to give as its `verifier`, to be scored as this sample is."""
+        own = self.fields.get("verifier")
+        is_kept = isinstance(own, str) and own not in RESERVED and verifier_called(own) == self.verifier
+        return str(own) if is_kept else self.verifier
 
 
 def read_sample(columns: Any, router: Router) -> Sample:
@@ -53,7 +61,15 @@ def read_sample(columns: Any, router: Router) -> Sample:
     # verl has no other place for the options of a plain multiple-choice gold.
     if (options := _given(fields.get("extra_info"), "options")) is not None:
         fields = fields if _given(fields, "options") is not None else {**fields, "options": options}
-    return Sample(router.verifier(fields), fields)
+    name = router.name(fields)
+    verifier = verifier_called(name)
+    if verifier in ROUTES and name not in RESERVED:
+        # A plug-in may have this name, so the row keeps it.
+        fields = {**fields, "verifier": name}
+    elif name == "math" and router.is_verl_sum(fields):
+        # verl's original reward for `math` reads only a box, which these sets' prompts may not ask for.
+        fields = {**fields, "original_rewards": False}
+    return Sample(verifier, fields)
 
 
 def holds_row(ground_truth: Any) -> bool:
@@ -89,8 +105,8 @@ def _as_whole_row(truth: Any, fields: Fields, router: Router) -> Fields | None:
     if not _ROW_KEYS.isdisjoint(row):
         return row
     # A plug-in's row may have any keys at all.
-    verifier = router.find(fields)
-    return None if verifier is None or verifier in ROUTES else row
+    name = router.find(fields)
+    return None if name is None or verifier_called(name) in ROUTES else row
 
 
 def _refuse_two_golds(fields: Fields) -> None:
@@ -108,6 +124,6 @@ def _refuse_two_golds(fields: Fields) -> None:
 def _gold_text(value: Any) -> str:
     """Empty for what no built-in verifier takes as a gold answer."""
     try:
-        return values.as_text_or_number(value, "the gold").strip()
+        return as_gold(value, "the gold").strip()
     except InvalidRowError:
         return ""

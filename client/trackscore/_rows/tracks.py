@@ -33,6 +33,8 @@ def fill_tracks(message: pb.TracksRow, row: Fields) -> None:
     if (size := values.get(row, "answer_size")) is not None:
         sides = [as_number(side, "answer_size") for side in as_list(size, "answer_size", length=2)]
         message.answer_size.width, message.answer_size.height = sides
+    if (frame := values.get(row, "reference_frame")) is not None:
+        message.reference_frame = as_integer(frame, "reference_frame")
     if (times := values.get(row, "frame_times")) is not None:
         _add_frame_times(message, times)
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
 
-from trackscore._errors import LimitExceededError, ServerFaultError, TrackscoreError
+from trackscore._errors import LimitExceededError, ServerFaultError, ServerTooOldError, TrackscoreError
+from trackscore._protocol import VERSION
 from trackscore._protocol.errors import exception_for
-from trackscore._protocol.revisions import SCHEMA_REVISION, check_for_first_release
+from trackscore._protocol.revisions import SCHEMA_REVISION
 from trackscore._recording.recorder import Draft
 from trackscore._rows import Completion, add_predictions
 from trackscore._transport.losses import Loss
@@ -130,8 +131,12 @@ class Piece:
         scores = result.scores[:]
         if result.id != self._id:
             self.pending.fail(ServerFaultError("the server answered for another group"))
-        elif result.schema_revision < SCHEMA_REVISION and (refusal := self._too_new()):
-            self.pending.fail(refusal)
+        elif result.schema_revision < SCHEMA_REVISION:
+            self.pending.fail(
+                ServerTooOldError(
+                    f"the server gives other rewards: upgrade it to trackscore {VERSION} or later"
+                )
+            )
         elif result.HasField("error"):
             error = result.error
             if (
@@ -146,13 +151,6 @@ class Piece:
         else:
             self.pending.add(self.start, scores)
         return []
-
-    def _too_new(self) -> TrackscoreError | None:
-        try:
-            check_for_first_release(pb.ScoreStreamRequest.FromString(self.payload).groups[0])
-        except TrackscoreError as error:
-            return error
-        return None
 
     def _unpack(self) -> tuple[pb.Group, Sequence[pb.Prediction]]:
         (group,) = pb.ScoreStreamRequest.FromString(self.payload).groups

@@ -3,15 +3,17 @@
 import asyncio
 import pickle
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from trackscore import Client, Score
 from trackscore._rows import values
-from trackscore._rows.completions import completion_text
 from trackscore._rows.plugin import BULKY_COLUMNS, PROMPT_COLUMNS
+from trackscore._rows.reasoning import opens_reasoning, with_facts
 from trackscore._rows.values import Fields
 from trackscore.integrations._recording import in_parts, is_recording, prompt_key, step_in
 from trackscore.integrations._samples import log_failure, log_masked
+from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 Rollout = TypeVar("Rollout")
 Result = TypeVar("Result")
@@ -61,9 +63,21 @@ def _samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
     return [{name: column[index] for name, column in lists.items()} for index in range(count)]
 
 
-def score_columns(client: Client, columns: Mapping[str, Any], completions: Sequence[Any]) -> list[Score]:
+def score_columns(
+    client: Client, columns: Mapping[str, Any], texts: Sequence[str], openings: OpeningPrompts | None = None
+) -> list[Score]:
     """`score_batch`, for a trainer that passes a list for each column of its dataset."""
-    count = len(completions)
+    count = len(texts)
+    samples, asked = _samples_in(columns, count), columns.get("prompt")
+    if not (isinstance(asked, list | tuple) and len(asked) == count):
+        asked = [None] * count
+    # A prompt that is text is the one that the model saw. A chat has yet to go through the template.
+    if openings and not all(isinstance(prompt, str) for prompt in asked):
+        texts = openings.marked(texts, lambda index: row_key(samples[index], asked[index]))
+    texts = [
+        with_facts(text, prompt_opens_reasoning=True) if opens_reasoning(prompt) else text
+        for text, prompt in zip(texts, asked, strict=True)
+    ]
     prompts = {
         name: column
         for name in (PROMPT_COLUMNS if is_recording(client) else ())
@@ -72,13 +86,13 @@ def score_columns(client: Client, columns: Mapping[str, Any], completions: Seque
     if (step := step_in(columns)) is not None:
         # The trainer's processes may each have a part of a group.
         in_parts(client)
-    return score_batch(client, _samples_in(columns, count), completions, prompts, step)
+    return score_batch(client, samples, texts, prompts, step)
 
 
 def score_batch(
     client: Client,
     samples: Sequence[Fields],
-    completions: Sequence[Any],
+    texts: Sequence[str],
     prompts: Mapping[str, Sequence[Any]] | None = None,
     step: int | None = None,
 ) -> list[Score]:
@@ -90,7 +104,7 @@ def score_batch(
     for index, sample in enumerate(samples):
         groups.setdefault(identity(sample), []).append(index)
     parts = [part for indices in groups.values() for part in _by_prompt(indices, samples, prompts or {})]
-    pairs = [(row, [completion_text(completions[index]) for index in indices]) for row, indices in parts]
+    pairs = [(row, [texts[index] for index in indices]) for row, indices in parts]
     scores: dict[int, Score] = {}
     for (_, indices), group in zip(parts, client.score_groups(pairs, step=step), strict=True):
         scores.update(zip(indices, group, strict=True))
@@ -143,18 +157,16 @@ class Merger(Generic[Rollout, Result]):
             row = {**sample, **prompt} if prompt else sample
             task = loop.create_task(self._send(key, row, step, loop.time() + self._gather_seconds))
             self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(partial(self._finish, key, calls))
         calls.append((rollout, result))
         return result
 
     async def _send(self, key: Hashable, sample: Fields, step: int | None, send_at: float) -> None:
         calls = self._open[key]
         try:
-            try:
-                # On a busy loop, the time may be up before this task starts.
-                await asyncio.sleep(send_at - asyncio.get_running_loop().time())
-            finally:
-                del self._open[key]
+            # On a busy loop, the time may be up before this task starts.
+            await asyncio.sleep(send_at - asyncio.get_running_loop().time())
+            del self._open[key]
             results = await self._score(sample, [rollout for rollout, _ in calls], step=step)
             for (_, future), result in zip(calls, results, strict=True):
                 if not future.done():
@@ -165,7 +177,13 @@ class Merger(Generic[Rollout, Result]):
             for _, future in calls:
                 if not future.done():
                     future.set_exception(error)
-        finally:
-            # If this task was cancelled, nobody must be left waiting.
-            for _, future in calls:
-                future.cancel()
+
+    def _finish(
+        self, key: Hashable, calls: list[tuple[Rollout, asyncio.Future[Result]]], task: asyncio.Task[None]
+    ) -> None:
+        """Leaves nobody waiting. Not a `finally`, which a task that is cancelled before it starts never runs."""
+        self._tasks.discard(task)
+        if self._open.get(key) is calls:
+            del self._open[key]
+        for _, future in calls:
+            future.cancel()

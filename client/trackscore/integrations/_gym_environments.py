@@ -68,6 +68,14 @@ ENVIRONMENTS = {
             "majority@{k}": ["accuracy"],
         },
     ),
+    "string_match": Environment(
+        "string_match",
+        truth="expected_answer",
+        reply={"extracted_answer": "extracted_answer"},
+        scores={"accuracy": "reward"},
+        key_metrics=("mean/reward", "pass@1/accuracy"),
+        key_metrics_at_highest_k={_AVERAGE: ["accuracy", "no_answer"]},
+    ),
     "math_with_judge": Environment(
         "numeric",
         truth="expected_answer",

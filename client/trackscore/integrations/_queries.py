@@ -1,22 +1,19 @@
 """Finds the response in a prompt and response that were decoded from tokens as one text."""
 
-import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 
 from trackscore._errors import TrackscoreError
+from trackscore._rows.reasoning import end_token
 
 # A shorter match with the prompt's end could be chance.
 _LEAST_MATCH = 8
-_END_TOKEN = re.compile(r"(?:<[|\uff5c][^<>]+[|\uff5c]>|</s>|<eos>|<end_of_turn>|<turn\|>)\Z")
-_LONGEST_END_TOKEN = 64
 
 
-def response_in(query: str, *, prompt: str, end_tokens: Sequence[str] = ()) -> str:
-    """What follows the prompt, without the token that ended it. Raises if the prompt's end is not found."""
-    start = len(prompt) if query.startswith(prompt) else _end_of_prompt(query, prompt)
-    return without_end_token(query[start:], end_tokens)
+def response_in(query: str, *, prompt: str) -> str:
+    """What follows the prompt. Raises if the prompt's end is not found."""
+    return query[len(prompt) if query.startswith(prompt) else _end_of_prompt(query, prompt) :]
 
 
 def without_end_token(response: str, end_tokens: Sequence[str] = ()) -> str:
@@ -24,8 +21,8 @@ def without_end_token(response: str, end_tokens: Sequence[str] = ()) -> str:
     for token in [end_tokens] if isinstance(end_tokens, str) else end_tokens:
         if response.endswith(token):
             return response.removesuffix(token)
-    end = _END_TOKEN.search(response, max(0, len(response) - _LONGEST_END_TOKEN))
-    return response[: end.start()] if end else response
+    trimmed = response.rstrip()
+    return trimmed.removesuffix(token) if (token := end_token(trimmed, len(trimmed))) else response
 
 
 def _end_of_prompt(query: str, prompt: str) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from trackscore._errors import InvalidRowError
 from trackscore._protocol.security import Tls
-from trackscore._rows.routing import BUILT_IN
+from trackscore._rows.routing import ROUTES, verifier_called
 from trackscore._rows.samples import holds_row
 from trackscore._rows.values import Fields
 from trackscore._score import Score
@@ -47,7 +47,7 @@ def unmasked_options(options: Mapping[str, Any], *, trainer: str) -> dict[str, A
 def label_columns(label: Any, verifier: str | None) -> Fields:
     """The sample of a trainer that passes one column only, and so has its `verifier` as an option."""
     # A built-in verifier is named for plain golds only, and must not claim the tracking rows among them.
-    is_for_label = verifier not in BUILT_IN or not holds_row(label)
+    is_for_label = verifier is None or verifier_called(str(verifier)) not in ROUTES or not holds_row(label)
     return {"ground_truth": label, "verifier": verifier if is_for_label else None}
 
 

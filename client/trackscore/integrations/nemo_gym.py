@@ -4,7 +4,7 @@ import gc
 import json
 from collections import Counter
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Literal
 
 from nemo_gym.base_resources_server import (
@@ -28,6 +28,7 @@ from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
 from trackscore.integrations._gym_shortcut import Json, Shortcut
 from trackscore.integrations._recording import in_parts, is_recording
 from trackscore.integrations._samples import client_options, log_masked
+from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
 
@@ -45,7 +46,7 @@ _GYM_PREFIX = "_ng_"
 class TrackscoreConfig(BaseResourcesServerConfig):  # type: ignore[misc]
     REVERIFY_MODE: ClassVar[ReverifyMode] = ReverifyMode.STATELESS
 
-    replaces: Literal["sav_tracks", "temporal", "mcqa", "math_with_judge"] = "sav_tracks"
+    replaces: Literal["sav_tracks", "temporal", "mcqa", "math_with_judge", "string_match"] = "sav_tracks"
     """Whose reply fields and metrics to give, and the verifier for rows that name none."""
     grading_mode: str | None = None
     """Overrides that of every multiple-choice row."""
@@ -88,7 +89,7 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
 
     async def verify(self, body: _Request) -> _Reply:
         """Gets the requests that the shortcut passes on."""
-        response = body.response.model_dump(include={"output", "status", "error"})
+        response = body.response.model_dump(include={"output", "status", "error", "incomplete_details"})
         prompt = body.responses_create_params.model_dump(exclude_unset=True)
         outcome = await self._verifier.outcome({**body.model_extra, _PROMPT: prompt, "response": response})
         # Ours come last: a rollout that is verified again still has its old score.
@@ -122,13 +123,14 @@ class _Verifier:
         self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
+        self._openings = OpeningPrompts(options)
         self._merger: Merger[Json, Score] = Merger(self._score_group, _GATHER_SECONDS)
 
     async def outcome(self, request: Json) -> Json:
         """The fields that the reply adds to the request, or replaces in it."""
         row = {k: v for k, v in request.items() if k not in _NOT_THE_ROW and not k.startswith(_GYM_PREFIX)}
         prompt = {_PROMPT: request[_PROMPT]} if is_recording(self._client) else None
-        score = await self._merger.add(row, request["response"], prompt)
+        score = await self._merger.add(row, request, prompt)
         masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
         score.reward = score.reward or 0.0
@@ -151,34 +153,37 @@ class _Verifier:
             outcome["judge_evaluations"] = None
         return outcome
 
-    async def _score_group(self, row: Fields, responses: list[Json], step: int | None) -> list[Score]:
+    async def _score_group(self, row: Fields, requests: list[Json], step: int | None) -> list[Score]:
         row = {**row, **self._overrides}
         verifier = self._environment.verifier
         # The client will find the same fault, and let the server count it.
         with suppress(InvalidRowError):
-            verifier, fields = read_sample(row, self._router)
-            row = {**fields, "verifier": verifier}
+            sample = read_sample(row, self._router)
+            verifier, row = sample.verifier, sample.fields
+            # A row that the client routes by itself stays as it is, so that it is refused if it fits two.
+            if verifier == self._environment.verifier:
+                row = {**row, "verifier": sample.name}
         texts, scores = {}, {}
-        for index, response in enumerate(responses):
+        for index, request in enumerate(requests):
             try:
-                texts[index] = response_text(response, verifier=verifier)
+                texts[index] = response_text(request["response"], verifier=verifier)
             except InvalidRowError as error:
                 scores[index] = Score(None, error=str(error))
         if texts:
-            scores.update(
-                zip(
-                    texts, await self._client.score(row, texts.values(), details=True, step=step), strict=True
-                )
-            )
+            # Gym passes the prompt as it was before the chat template.
+            key, prompts = cache(lambda: row_key(row)), [requests[index][_PROMPT] for index in texts]
+            marked = self._openings.marked([*texts.values()], lambda i: (key(), row_key(None, prompts[i])))
+            scored = await self._client.score(row, marked, details=True, step=step)
+            scores.update(zip(texts, scored, strict=True))
         for cause, count in Counter(score.error for score in scores.values() if score.error).items():
             log_masked(cause, count)
-        return [scores[index] for index in range(len(responses))]
+        return [scores[index] for index in range(len(requests))]
 
 
 class _Router(Router):
     """The client's rule, except that a row which Gym's own server would score keeps that server's verifier.
 
-    So under `math_with_judge`, a row whose `data_source` is MATH is still compared symbolically. Only its
+    So under `math_with_judge`, a row whose `data_source` is MATH is still a `numeric` one. Only its
     own `verifier`, or the user's `agents` and `data_sources`, can say otherwise.
     """
 

@@ -12,6 +12,7 @@ from trackscore import Client
 from trackscore.integrations._queries import response_in
 from trackscore.integrations._recording import in_parts
 from trackscore.integrations._samples import figures, label_columns, logged, reward_of
+from trackscore.integrations._unfinished import LimitFromEndTokens
 
 __all__ = ["Reward", "reward_func"]
 
@@ -36,7 +37,7 @@ class Reward:
     ) -> None:
         self._client = in_parts(Client(target, on_error="raise", **options))
         self._verifier = verifier
-        self._end_tokens = end_tokens
+        self._limit = LimitFromEndTokens(end_tokens)
 
     def __call__(
         self, queries: Sequence[str], prompts: Sequence[str], labels: Sequence[Any]
@@ -45,7 +46,7 @@ class Reward:
         with logged(labels):
             if not len(queries) == len(prompts) == len(labels) == 1:
                 raise ValueError("OpenRLHF 0.11 sends one query, one prompt and one label a call")
-            response = response_in(queries[0], prompt=prompts[0], end_tokens=self._end_tokens)
+            response = self._limit.marked(response_in(queries[0], prompt=prompts[0]), prompts[0])
             sample = {**label_columns(labels[0], self._verifier), "prompt": prompts[0]}
             (score,) = self._client.score(sample, [response])
         return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": figures(score)}

@@ -6,6 +6,7 @@ from typing import Any
 
 from trackscore import AsyncClient, Score
 from trackscore._rows import values
+from trackscore._rows.reasoning import opens_reasoning, with_facts
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._queries import without_end_token
 from trackscore.integrations._recording import in_parts, is_recording
@@ -37,9 +38,14 @@ class _Reward:
             # The text is not the policy's whole answer. slime needs a number anyway, but can skip the loss.
             log.error("trackscore took a sample out of the loss, because its status is %s", status)
             sample.remove_sample = True
-        text = without_end_token(sample.response, self._end_tokens)
-        prompt = {"prompt": getattr(sample, "prompt", None)} if is_recording(self._client) else None
-        return reward_of(await self._merger.add(columns, text, prompt))
+        prompt = getattr(sample, "prompt", None)
+        text = with_facts(
+            without_end_token(sample.response, self._end_tokens),
+            cut_off=status == "truncated",
+            prompt_opens_reasoning=opens_reasoning(prompt),
+        )
+        recorded = {"prompt": prompt} if is_recording(self._client) else None
+        return reward_of(await self._merger.add(columns, text, recorded))
 
 
 _rewards = ByOptions(_Reward)

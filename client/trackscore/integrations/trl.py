@@ -5,7 +5,9 @@ from statistics import fmean
 from typing import Any, Literal
 
 from trackscore import Client, Score
+from trackscore._rows.completions import completion_text
 from trackscore.integrations._groups import score_columns
+from trackscore.integrations._unfinished import LimitFromIds, OpeningPrompts
 
 __all__ = ["Reward"]
 
@@ -30,6 +32,7 @@ class Reward:
     ) -> None:
         self.__name__ = name
         self._client = Client(target, on_error=on_error, **options)
+        self._openings, self._limit = OpeningPrompts(options), LimitFromIds()
 
     def __call__(
         self,
@@ -41,7 +44,10 @@ class Reward:
     ) -> list[float | None]:
         if completions is None:
             raise TypeError("completions is missing")
-        scores = score_columns(self._client, {**columns, "prompt": prompts}, completions)
+        texts = [completion_text(completion) for completion in completions]
+        if (ids := columns.get("completion_ids")) is not None and len(ids) == len(texts):
+            texts = self._limit.marked(texts, ids)
+        scores = score_columns(self._client, {**columns, "prompt": prompts}, texts, self._openings)
         if log_metric:
             self._log_rates(scores, log_metric)
         return [score.reward for score in scores]

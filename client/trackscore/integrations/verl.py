@@ -5,12 +5,15 @@ See docs/trainers.md.
 
 import inspect
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from trackscore import AsyncClient, Score
+from trackscore._rows.values import Fields
 from trackscore.integrations._groups import Merger
 from trackscore.integrations._recording import in_parts
 from trackscore.integrations._samples import ByOptions, figures, log, log_failure, reward_of, unmasked_options
+from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["compute_score"]
 
@@ -19,6 +22,9 @@ _GATHER_SECONDS = 0.005
 _CLIENT_OPTIONS = frozenset(inspect.signature(AsyncClient).parameters)
 # verl adds these when a reward model runs too.
 _VERL_ARGUMENTS = ("reward_router_address", "reward_model_tokenizer")
+
+_Rollout = tuple[str, Any]
+"""The text, and its row's number in the dataset, which tells apart prompts that have the same gold."""
 
 
 async def compute_score(
@@ -55,7 +61,8 @@ async def compute_score(
     recorded = (
         _prompt_and_step(extra_info) if options.get("record") and isinstance(extra_info, Mapping) else ()
     )
-    score = await merger.add(columns, solution_str, *recorded)
+    number = extra_info.get("index") if isinstance(extra_info, Mapping) else None
+    score = await merger.add(columns, (solution_str, number), *recorded)
     reward = reward_of(score)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
     return {"score": reward, "acc": reward, **figures(score)}
@@ -70,11 +77,20 @@ def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any] | No
     return prompt, step if type(step) is int else None
 
 
-def _new_merger(options: Mapping[str, Any]) -> Merger[str, Score]:
+def _new_merger(options: Mapping[str, Any]) -> Merger[_Rollout, Score]:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
-    return Merger(in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))).score, _GATHER_SECONDS)
+    client, openings = in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))), OpeningPrompts(known)
+
+    async def score(sample: Fields, rollouts: list[_Rollout], step: int | None) -> list[Score]:
+        texts, numbers = zip(*rollouts, strict=True)
+        key = cache(lambda: row_key(sample))
+        return await client.score(
+            sample, openings.marked(texts, lambda i: (key(), str(numbers[i]))), step=step
+        )
+
+    return Merger(score, _GATHER_SECONDS)
 
 
 _mergers = ByOptions(_new_merger)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from trackscore._protocol.security import FilePath
+from trackscore._rows.reasoning import opens_reasoning
 from trackscore._rows.stored import stored_json
 from trackscore_server.files import parquet
 from trackscore_server.files.records import Record
 from trackscore_server.files.text import replacing, write_text
+
+_OF_OTHER_ANSWERS = ("completion", "response", "finish_reason")
 
 
 @contextmanager
@@ -30,6 +33,9 @@ def keeping(source: FilePath, target: FilePath) -> Iterator[Callable[[Record], N
 
 def rollout_line(record: Record, answers: Mapping[str, str]) -> str:
     """The row with one completion for each policy, in place of any that it had."""
-    row = {key: value for key, value in record.fields.items() if key not in ("completion", "response")}
+    row = {key: value for key, value in record.fields.items() if key not in _OF_OTHER_ANSWERS}
+    if row.get("prompt_opens_reasoning") or opens_reasoning(row.get("prompt")):
+        # These answers have no reasoning to close.
+        row["prompt_opens_reasoning"] = False
     row |= {"policies": list(answers), "completions": list(answers.values())}
     return stored_json(row) + "\n"

@@ -21,7 +21,9 @@ class Ties:
         for record in rollouts:
             try:
                 record, verifier = record.read(scorer.encoder)
-                completions = completions_of(record.fields, verifier=verifier)
+                completions = scorer.encoder.told(
+                    completions_of(record.fields, verifier=verifier), record.fields
+                )
                 rewards = scorer.rewards(scorer.encoder.group(record.fields), completions)
             except InvalidRowError as error:
                 self.errors.append(f"line {record.line}: {error}")

@@ -13,9 +13,12 @@ from trackscore_server.rows.policies import blind_answers, perfect_answer, perfe
 from trackscore_server.rows.temporal import SpanRow
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.scoring.in_process import InProcessScorer, is_full
+from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.text.final import bare_gold
+from trackscore_server.verifiers.text.mcqa.question import Question
 
 PERFECT = "perfect"
-RULES = ("gym", "idf1")
+RULES = ("idf1", "gym")
 """The rules that suit every tracking row."""
 EASY_REWARD = 0.9
 FINDINGS = {
@@ -76,11 +79,11 @@ def _examine_tracks(verdict: Verdict, group: Group, scorer: InProcessScorer) -> 
         missed = next((target for target, place in zip(row.visible, places, strict=True) if not place), None)
         cause = f"nothing on the integer grid hits {missed}" if missed else "a true box is not in integers"
         verdict.findings["unsolvable"] = f"a perfect answer earns {best['idf1']:.4g} under idf1: {cause}"
-    elif not is_full(best["gym"]):
+    elif row.options.reward_rule == "gym" and not is_full(best["gym"]):
         verdict.findings["underpaid"] = f"a perfect answer earns {best['gym']:.4g}: {_why_underpaid(row)}"
     for finding, particulars in suspicions(row):
         verdict.findings.setdefault(finding, particulars)
-    _note_if_easy(verdict)
+    _note_if_easy(verdict, row.options.reward_rule)
 
 
 def _examine_spans(verdict: Verdict, group: Group, scorer: InProcessScorer) -> None:
@@ -93,21 +96,19 @@ def _examine_spans(verdict: Verdict, group: Group, scorer: InProcessScorer) -> N
     last = max((end for _, end in row.truth.spans), default=0)
     if row.duration and last > row.duration:
         verdict.findings["late_span"] = f"it ends at {last:g} s, and the video at {row.duration:g} s"
-    _note_if_easy(verdict)
+    _note_if_easy(verdict, RULES[0])
 
 
-def _note_if_easy(verdict: Verdict) -> None:
+def _note_if_easy(verdict: Verdict, rule: str) -> None:
+    """`rule` is the one in force for the row."""
+    under = f" under {rule}" if verdict.kind != "temporal" else ""
     easy = [
-        f"{policy} earns {_by_rule(by_rule) if verdict.kind != 'temporal' else format(by_rule['gym'], '.3g')}"
+        f"{policy} earns {by_rule[rule]:.3g}{under}"
         for policy, by_rule in verdict.rewards.items()
-        if policy != PERFECT and round(max(by_rule.values()), 9) >= EASY_REWARD
+        if policy != PERFECT and round(by_rule[rule], 9) >= EASY_REWARD
     ]
     if easy:
         verdict.findings["easy"] = "; ".join(easy)
-
-
-def _by_rule(rewards: dict[str, float]) -> str:
-    return " and ".join(f"{reward:.3g} under {rule}" for rule, reward in rewards.items())
 
 
 def _why_underpaid(row: TrackingRow) -> str:
@@ -119,10 +120,11 @@ def _why_underpaid(row: TrackingRow) -> str:
 
 
 def _examine_text(verdict: Verdict, group: Group, scorer: InProcessScorer) -> None:
-    gold = getattr(group, verdict.kind).expected_answer.strip()
-    letters = []
+    row, letters = getattr(group, verdict.kind), []
+    is_original = options_for(verdict.kind, row, scorer.settings)["original_rewards"]
+    gold = row.expected_answer.strip() if is_original else bare_gold(row.expected_answer)
     if group.HasField("mcqa"):
-        gold = gold.upper()
+        gold = Question(row, original=is_original).gold
         if slow := slow_pattern(group.mcqa.output_regex, scorer.settings.mcqa):
             verdict.findings["slow_pattern"] = slow
         letters = sorted({option.letter.upper() for option in group.mcqa.options if option.letter.isalpha()})
@@ -137,19 +139,18 @@ def _examine_text(verdict: Verdict, group: Group, scorer: InProcessScorer) -> No
     verdict.answers = {policy: before + text + after for policy, text in said.items()}
     for policy, reward in zip(said, scorer.rewards(group, list(verdict.answers.values())), strict=True):
         verdict.rewards[policy] = dict.fromkeys(RULES, reward)
-    if not is_full(verdict.rewards[PERFECT]["gym"]):
+    if not is_full(verdict.rewards[PERFECT][RULES[0]]):
         verdict.findings["unsolvable"] = f"the gold answer itself earns 0: {verdict.answers[PERFECT]:.120}"
 
 
 def _forms(group: Group) -> Iterator[tuple[str, str]]:
     """What may stand before and after the answer."""
     yield "\\boxed{", "}"
-    if group.HasField("mcqa"):
-        yield from (("Answer: ", ""), (f"{group.mcqa.answer_prefix} ", ""), ("<answer>", "</answer>"))
+    yield from (("Answer: ", ""), (f"{group.mcqa.answer_prefix} ", ""), ("<answer>", "</answer>"), ("", ""))
 
 
 _EXAMINERS = {
     "tracks": _examine_tracks,
     "temporal": _examine_spans,
-    **dict.fromkeys(("mcqa", "math", "numeric"), _examine_text),
+    **dict.fromkeys(("mcqa", "math", "numeric", "string_match"), _examine_text),
 }

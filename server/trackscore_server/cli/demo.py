@@ -50,11 +50,7 @@ def _explain(score: Score, *, boxes: bool) -> str:
         return f"read as {score.extracted_answer}"
     if score.object_scores is None:
         verdict = "matches the gold" if score.reward else "does not match the gold"
-        return (
-            f"read as {score.extracted_answer}, which {verdict}"
-            if score.extracted_answer
-            else f"the box {verdict}"
-        )
+        return f"read as {score.extracted_answer}, which {verdict}"
     parts = []
     for item in score.object_scores:
         frames = []

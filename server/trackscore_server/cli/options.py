@@ -5,6 +5,7 @@ from typing import Any
 
 from trackscore import Client
 from trackscore._rows import Encoder
+from trackscore._rows.routing import verifier_called
 from trackscore._rows.tracks import CHOICES
 from trackscore_server.cli.checks import read_config
 from trackscore_server.cli.status import CommandError
@@ -36,6 +37,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "type": float,
         "metavar": "SHARE",
         "help": "of the reward, that a well-formed answer earns for its form",
+    },
+    "prompt_opens_reasoning": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether the chat template ends the prompt with <think> or the like",
     },
 }
 
@@ -124,7 +129,7 @@ def checked_config(arguments: argparse.Namespace) -> Config:
 
         known = verifier_names(config)
         for name, verifier in named:
-            if verifier not in known:
+            if verifier not in known and verifier_called(verifier) not in known:
                 raise CommandError(f"the verifier for {name!r} must be one of {', '.join(known)}")
     return config
 

@@ -15,6 +15,7 @@ from trackscore_server.runs.identity import video_of
 from trackscore_server.runs.plain_json import plain_json
 from trackscore_server.runs.recorded import read_rollouts
 from trackscore_server.runs.rollouts import ScoredRecord, score_records
+from trackscore_server.runs.rules import RulesInForce
 from trackscore_server.runs.summary import Summary
 
 _NEAR_ZERO = 0.05
@@ -42,18 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
     encoder, summary = options.encoder(arguments), Summary()
-    never_found = dict.fromkeys(arguments.carry)
+    rules, never_found = RulesInForce(encoder), dict.fromkeys(arguments.carry)
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         scored = score_records(client, read_rollouts(arguments.file), encoder, details=arguments.details)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
             summary.add(item.kind, item.scores, video_of(item, encoder))
+            rules.add(item, client.server_defaults)
             carried = {name: plain_json(_look_up(item.record.fields, name)) for name in arguments.carry}
             never_found = {name: None for name in never_found if carried[name] is None}
             output.writelines(_lines(item, carried, details=arguments.details))
             if output is sys.stdout:
                 output.flush()
-    print(summary if summary.all.rows else "the file has no rows", file=sys.stderr)
+    print(summary if summary.all.rows else "the file has no rows", *rules.lines(), sep="\n", file=sys.stderr)
     if any(totals.reward < _NEAR_ZERO * totals.rollouts for totals in summary.by_kind.values()):
         warn("a mean reward is near 0: `trackscore diagnose` on this file may say why")
     for name in never_found:

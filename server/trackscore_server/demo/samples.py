@@ -41,7 +41,8 @@ SAMPLES = [
         {
             "follows it": [(1, 1, [310, 490]), (1, 2, [590, 510]), (1, 3, None)],
             "never moves": [(1, frame, [300, 500]) for frame in (1, 2, 3)],
-            "runs out of tokens": '<answer>{"tracks": [{"point": 1, "fra',
+            "says hidden throughout": [(1, frame, None) for frame in (1, 2, 3)],
+            "runs out of tokens": '<think>Perhaps <answer>{"tracks": [{"point": 1, "fra',
         },
     ),
     Sample(
@@ -125,18 +126,19 @@ SAMPLES = [
         },
         {
             "boxes the letter": r"Its tail goes up, so \boxed{B}.",
+            "says it in words": "The answer is B.",
             "boxes another": r"\boxed{C: It stays put}",
-            "forgets the box": "The answer is B.",
+            "hedges": r"\boxed{B or C}",
         },
     ),
     Sample(
-        r"math: compare the box with \frac{1}{4}, as text",
+        r"math: work out a sum; the gold is \frac{1}{4}",
         {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{4}"}},
-        {"writes 1/4": r"\boxed{1/4}", "writes 0.25": r"\boxed{0.25}"},
+        {"writes 0.25": "<answer>0.25</answer>", "writes 2/5": r"\boxed{\frac{2}{5}}"},
     ),
     Sample(
-        r"numeric: compare the box with \frac{1}{4}, by value",
-        {"verifier": "numeric", "expected_answer": r"\frac{1}{4}"},
-        {"writes 0.25": r"\boxed{0.25}", "writes 2/5": r"\boxed{\frac{2}{5}}"},
+        'string_match: name what the duck dives for; the gold is "bread"',
+        {"verifier": "string_match", "expected_answer": "bread"},
+        {"names it": "Answer: The bread.", "nearly does": "Answer: beard"},
     ),
 ]

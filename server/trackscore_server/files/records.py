@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder, InvalidRowError, values
+from trackscore._rows.routing import verifier_called
 from trackscore_server.files import parquet
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 
@@ -55,9 +56,9 @@ class Record:
         """
         if self.error:
             raise InvalidRowError(self.error)
-        verifier, fields = encoder.read(self.fields)
+        verifier, fields = sample = encoder.read(self.fields)
         # A client knows nothing of the encoder's last resort, so the row has to name it.
-        named = {"verifier": verifier} if verifier == encoder.last_resort else {}
+        named = {"verifier": sample.name} if verifier == verifier_called(encoder.last_resort or "") else {}
         recorded = left_open(self.origin.defaults, fields, encoder) if self.origin else {}
         return replace(self, fields={**fields, **named, **recorded}), verifier
 

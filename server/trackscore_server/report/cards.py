@@ -19,7 +19,7 @@ from trackscore_server.runs.groups import step_of
 from trackscore_server.runs.identity import ids_of
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_server.verifiers.text.math import read_box
+from trackscore_server.verifiers.text.math.verl import read_box
 
 Json = dict[str, Any]
 Show = Callable[[int, Picture], Shown | None]
@@ -135,8 +135,8 @@ class Cards:
         if item.verifier == "temporal" and not item.error:
             spans = json.loads(score.extracted_answer or "[]")
             return {**card, "spans": spans[:_MOST_SPANS], "spansLeftOut": max(len(spans) - _MOST_SPANS, 0)}
-        # The math verifier does not send what it read.
-        is_boxed = item.verifier == "math" and score.format_ok
+        # verl's original reward does not send what it read.
+        is_boxed = item.verifier == "math" and score.format_ok and score.extracted_answer is None
         extracted = read_box(completion) if is_boxed else score.extracted_answer
         return {**card, "extracted": extracted and shorten(extracted)}
 

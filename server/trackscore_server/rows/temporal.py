@@ -14,7 +14,7 @@ class SpanRow:
     """`message` is the encoding of `fields`, and the scorer has accepted it."""
 
     def __init__(self, fields: values.Fields, message: TemporalRow, settings: ScoringSettings) -> None:
-        self.fields, self.truth = fields, SpanTruth.of(message, settings.temporal)
+        self.fields, self.truth = fields, SpanTruth.of(message, settings)
         self.duration = _positive(values.get(fields, "duration"))
         """In seconds, if the row gives it."""
 

@@ -54,7 +54,7 @@ class TrackingRow:
 
     def __init__(self, fields: values.Fields, message: TracksRow, settings: ScoringSettings) -> None:
         self.fields, self.message, self._limits = fields, message, settings.limits
-        self.options = Options.of(message, settings.tracks)
+        self.options = Options.of(message, settings)
         self.task = self.options.task
         self.layout = Layout(message, self.options)
         self.answer_format = format_named(self.options.answer_format)

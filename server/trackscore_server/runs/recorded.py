@@ -10,6 +10,7 @@ from typing import Any
 from trackscore import InvalidRowError, Score
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder
+from trackscore._rows.completions import text_in
 from trackscore.v1.recording_pb2 import RecordedGroup
 from trackscore_server.files.recording import Damaged, Recording, Stored, is_recording
 from trackscore_server.files.records import Origin, Record, read_records, record_of_line
@@ -55,8 +56,8 @@ def record_of(recording: Recording, stored: Stored, number: int) -> Record:
     fields, verifier = record.fields, UNKNOWN
     # If the client could not route it either, a command's flags may.
     with suppress(InvalidRowError):
-        verifier, row = router.read(fields)
-        fields = {**row, "verifier": verifier, **overrides_for(verifier, server)}
+        verifier, row = sample = router.read(fields)
+        fields = {**row, "verifier": sample.name, **overrides_for(verifier, server)}
     step = group.step if group.HasField("step") else None
     defaults = defaults_for(verifier, client=client, server=server)
     origin = Origin(group.row, group.time, step, group.partial, group.working_folder, defaults)
@@ -81,7 +82,7 @@ def _completions(group: RecordedGroup, fields: dict[str, Any], verifier: str) ->
     """The fields that hold them. The commands read text, so a tracker's output is written as an answer."""
     structured = [prediction.tracks for prediction in group.predictions if prediction.HasField("tracks")]
     if not structured or verifier != "tracks" or group.HasField("error"):
-        return {"completions": [prediction.text for prediction in group.predictions]}
+        return {"completions": [text_in(prediction) for prediction in group.predictions]}
     if len(structured) < len(group.predictions):
         raise InvalidRowError("the group mixes texts with structured tracks, which the commands cannot read")
     on_grid = {"answer_format": "tracks", "answer_size": list(GRID_SIZE)}

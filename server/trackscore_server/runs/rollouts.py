@@ -52,7 +52,8 @@ def read_rollout(record: Record, encoder: Encoder) -> ScoredRecord:
     item = ScoredRecord(record)
     try:
         item.record, item.verifier = record.read(encoder)
-        item.completions = completions_of(item.record.fields, verifier=item.verifier)
+        fields = item.record.fields
+        item.completions = [*encoder.told(completions_of(fields, verifier=item.verifier), fields)]
     except InvalidRowError as error:
         many = record.fields.get("completions")
         count = len(many) if item.verifier == UNKNOWN and isinstance(many, list) else 1

@@ -4,40 +4,70 @@ How a model writes (`answer_format`, `answer_size`, `output_regex`) is not among
 have their own way.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
+from trackscore._rows import Encoder, values
+from trackscore._rows.routing import ROUTES
 from trackscore.v1.scoring_pb2 import Group
-from trackscore.v1.text_pb2 import GRADING_MODE_STRICT_SINGLE_LETTER_BOXED, GradingMode
-from trackscore_server.verifiers.choices import chosen
+from trackscore_server.runs.rollouts import ScoredRecord
+from trackscore_server.verifiers.defaults import options_for, own_options, rewards_in_words
 from trackscore_server.verifiers.settings import ScoringSettings
 
 Rules = dict[str, str]
 """Each option's value, in words."""
 
 _USUAL = ScoringSettings()
+_HOW_A_MODEL_WRITES = ("answer_format", "answer_size")
+_UNKNOWN = "the server's default"
 
 
 def rules_of(group: Group, settings: ScoringSettings | None) -> Rules:
     """`settings` fill in what the row leaves open. They are None for a server that was started elsewhere."""
-    usual, rules = settings or _USUAL, {}
-
-    def note(message: Any, defaults: object, *options: str) -> None:
-        for option in options:
-            value = getattr(defaults, option)
-            default = str(value) if settings and value is not None else "the server's default"
-            if isinstance(value, str):
-                rules[option] = chosen(message, option, default)
-            else:
-                rules[option] = str(getattr(message, option)) if message.HasField(option) else default
-
-    note(group, usual, "format_weight")
-    if group.HasField("tracks"):
-        note(group.tracks, usual.tracks, "reward_rule", "parsing", "absence_score", "require_answer_tags")
-        extras = "penalize_extra_predictions"
-        rules[extras] = str(getattr(group.tracks, extras) or not group.tracks.HasField(extras))
-    elif group.HasField("temporal"):
-        note(group.temporal, usual.temporal, "parsing", "require_answer_tags")
-    elif group.HasField("mcqa"):
-        own = GradingMode.Name(group.mcqa.grading_mode or GRADING_MODE_STRICT_SINGLE_LETTER_BOXED)
-        rules["grading_mode"] = usual.mcqa.grading_mode or own.removeprefix("GRADING_MODE_").lower()
+    default_weight = settings.format_weight if settings else _UNKNOWN
+    rules = {"format_weight": str(group.format_weight if group.HasField("format_weight") else default_weight)}
+    if (verifier := group.WhichOneof("row")) in ROUTES:
+        row = getattr(group, verifier)
+        own = own_options(row)
+        for name, value in options_for(verifier, row, settings or _USUAL).items():
+            is_known = settings or name in own or name == "penalize_extra_predictions"
+            if name not in _HOW_A_MODEL_WRITES:
+                rules[name] = str(value) if is_known and value is not None else _UNKNOWN
     return rules
+
+
+class RulesInForce:
+    """For a summary: which rewards the rows got, and how many of them set aside a flag."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._flags = encoder.defaults
+        self._rows: Counter[bool] = Counter()
+        """By whether they got the original rewards."""
+        self._overriding: Counter[str] = Counter()
+
+    def add(self, item: ScoredRecord, server: Mapping[str, Any] | None) -> None:
+        """`server` is as `Client.server_defaults` gives it."""
+        if item.error or server is None:
+            return
+        own = values.get(item.record.fields, "original_rewards")
+        self._rows[bool(server["original"] if own is None else own)] += 1
+        for name, flag in self._flags.items():
+            value = values.plain(values.get(item.record.fields, name))
+            if value is not None and (tuple(value) if isinstance(value, list) else value) != flag:
+                self._overriding[name] += 1
+
+    def lines(self) -> list[str]:
+        kinds = [
+            rewards_in_words(is_original) + (f" on {_rows(count)}" if len(self._rows) > 1 else "")
+            for is_original, count in self._rows.most_common()
+        ]
+        overrides = [
+            f"--{name.replace('_', '-')} was overridden on {_rows(count)}, by the row's own {name}"
+            for name, count in self._overriding.items()
+        ]
+        return [f"scored with {', and '.join(kinds)}", *overrides] if kinds else []
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -6,16 +6,16 @@ from importlib.metadata import entry_points
 
 import msgspec
 
-from trackscore._rows.routing import BUILT_IN
+from trackscore._rows.routing import BUILT_IN, RESERVED
 from trackscore_server.plugin import ENTRY_POINT_GROUP
 from trackscore_server.sandbox.process import SandboxError
 from trackscore_server.verifiers.base import Verifier
 from trackscore_server.verifiers.plugins.verifier import PluginVerifier
 from trackscore_server.verifiers.settings import PluginSettings, ScoringSettings
 from trackscore_server.verifiers.temporal.verifier import TemporalVerifier
-from trackscore_server.verifiers.text.math import MathVerifier
+from trackscore_server.verifiers.text.math.verifier import MathVerifier
 from trackscore_server.verifiers.text.mcqa.verifier import McqaVerifier
-from trackscore_server.verifiers.text.numeric.verifier import NumericVerifier
+from trackscore_server.verifiers.text.string_match import StringMatchVerifier
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
@@ -23,7 +23,8 @@ VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
     "temporal": TemporalVerifier,
     "mcqa": McqaVerifier,
     "math": MathVerifier,
-    "numeric": NumericVerifier,
+    "numeric": MathVerifier,
+    "string_match": StringMatchVerifier,
 }
 """By the name that rows use. One that has no field of that name in `Group.row` gets a `PluginRow`."""
 
@@ -33,8 +34,13 @@ class BrokenPlugin(Exception):
 
 
 def make_verifiers(settings: ScoringSettings) -> dict[str, Verifier]:
-    verifiers = {name: make(settings) for name, make in VERIFIERS.items()}
-    return verifiers | {name: PluginVerifier(name, plugin) for name, plugin in _plugins(settings).items()}
+    """The built-in ones. Two names with one class share an instance, and so its processes."""
+    made = {make: make(settings) for make in dict.fromkeys(VERIFIERS.values())}
+    return {name: made[make] for name, make in VERIFIERS.items()}
+
+
+def make_plugins(settings: ScoringSettings) -> dict[str, Verifier]:
+    return {name: PluginVerifier(name, plugin) for name, plugin in _plugins(settings).items()}
 
 
 def verifier_names(settings: ScoringSettings) -> list[str]:
@@ -61,9 +67,9 @@ def check_plugins(settings: ScoringSettings) -> None:
 
 
 def _plugins(settings: ScoringSettings) -> dict[str, PluginSettings]:
-    """Those of the configuration and of installed packages. None can replace a built-in verifier."""
+    """Those of the configuration and of installed packages. None can have a reserved name."""
     plugins = dict(settings.plugins)
     for point in entry_points(group=ENTRY_POINT_GROUP):
         if not (own := plugins.get(point.name, PluginSettings())).function:
             plugins[point.name] = msgspec.structs.replace(own, function=f"{point.module}:{point.attr}")
-    return {name: own for name, own in plugins.items() if name not in VERIFIERS and name not in BUILT_IN}
+    return {name: own for name, own in plugins.items() if name not in RESERVED}

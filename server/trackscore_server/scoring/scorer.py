@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from trackscore._protocol.revisions import SCHEMA_REVISION
+from trackscore._rows.completions import text_in
 from trackscore._rows.ranges import format_weight_fault
 from trackscore._rows.routing import ROUTES
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.scoring.registry import make_verifiers, verifier_names
+from trackscore_server.scoring.registry import make_plugins, make_verifiers, verifier_names
 from trackscore_server.verifiers.base import (
     WITHHELD,
     Abandoned,
@@ -20,6 +21,7 @@ from trackscore_server.verifiers.base import (
     Prediction,
     check_limit,
 )
+from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.format_weight import apply_format_weight
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.workspace import workspace
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _GROUPS_TOGETHER = 32
 # The others take turns in the workspace by themselves, or do their work in a sandbox.
-_SCORED_IN_ONE_TURN = ("math", "temporal")
+_SCORED_IN_ONE_TURN = ("temporal",)
 KeepAlive = Callable[[], None]
 
 
@@ -47,12 +49,14 @@ class Scorer:
     def __init__(self, settings: ScoringSettings | None = None) -> None:
         settings = settings or ScoringSettings()
         self._limits, self._names = settings.limits, verifier_names(settings)
-        self._format_weight = settings.format_weight
-        self.verifiers = make_verifiers(settings)
+        self._settings = settings
+        self.verifiers, self._plugins = make_verifiers(settings), make_plugins(settings)
         self._batching = {name: v for name, v in self.verifiers.items() if isinstance(v, BatchVerifier)}
 
     def verifier_of(self, group: pb.Group) -> str | None:
         """None for a row that no verifier of this server takes."""
+        if row := self._plugin_row(group):
+            return row.verifier
         name = group.WhichOneof("row")
         if name == "plugin":
             name = group.plugin.verifier
@@ -68,9 +72,8 @@ class Scorer:
             item, context = self._unpack(group), Context(group.details, keep_alive)
             turn = workspace(item.predictions, keep_alive, rows=[item.row])
             with turn if name in _SCORED_IN_ONE_TURN else nullcontext():
-                scores = self.verifiers[name].score(
-                    row=item.row, predictions=item.predictions, context=context
-                )
+                verifier = (self._plugins if self._plugin_row(group) else self.verifiers)[name]
+                scores = verifier.score(row=item.row, predictions=item.predictions, context=context)
             return self._pack(item, scores)
         except Abandoned:
             raise
@@ -93,7 +96,7 @@ class Scorer:
                 yield results[index] if index in results else self.score(group, keep_alive)
 
     def close(self) -> None:
-        for verifier in self.verifiers.values():
+        for verifier in {*self.verifiers.values(), *self._plugins.values()}:
             verifier.close()
 
     def _together(
@@ -122,6 +125,13 @@ class Scorer:
             log.exception("scoring %d groups together failed; each is now tried alone", len(items))
         return results
 
+    def _plugin_row(self, group: pb.Group) -> pb.PluginRow | None:
+        """The group's row, if it is for one of this server's plug-ins."""
+        if not self._plugins:
+            return None
+        row = group.namesake if group.HasField("namesake") else group.plugin
+        return row if row.verifier in self._plugins else None
+
     def _why_unknown(self, group: pb.Group) -> str:
         if not group.HasField("plugin"):
             return group.unreadable_row or "the group has no row of a kind that this server knows"
@@ -137,23 +147,29 @@ class Scorer:
             limit=limits.max_completions,
             key="max_completions",
         )
-        weight = group.format_weight if group.HasField("format_weight") else self._format_weight
+        weight = group.format_weight if group.HasField("format_weight") else self._settings.format_weight
         if fault := format_weight_fault(weight):
             raise InvalidRow(fault)
+        kind = group.WhichOneof("row") or ""
+        row = self._plugin_row(group)
+        if row is None:
+            row = getattr(group, kind)
+            if group.row_doubt and not options_for(kind, row, self._settings)["original_rewards"]:
+                raise InvalidRow(group.row_doubt)
         predictions: list[Prediction] = []
         oversized: dict[int, int] = {}
         for message in group.predictions[:]:
             prediction: Prediction
-            if text := message.text:
+            if text := text_in(message):
                 prediction, size = text, len(text if text.isascii() else text.encode())
             elif message.HasField("tracks"):
                 prediction, size = message.tracks, message.tracks.ByteSize()
             else:
-                prediction, size = "", message.oversized_bytes
+                prediction, size = text, message.oversized_bytes
             if size > limits.max_completion_bytes or (size and prediction == ""):
                 oversized[len(predictions)], prediction = size, WITHHELD
             predictions.append(prediction)
-        return _Unpacked(group, getattr(group, group.WhichOneof("row") or ""), predictions, oversized, weight)
+        return _Unpacked(group, row, predictions, oversized, weight)
 
     def _pack(self, item: _Unpacked, scores: list[pb.Score]) -> pb.GroupResult:
         limit = self._limits.max_completion_bytes

@@ -20,7 +20,7 @@ from trackscore_server.service.self_check import check_peer
 from trackscore_server.service.streaming import StreamSession
 from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
-from trackscore_server.verifiers.settings import defaults_of
+from trackscore_server.verifiers.defaults import server_defaults
 
 _serialize = methodcaller("SerializeToString")
 
@@ -45,7 +45,7 @@ class Servicer:
         self._headers = (
             (wire.ACCEPTED_HEADER, "1"),
             (wire.WORKER_KEY, launch.worker_id),
-            (wire.DEFAULTS_HEADER, json.dumps(defaults_of(launch.config), separators=(",", ":"))),
+            (wire.DEFAULTS_HEADER, json.dumps(server_defaults(launch.config), separators=(",", ":"))),
         )
 
     def handler(self) -> grpc.GenericRpcHandler:

@@ -19,6 +19,7 @@ from trackscore_server.service.metrics import Exporter
 from trackscore_server.service.port import StartError, claim_port, listen_error
 from trackscore_server.service.security import Secrets, read_pems
 from trackscore_server.service.slot import Slot
+from trackscore_server.verifiers.defaults import rewards_in_words
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,10 @@ def supervise(
                 if not is_ready and (hopeless or (ended and ended.returncode > 0)):
                     raise StartError("a worker did not start; its error is on standard error")
             if not is_ready and (is_ready := all(slot.is_listening for slot in slots)):
-                log.info("listening on %s with %d worker%s", address, count, "s" * (count > 1))
+                rewards = rewards_in_words(config.original)
+                log.info(
+                    "listening on %s with %d worker%s and %s", address, count, "s" * (count > 1), rewards
+                )
                 on_ready(address)
             time.sleep(_POLL_SECONDS)
         _drain(slots, config, is_cut_short=lambda: len(stops) > 1)

@@ -1,6 +1,6 @@
 """What an operator may set about scoring. docs/configuration.md describes each key."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 
@@ -55,22 +55,21 @@ class Limits(Section, frozen=True):
 
 
 class TracksSettings(Section, frozen=True):
-    """Defaults for rows that do not say."""
+    """For rows that do not say. None: as `defaults.py` has it."""
 
-    absence_score: Share = 1.0
-    reward_rule: RewardRule = "gym"
-    parsing: Parsing = "strict"
-    answer_format: AnswerFormat = "tracks"
-    answer_size: tuple[Side, Side] = (1000.0, 1000.0)
+    absence_score: Share | None = None
+    reward_rule: RewardRule | None = None
+    parsing: Parsing | None = None
+    answer_format: AnswerFormat | None = None
+    answer_size: tuple[Side, Side] | None = None
     require_answer_tags: bool | None = None
-    """None: as the format and the parsing have it."""
 
 
 class TemporalSettings(Section, frozen=True):
-    """Defaults for rows that do not say."""
+    """For rows that do not say. None: as `defaults.py` has it."""
 
-    parsing: Parsing = "strict"
-    require_answer_tags: bool = False
+    parsing: Parsing | None = None
+    require_answer_tags: bool | None = None
 
 
 class McqaSettings(Section, frozen=True):
@@ -100,6 +99,8 @@ class PluginSettings(Section, frozen=True):
 
 
 class ScoringSettings(Section, frozen=True):
+    original: bool = False
+    """Whether to give NeMo Gym's and verl's own rewards, faults included."""
     format_weight: Share = 0.0
     limits: Limits = Limits()
     tracks: TracksSettings = TracksSettings()
@@ -107,13 +108,3 @@ class ScoringSettings(Section, frozen=True):
     mcqa: McqaSettings = McqaSettings()
     numeric: NumericSettings = NumericSettings()
     plugins: dict[str, PluginSettings] = msgspec.field(default_factory=dict)
-
-
-def defaults_of(settings: ScoringSettings) -> dict[str, Any]:
-    """The settings that fill in a row's options, which a server tells its clients."""
-    tables = {name: msgspec.to_builtins(getattr(settings, name)) for name in ("tracks", "temporal")}
-    return {
-        "format_weight": settings.format_weight,
-        **tables,
-        "mcqa": {"grading_mode": settings.mcqa.grading_mode},
-    }

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from trackscore import Client
+from trackscore._rows.completions import completion_text
+from trackscore._rows.reasoning import with_facts
 from trackscore.integrations._groups import score_columns
 from trackscore.integrations._recording import is_recording
 from trackscore.integrations._samples import reward_of, unmasked_options
@@ -39,7 +41,12 @@ class Trackscore:
         own = {name: column for name, column in columns.items() if name not in _ROLLOUT_COLUMNS}
         if is_recording(self._client) and own.get("messages"):
             own["messages"] = [_without_answer(chat) for chat in own["messages"]]
-        return [reward_of(score) for score in score_columns(self._client, own, completions)]
+        texts = [completion_text(completion) for completion in completions]
+        for name, sign in (("finish_reason", "length"), ("is_truncated", True)):
+            for index, value in enumerate(columns.get(name) or ()):
+                if value == sign:
+                    texts[index] = with_facts(texts[index], cut_off=True)
+        return [reward_of(score) for score in score_columns(self._client, own, texts)]
 
 
 def _without_answer(chat: Any) -> Any:
@@ -49,7 +56,7 @@ def _without_answer(chat: Any) -> Any:
 
 
 def _options_in_environment() -> dict[str, Any]:
-    wanted = 'TRACKSCORE_SWIFT_OPTIONS must be a JSON object, such as {"reward_rule": "idf1"}'
+    wanted = 'TRACKSCORE_SWIFT_OPTIONS must be a JSON object, such as {"answer_format": "qwen"}'
     try:
         options = json.loads(os.environ.get("TRACKSCORE_SWIFT_OPTIONS") or "{}")
     except ValueError as error:

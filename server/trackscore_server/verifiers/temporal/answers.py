@@ -6,15 +6,22 @@ from collections.abc import Sequence
 
 import msgspec
 
+from trackscore._rows.reasoning import answer_text
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.metrics.spans import Span
 from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import read_leniently, split_answer, why_no_answer
+from trackscore_server.verifiers.extraction import (
+    CUT_OFF,
+    NO_TAGS,
+    read_leniently,
+    split_answer,
+    without_glm_box,
+)
 from trackscore_server.verifiers.json_values import NotJson
-from trackscore_server.verifiers.temporal.finding import spans_in_damaged_json, spans_in_json, spans_in_prose
-from trackscore_server.verifiers.times import write_seconds
+from trackscore_server.verifiers.temporal.in_json import spans_in_damaged_json, spans_in_json
+from trackscore_server.verifiers.temporal.prose import spans_in_prose
+from trackscore_server.verifiers.times import unit_at, write_seconds
 
-_NOTHING_THERE = re.compile(r"\[\s*\]|(?i:none)")
 _OBJECT_START = re.compile(r'\{\s*"')
 _LIST_OF_PAIRS = re.compile(r"\[\s*[\[(]")
 
@@ -27,18 +34,20 @@ class SpanAnswer(msgspec.Struct, gc=False):
 
     @property
     def unreadable(self) -> bool:
-        return self.reason in (pb.REASON_NO_ANSWER, pb.REASON_INVALID_JSON)
+        return self.reason in (pb.REASON_NO_ANSWER, pb.REASON_INVALID_JSON, pb.REASON_CUT_OFF)
 
 
 def read_spans(completion: str, *, require_tags: bool, salvage: bool) -> SpanAnswer:
+    if (text := answer_text(completion, salvage=salvage)) is None:
+        return SpanAnswer([], pb.REASON_CUT_OFF, CUT_OFF)
     answer = read_leniently(
-        completion, lambda text: _read(text, salvage), require_tags=require_tags, salvage=salvage
+        text, lambda part: _read(part, salvage), require_tags=require_tags, salvage=salvage
     )
     if answer is None:
-        return SpanAnswer([], pb.REASON_NO_ANSWER, why_no_answer(completion))
+        return SpanAnswer([], pb.REASON_NO_ANSWER, NO_TAGS)
     if answer.reason == pb.REASON_NO_ANSWER:
         # VideoChat-R1 puts a choice in the answer tags, and its spans beside them.
-        _, glue, rest = completion.rpartition("</think>")[2].rpartition("<glue>")
+        _, glue, rest = text.rpartition("<glue>")
         if glue and "</glue>" in rest:
             return _read(rest.partition("</glue>")[0], salvage)
     return answer
@@ -61,11 +70,12 @@ def ask_when(query: str) -> str:
 
 
 def _read(text: str, salvage: bool) -> SpanAnswer:
+    text = without_glm_box(text)
     # Most answers are a few words with a span in them.
     if "[" not in text and "{" not in text and (spans_found := spans_in_prose(text)) and "```" not in text:
         return _checked(spans_found, salvage)
     parts = split_answer(text)
-    if _NOTHING_THERE.fullmatch(parts.core):
+    if parts.nothing_there:
         return SpanAnswer([])
     body = parts.body
     try:
@@ -77,6 +87,9 @@ def _read(text: str, salvage: bool) -> SpanAnswer:
 
     if spans is not None and not parts.is_fenced:
         before, after = body[: parts.json_start], body[parts.json_start + len(parts.json) :]
+        if unit_at(after, 0)[0]:
+            # As in "[2, 3] minutes".
+            return _checked(spans_in_prose(body), salvage)
         return _checked([*spans_in_prose(before), *spans, *spans_in_prose(after)], salvage)
     if spans is not None:
         return _checked(spans or spans_in_prose(text.replace(body, " ")), salvage)
@@ -104,6 +117,8 @@ def _checked(written: list[Span], salvage: bool) -> SpanAnswer:
             if not answer.reason:
                 answer.reason, answer.reason_detail = pb.REASON_MENDED, f"span {number} was turned round"
         elif answer.reason != pb.REASON_INVALID_ENTRY:
-            fault = "it does not end after it starts" if end <= start else "it is not two finite times"
+            fault = (
+                "it does not end after it starts" if end <= start else "it is not two definite, finite times"
+            )
             answer.reason, answer.reason_detail = pb.REASON_INVALID_ENTRY, f"span {number}: {fault}"
     return answer

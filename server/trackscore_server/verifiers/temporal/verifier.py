@@ -10,8 +10,8 @@ from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.temporal_pb2 import TemporalRow
 from trackscore_server.metrics.spans import Span, merge, set_iou, tiou
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
-from trackscore_server.verifiers.choices import chosen
-from trackscore_server.verifiers.settings import ScoringSettings, TemporalSettings
+from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.temporal.answers import SpanAnswer, read_spans
 from trackscore_server.verifiers.text.scores import texts_of
 
@@ -25,19 +25,19 @@ class SpanTruth(NamedTuple):
     require_answer_tags: bool
 
     @classmethod
-    def of(cls, row: TemporalRow, defaults: TemporalSettings) -> "SpanTruth":
+    def of(cls, row: TemporalRow, settings: ScoringSettings) -> "SpanTruth":
         """Raises `InvalidRow`."""
-        spans = [(span.start_seconds, span.end_seconds) for span in row.spans]
-        for index, (start, end) in enumerate(spans):
-            if not 0 <= start < end < math.inf:
+        spans = []
+        for index, span in enumerate(row.spans):
+            start, end = span.start_seconds, span.end_seconds
+            if not (-math.inf < start < end and 0 < end < math.inf):
                 raise InvalidRow(
-                    f"spans[{index}] is [{start:g}, {end:g}]: "
-                    "it must be finite, start at 0 or later, and end after it starts"
+                    f"spans[{index}] is [{start:g}, {end:g}]: it must be finite, and end after both 0 and its start"
                 )
-        required = (
-            row.require_answer_tags if row.HasField("require_answer_tags") else defaults.require_answer_tags
-        )
-        return cls(spans, merge(spans), chosen(row, "parsing", defaults.parsing), required)
+            # Annotation tools let a span start a little before its video.
+            spans.append((max(start, 0.0), end))
+        options = options_for("temporal", row, settings)
+        return cls(spans, merge(spans), options["parsing"], options["require_answer_tags"])
 
     def read(self, completion: str) -> SpanAnswer:
         return read_spans(
@@ -53,11 +53,11 @@ class SpanTruth(NamedTuple):
 
 class TemporalVerifier:
     def __init__(self, settings: ScoringSettings) -> None:
-        self._defaults, self._most_spans = settings.temporal, settings.limits.max_targets
+        self._settings, self._most_spans = settings, settings.limits.max_targets
 
     def score(self, *, row: TemporalRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         check_limit(len(row.spans), "spans", limit=self._most_spans, key="max_targets")
-        truth, scores = SpanTruth.of(row, self._defaults), []
+        truth, scores = SpanTruth.of(row, self._settings), []
         for text in texts_of(predictions):
             context.keep_alive()
             scores.append(score_answer(truth, truth.read(text)))

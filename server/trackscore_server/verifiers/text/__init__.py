@@ -1,1 +1,1 @@
-"""The rewards for multiple-choice and math answers."""
+"""The rewards for answers in text: a choice, a sum or a phrase."""

@@ -1,9 +1,17 @@
 """What the verifiers of text answers share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
+from trackscore._rows.reasoning import answer_text, facts_of
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.extraction import CUT_OFF
+
+Item = TypeVar("Item", bound=Hashable)
+
+NO_FINAL_ANSWER = 'no answer in <answer> tags or a \\boxed{}, after "Answer:", or on its own'
+SEVERAL_ANSWERS = "the answer names several candidates"
 
 
 def required_gold(expected_answer: str) -> str:
@@ -17,18 +25,32 @@ def texts_of(predictions: Sequence[Prediction]) -> list[str]:
     return [prediction if isinstance(prediction, str) else "" for prediction in predictions]
 
 
-def score_each(texts: Sequence[str], score: Callable[[str], pb.Score], context: Context) -> list[pb.Score]:
-    """Scores equal texts once. Each gets a message of its own, since the scorer may amend one."""
-    known: dict[str, pb.Score] = {}
+def answer_texts(predictions: Sequence[Prediction], *, original: bool = False) -> list[str | None]:
+    """None for one that ends before its answer. The original rewards read the reasoning too."""
+    return [str(text) if original else answer_text(text) for text in texts_of(predictions)]
+
+
+def score_each(
+    items: Sequence[Item | None], score: Callable[[Item], pb.Score], context: Context
+) -> list[pb.Score]:
+    """Scores equal items once. Each gets a message of its own, since the scorer may amend one.
+
+    None stands for a completion that ends before its answer.
+    """
+    known: dict[Hashable, pb.Score] = {}
     scores = []
-    for text in texts:
-        if text in known:
+    for item in items:
+        # A plug-in gets whole completions, and equal texts may have ended differently.
+        key = (item, *facts_of(item)) if isinstance(item, str) else item
+        if item is None:
+            scores.append(pb.Score(reward=0, reason=pb.REASON_CUT_OFF, reason_detail=CUT_OFF))
+        elif key in known:
             scores.append(pb.Score())
-            scores[-1].CopyFrom(known[text])
+            scores[-1].CopyFrom(known[key])
         else:
             context.keep_alive()
-            known[text] = score(text)
-            scores.append(known[text])
+            known[key] = score(item)
+            scores.append(known[key])
     return scores
 
 

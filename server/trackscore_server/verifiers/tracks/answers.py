@@ -8,6 +8,7 @@ from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.tracks_pb2 import TrackSet
 from trackscore_server.verifiers.json_values import number
 from trackscore_server.verifiers.tracks.geometry import Geometry, Location
+from trackscore_server.verifiers.tracks.identities import TrackIds
 
 
 class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -32,6 +33,8 @@ class Answer(msgspec.Struct, gc=False):
     """Whether each target without an entry counts as claimed "not visible", even where the ids are given."""
     is_on_grid: bool = False
     """Whether its locations are on the grid already, whatever the row's `answer_size`."""
+    track_ids: TrackIds | None = None
+    """How its labels became ids, in a format that has labels."""
 
     @property
     def unreadable(self) -> bool:

@@ -20,7 +20,10 @@ def score_answers(
     answers: Sequence[Answer], rows: list[int], truth: Truth, options: Options, context: Context
 ) -> list[Score]:
     """`rows` has the row of each answer, by its place in `truth`."""
-    entries, rule = Entries(answers, integers(rows), options), RULES[options.reward_rule](truth, options)
+    entries, rule = (
+        Entries(answers, integers(rows), truth, options),
+        RULES[options.reward_rule](truth, options),
+    )
     outcome = find_outcome(truth, entries, rule, options.task, context.keep_alive)
     invalid = integers([answer.invalid_count for answer in answers])
     extras = outcome.extras + invalid

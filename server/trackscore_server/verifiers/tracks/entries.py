@@ -8,6 +8,7 @@ import numpy as np
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.arrays import (
     GRID_SIZE,
+    NONE,
     Bools,
     Floats,
     Ints,
@@ -18,6 +19,7 @@ from trackscore_server.verifiers.tracks.arrays import (
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.placing import place
+from trackscore_server.verifiers.tracks.truth import Truth
 
 
 class Entries:
@@ -27,7 +29,7 @@ class Entries:
     in the order in which they were written.
     """
 
-    def __init__(self, answers: Sequence[Answer], rollout_rows: Ints, options: Options) -> None:
+    def __init__(self, answers: Sequence[Answer], rollout_rows: Ints, truth: Truth, options: Options) -> None:
         width = options.task.geometry.width
         keys: list[int] = []
         numbers: list[float] = []
@@ -45,6 +47,11 @@ class Entries:
         order = np.lexsort((frames, ids, rollouts))
         faults = _faults(located, has_location, locations, options)
         invalid = np.logical_or.reduce(list(faults.values()))
+        if options.forgives_references:
+            repeats = _repeated_references(truth, rollout_rows[rollouts], rollouts, ids, frames)
+            if len(repeats):
+                invalid[repeats] = False
+                order = order[~np.isin(order, repeats)]
         if invalid.any():
             _report(answers, rollouts, invalid, faults)
             order = order[~invalid[order]]
@@ -91,6 +98,20 @@ class Entries:
             return self.cell_starts
         best: Ints = (values == self.by_cell(np.maximum, values).repeat(self.cell_sizes)).nonzero()[0]
         return best[best.searchsorted(self.cell_starts)]
+
+
+def _repeated_references(truth: Truth, rows: Ints, rollouts: Ints, ids: Ints, frames: Ints) -> Ints:
+    """Each rollout's first entry for each true object on the reference frame, unless that is a target."""
+    there = (frames == truth.reference_frames[rows]).nonzero()[0]
+    if not len(there):
+        return there
+    objects = truth.objects_with(rows[there], ids[there])
+    is_spare = (objects != NONE) & (
+        truth.table[truth.table_lines(rows[there], frames[there]), objects] == NONE
+    )
+    _, firsts = np.unique((rollouts[there] * (truth.width + 1) + objects)[is_spare], return_index=True)
+    repeats: Ints = there[is_spare][firsts]
+    return repeats
 
 
 def _changes(values: Ints) -> Bools:

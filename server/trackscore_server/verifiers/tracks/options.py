@@ -1,12 +1,12 @@
-"""The options in force for a row: its own, else the server's."""
+"""The options in force for a tracking row, checked."""
 
 from typing import NamedTuple
 
 from trackscore._rows.ranges import answer_size_fault
 from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.verifiers.base import InvalidRow
-from trackscore_server.verifiers.choices import chosen
-from trackscore_server.verifiers.settings import TracksSettings
+from trackscore_server.verifiers.defaults import name_of, options_for
+from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.tracks.tasks import DEFAULT_TASK, TASKS, Task
 
 
@@ -20,6 +20,7 @@ class Options(NamedTuple):
     penalize_extra_predictions: bool
     reward_rule: str
     parsing: str
+    original_rewards: bool
 
     @property
     def lenient(self) -> bool:
@@ -30,26 +31,23 @@ class Options(NamedTuple):
     def salvage(self) -> bool:
         return self.parsing == "salvage"
 
+    @property
+    def is_gyms_own(self) -> bool:
+        """Whether NeMo Gym's faults are wanted. The models' own formats have no original."""
+        return self.original_rewards and self.answer_format == "tracks"
+
+    @property
+    def forgives_references(self) -> bool:
+        """Whether an answer may repeat the prompt's marks at no cost."""
+        return self.task.has_reference and self.lenient and not self.is_gyms_own
+
     @classmethod
-    def of(cls, row: pb.TracksRow, defaults: TracksSettings) -> "Options":
-        absence_score = row.absence_score if row.HasField("absence_score") else defaults.absence_score
-        if not 0 <= absence_score <= 1:
-            raise InvalidRow(f"absence_score {absence_score} is not within 0 to 1")
-        size = defaults.answer_size
-        if row.HasField("answer_size"):
-            size = row.answer_size.width, row.answer_size.height
-            if fault := answer_size_fault(*size):
-                raise InvalidRow(fault)
-        has_own_tags = row.HasField("require_answer_tags")
-        return cls(
-            task=TASKS[chosen(row, "task", DEFAULT_TASK.name)],
-            answer_format=chosen(row, "answer_format", defaults.answer_format),
-            answer_size=size,
-            absence_score=absence_score,
-            require_answer_tags=row.require_answer_tags if has_own_tags else defaults.require_answer_tags,
-            penalize_extra_predictions=(
-                row.penalize_extra_predictions or not row.HasField("penalize_extra_predictions")
-            ),
-            reward_rule=chosen(row, "reward_rule", defaults.reward_rule),
-            parsing=chosen(row, "parsing", defaults.parsing),
-        )
+    def of(cls, row: pb.TracksRow, settings: ScoringSettings) -> "Options":
+        """Raises `InvalidRow`."""
+        task = TASKS[name_of("task", row.task)] if row.task else DEFAULT_TASK
+        options = cls(task, **options_for("tracks", row, settings))
+        if not 0 <= options.absence_score <= 1:
+            raise InvalidRow(f"absence_score {options.absence_score} is not within 0 to 1")
+        if fault := answer_size_fault(*options.answer_size):
+            raise InvalidRow(fault)
+        return options

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.verifiers.base import InvalidRow, check_limit
+from trackscore_server.verifiers.json_values import INT64_MIN
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints, integers, position
 from trackscore_server.verifiers.tracks.geometry import BadShape, Geometry
@@ -40,7 +42,7 @@ class Truth:
             sizes.append(row_sizes)
             targets += row_targets
 
-        self.ids = ids
+        self.ids, self._messages = ids, rows
         self.width = max(map(len, ids))
         self.object_counts: Ints = integers([len(row) for row in ids])
         self.sizes: Ints = np.array([row + [0] * (self.width - len(row)) for row in sizes], np.int64)
@@ -68,6 +70,14 @@ class Truth:
     def count_by_object(self, targets: Bools) -> Ints:
         places = (self.rows * self.width + self.owners)[targets]
         return np.bincount(places, minlength=self.sizes.size).reshape(self.sizes.shape)
+
+    @cached_property
+    def reference_frames(self) -> Ints:
+        """The frame in which each row's prompt marks its objects."""
+        stretches = zip(self.first_targets.tolist(), self.target_counts.tolist(), strict=True)
+        frames = self.frames.tolist()
+        firsts = [min(frames[start : start + count], default=1) for start, count in stretches]
+        return integers([_reference_frame(*pair) for pair in zip(self._messages, firsts, strict=True)])
 
     def table_lines(self, rows: Ints, frames: Ints) -> Ints:
         """The line of `table` for each frame of a row."""
@@ -104,6 +114,13 @@ def count_targets(row: pb.TracksRow, limits: Limits) -> int:
     count = sum(len(track.frames) for track in row.objects[:])
     check_limit(count, "targets", limit=limits.max_targets, key="max_targets")
     return count
+
+
+def _reference_frame(row: pb.TracksRow, first_target: int) -> int:
+    if row.HasField("reference_frame"):
+        return row.reference_frame
+    earlier = [time.frame for time in row.frame_times[:] if time.frame < first_target]
+    return max(earlier, default=max(first_target - 1, INT64_MIN))
 
 
 def _read_objects(row: pb.TracksRow, limits: Limits) -> tuple[list[int], list[int], list[pb.TrackFrame]]:

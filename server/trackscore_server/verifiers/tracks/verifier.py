@@ -34,7 +34,7 @@ class _Group(NamedTuple):
 
 class TracksVerifier:
     def __init__(self, settings: ScoringSettings) -> None:
-        self._limits, self._defaults = settings.limits, settings.tracks
+        self._limits, self._settings = settings.limits, settings
 
     def score(self, *, row: TracksRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         (outcome,) = self.score_together([(row, predictions)], context)
@@ -49,7 +49,7 @@ class TracksVerifier:
         alike: dict[tuple[Options, int | None], list[_Group]] = {}
         for place, (row, predictions) in enumerate(groups):
             try:
-                options, targets = Options.of(row, self._defaults), count_targets(row, self._limits)
+                options, targets = Options.of(row, self._settings), count_targets(row, self._limits)
                 layout = checked_layout(row, options)
                 if context.details:
                     check_limit(

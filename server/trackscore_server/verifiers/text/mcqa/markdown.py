@@ -1,4 +1,4 @@
-"""Finds the letter after the last usable "Answer:" or `answer_prefix`, through any Markdown.
+"""For the original rewards: the letter after the last usable "Answer:" or `answer_prefix`, through Markdown.
 
 A marker's payload is the rest of its line. One line can hold any number of prefixes, so reading each
 payload anew would take quadratic time. Instead a line is read once, and asked about each payload's start.

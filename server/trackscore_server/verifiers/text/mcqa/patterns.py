@@ -6,8 +6,10 @@ from collections import deque
 from trackscore_server.sandbox.limits import cpu_limit
 
 
-def last_captures(pattern: str, texts: list[str], seconds: float) -> tuple[int | None, list[str | None]]:
-    """The number of groups (None for an invalid pattern), and what the last match takes from each text."""
+def last_captures(
+    pattern: str, texts: list[str], seconds: float
+) -> tuple[int | None, list[tuple[int, int] | None]]:
+    """The number of groups (None for an invalid pattern), and where the last match's capture is in each text."""
     try:
         with cpu_limit(seconds):
             compiled = re.compile(pattern, re.IGNORECASE)
@@ -15,9 +17,9 @@ def last_captures(pattern: str, texts: list[str], seconds: float) -> tuple[int |
         return None, []
     if compiled.groups > 1:
         return compiled.groups, []
-    captures: list[str | None] = []
+    captures: list[tuple[int, int] | None] = []
     for text in texts:
         with cpu_limit(seconds):
             last = deque(compiled.finditer(text), maxlen=1)
-        captures.append((last[0][compiled.groups] or "") if last else None)
+        captures.append(last[0].span(compiled.groups) if last else None)
     return compiled.groups, captures

@@ -1,23 +1,40 @@
-"""Scores as NeMo Gym's `mcqa` does."""
+"""Scores the option that an answer chooses."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from trackscore.v1.scoring_pb2 import REASON_EVALUATION_FAILED, REASON_TIMEOUT, Reason, Score
-from trackscore.v1.text_pb2 import GradingMode, McqaRow
+from trackscore.v1.text_pb2 import McqaRow
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import MIB, ScoringSettings
+from trackscore_server.verifiers.text.final import Place, alternatives
 from trackscore_server.verifiers.text.mcqa import patterns
+from trackscore_server.verifiers.text.mcqa.choice import SEVERAL
 from trackscore_server.verifiers.text.mcqa.letters import is_letter, latin_labels, nfkc
-from trackscore_server.verifiers.text.mcqa.modes import MODES
+from trackscore_server.verifiers.text.mcqa.original import ORIGINAL_MODES
 from trackscore_server.verifiers.text.mcqa.question import Question
-from trackscore_server.verifiers.text.scores import answered, score_each, texts_of, unanswered
+from trackscore_server.verifiers.text.scores import (
+    NO_FINAL_ANSWER,
+    SEVERAL_ANSWERS,
+    answer_texts,
+    answered,
+    score_each,
+    unanswered,
+)
 from trackscore_server.verifiers.workspace import workspace
 
 _REGEX_PROCESSES = 2
 _REGEX_MEMORY_BYTES = 1024 * MIB
+_COMPLAINTS = {
+    None: f"{NO_FINAL_ANSWER} that names an option",
+    "strict_single_letter_boxed": "no option's capital letter in a last, closed \\boxed{}",
+    "lenient_boxed": "neither an option's letter nor just one option's text in a last, closed \\boxed{}",
+    "lenient_answer_colon": 'no option\'s letter or text after "Answer:"',
+    "lenient_answer_colon_md": 'no single option\'s letter after any "Answer:" or answer_prefix',
+}
 
 
 class _Overrun(NamedTuple):
@@ -29,31 +46,34 @@ class _Overrun(NamedTuple):
 
 class McqaVerifier:
     def __init__(self, settings: ScoringSettings) -> None:
-        override = settings.mcqa.grading_mode
-        self._override = MODES[GradingMode.Value(f"GRADING_MODE_{override.upper()}")] if override else None
-        self._regex_seconds = settings.mcqa.regex_timeout_seconds
+        self._settings, self._regex_seconds = settings, settings.mcqa.regex_timeout_seconds
         # Beside its own needs, a process holds a message's texts twice, at up to 4 bytes a character.
         memory_bytes = _REGEX_MEMORY_BYTES + 8 * settings.limits.max_message_bytes
         self._sandbox = Sandbox(patterns.__name__, width=_REGEX_PROCESSES, memory_bytes=memory_bytes)
 
     def score(self, *, row: McqaRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
-        question, mode = Question(row), self._override or MODES.get(row.grading_mode)
-        if mode is None:
-            raise InvalidRow(f"grading_mode {row.grading_mode} is not one that this server knows")
-        texts = [text.strip() for text in texts_of(predictions)]
-        captured = self._captured(row.output_regex, texts, question, context)
+        options = options_for("mcqa", row, self._settings)
+        mode, question = options["grading_mode"], Question(row, original=options["original_rewards"])
+        texts = [text and text.strip() for text in answer_texts(predictions, original=question.original)]
+        captured = self._captured(row.output_regex, [text for text in texts if text], question, context)
         if captured is None and not question.allowed(question.gold):
             letters = ", ".join(sorted(question.letters)) or "there are none"
             raise InvalidRow(f"expected_answer {question.gold!r} is not among the options ({letters})")
-        complaint = mode.complaint if captured is None else f"no answer by output_regex, and {mode.complaint}"
+        complaint = ("" if captured is None else "no answer by output_regex, and ") + _COMPLAINTS[mode]
 
         def score_text(text: str) -> Score:
-            found = (captured and captured.get(text)) or mode.find(text, question)
+            found = (captured and captured.get(text)) or (
+                ORIGINAL_MODES[mode](text, question)
+                if question.original
+                else question.choices.chosen(text, mode=mode, prefix=question.prefix)
+            )
             if isinstance(found, _Overrun):
                 return Score(reward=0, reason=found.reason, reason_detail=found.detail)
-            return answered(right=found == question.gold, extracted=found) if found else unanswered(complaint)
+            if not found or found == SEVERAL:
+                return unanswered(SEVERAL_ANSWERS if found else complaint)
+            return answered(right=found == question.gold, extracted=found)
 
-        with workspace(texts, context.keep_alive):
+        with workspace(predictions, context.keep_alive):
             return score_each(texts, score_text, context)
 
     def close(self) -> None:
@@ -68,22 +88,24 @@ class McqaVerifier:
         any_valid = False
         # Even with no text left, each pattern is sent: whether a row is valid must not depend on its answers.
         for pattern in output_regex:
-            waiting = [text for text in dict.fromkeys(texts) if text and text not in found]
+            waiting = [text for text in dict.fromkeys(texts) if text not in found]
             captures = self._search(call, pattern, waiting)
             if captures is None:
                 continue
             any_valid = True
-            with workspace([capture for capture in captures if isinstance(capture, str)], context.keep_alive):
+            with workspace(waiting, context.keep_alive):
                 for text, capture in zip(waiting, captures, strict=True):
                     context.keep_alive()
-                    if outcome := _letter_in(capture, question) if isinstance(capture, str) else capture:
-                        found[text] = outcome
+                    if isinstance(capture, _Overrun):
+                        found[text] = capture
+                    elif capture and (letter := _letter_at(text, *capture, question)):
+                        found[text] = letter
         return found if any_valid else None
 
     def _search(
         self, call: Callable[..., Any], pattern: str, texts: list[str]
-    ) -> list[str | _Overrun | None] | None:
-        """What the pattern captures in each text; None if it does not compile."""
+    ) -> list[tuple[int, int] | _Overrun | None] | None:
+        """Where the pattern's capture is in each text; None if it does not compile."""
         seconds, name = self._regex_seconds, f"output_regex '{pattern[:200]}'"
 
         def run(texts: list[str]) -> Any:
@@ -111,7 +133,13 @@ class McqaVerifier:
         return None if groups is None else list(captures)
 
 
-def _letter_in(capture: str, question: Question) -> str | None:
+def _letter_at(text: str, start: int, end: int, question: Question) -> str | None:
     """Any single letter is an answer, even one that no option has."""
-    answer = latin_labels(nfkc(capture)).strip().upper()
-    return answer if is_letter(answer) else question.option_equal_to(answer)
+    answer = latin_labels(nfkc(text[start:end])).strip().upper()
+    letter = answer if is_letter(answer) else question.option_equal_to(answer)
+    if question.original or not letter:
+        return letter
+    # A pattern takes one letter out of "B or C" as readily as out of "B".
+    rest_of_line = Place(text[start:].partition("\n")[0], "marked")
+    is_hedged = any(other != letter for other in alternatives(text, start, end) if other.isalpha())
+    return SEVERAL if is_hedged or question.choices.read(rest_of_line) == SEVERAL else letter

@@ -42,8 +42,8 @@ class AnswerFormat(ABC):
     """Whether it tells frames by their times, so that a built row needs `frame_times`."""
 
     @abstractmethod
-    def read(self, completion: str, layout: Layout) -> Answer:
-        """For any text, in time linear in its length. A fault is the answer's `reason`, and no exception."""
+    def read(self, text: str, layout: Layout) -> Answer:
+        """For any text that follows the reasoning, in linear time. A fault is the answer's `reason`."""
 
     @abstractmethod
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:

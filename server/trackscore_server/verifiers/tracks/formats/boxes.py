@@ -30,6 +30,7 @@ from trackscore_server.verifiers.tracks.geometry import Geometry, Location
 from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
 from trackscore_server.verifiers.tracks.layout import Layout
 
+_KEYS = ("boxes", "bbox", "box", "bbox_2d")
 # A key that starts like a time, and what follows it up to the next key or the end of its list.
 _KEYED_LIST = re.compile(r'"([-.0-9][^"]{0,40})"\s*:\s*([^"\]]*\]?)')
 
@@ -92,7 +93,8 @@ def _read_json(text: str, parts: Parts, layout: Layout) -> Answer:
         except NotJson as error:
             return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
-        boxes = value.get("boxes") if isinstance(value, dict) else None
+        given = [value[key] for key in _KEYS if key in value] if isinstance(value, dict) else []
+        boxes = given[0] if given else None
         if not isinstance(boxes, dict | list):
             return Answer((), text, pb.REASON_NO_TRACKS, 'the answer is not an object with "boxes"')
         pairs = boxes.items() if isinstance(boxes, dict) else [(None, boxes)] * bool(boxes)

@@ -19,7 +19,6 @@ from trackscore_server.verifiers.tracks.formats.native import (
     NativeFormat,
     is_one_picture,
     no_answer,
-    resolve,
 )
 from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
 from trackscore_server.verifiers.tracks.geometry import Geometry
@@ -28,6 +27,7 @@ from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _LETTERS = {POINTS: ("X", "Y"), BOXES: ("X1", "Y1", "X2", "Y2")}
+_OTHER_KEYS = {POINTS: ("position",), BOXES: ("bbox", "box", "position", "bounding_box", "bounding_box_2d")}
 
 
 class JsonList(NativeFormat):
@@ -45,7 +45,7 @@ class JsonList(NativeFormat):
         return salvage_objects(
             answer,
             parts.body,
-            keys=(*self.keys.values(), "time", "frame"),
+            keys=(*self.keys.values(), "time", "timestamp", "frame", *_OTHER_KEYS[layout.task.geometry]),
             read_json=lambda text: self._read_json(text, layout, must_locate=True),
             read_items=lambda items: self._read_items(items, layout),
         )
@@ -94,7 +94,7 @@ class JsonList(NativeFormat):
         else:
             if not mentions:
                 return no_answer("[] counts only when it is the whole answer")
-            answer = self._resolve(mentions, layout, Answer(json_text=text))
+            answer = self.resolve(mentions, layout, Answer(json_text=text))
         return no_answer("it locates nothing") if must_locate and not answer.silence_is_absence else answer
 
     def _read_items(self, items: list[Any], layout: Layout, text: str | None = None) -> Answer:
@@ -105,18 +105,17 @@ class JsonList(NativeFormat):
             if isinstance(mention := _mention(item), str):
                 answer.reject(index, mention)
                 continue
-            mention.location = json_values.numbers(item.get(self.keys[geometry]), geometry.width)
+            mention.location = json_values.numbers(self._location_in(item, geometry), geometry.width)
             if mention.location is None and options.salvage and geometry is POINTS:
-                mention.location = centre_instead(item.get(self.keys[BOXES]), size, answer)
+                mention.location = centre_instead(self._location_in(item, BOXES), size, answer)
             mentions.append(mention)
-        return self._resolve(mentions, layout, answer)
+        return self.resolve(mentions, layout, answer)
 
-    def _resolve(self, mentions: list[Mention], layout: Layout, answer: Answer) -> Answer:
-        if self.y_first:
-            for mention in mentions:
-                if at := mention.location:
-                    mention.location = (at[1], at[0]) if len(at) == 2 else (at[1], at[0], at[3], at[2])
-        return resolve(mentions, layout, answer)
+    def _location_in(self, item: dict[str, Any], geometry: Geometry) -> Any:
+        if (own := item.get(self.keys[geometry])) is not None:
+            return own
+        keys = (self.keys[geometry], *_OTHER_KEYS[geometry])
+        return next((v for key, v in item.items() if isinstance(v, list) and key.lower() in keys), None)
 
 
 @cache
@@ -141,8 +140,8 @@ def _mention(item: object) -> Mention | str:
     if item.get("frame") is not None:
         mention.frame = json_values.integer(item["frame"])
         return '"frame" is not a 64-bit integer' if mention.frame is None else mention
-    if item.get("time") is not None:
-        mention.time = times.seconds(item["time"])
+    if (time := item.get("time", item.get("timestamp"))) is not None:
+        mention.time = times.seconds(time)
         return '"time" is not a time in seconds' if math.isnan(mention.time) else mention
     return mention
 

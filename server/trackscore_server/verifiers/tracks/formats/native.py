@@ -1,6 +1,5 @@
 """What the models' own formats share: where the answer is, and how its mentions become entries."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -8,17 +7,21 @@ from functools import partial
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers.extraction import Parts, read_leniently, split_answer, why_no_answer
+from trackscore_server.verifiers.extraction import (
+    NO_TAGS,
+    Parts,
+    fenced_blocks,
+    read_leniently,
+    unfenced_parts,
+    without_glm_box,
+)
 from trackscore_server.verifiers.json_values import Int64
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.formats.bare import as_json, bare_locations
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
 from trackscore_server.verifiers.tracks.geometry import Location
 from trackscore_server.verifiers.tracks.identities import TrackIds
 from trackscore_server.verifiers.tracks.layout import Layout
-
-_NOTHING_THERE = re.compile(
-    r'(\[\s*\]|\{\s*"boxes"\s*:\s*(?:\{\s*\}|\[\s*\])\s*\})|(?i:there are none|no tracks available)'
-)
 
 
 class Mention(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -36,6 +39,7 @@ class NativeFormat(AnswerFormat):
     """It names times and not frames, and has no way to say "not visible" but silence."""
 
     has_times = True
+    y_first = False
 
     @abstractmethod
     def parse(self, text: str, parts: Parts, layout: Layout) -> Answer:
@@ -45,18 +49,45 @@ class NativeFormat(AnswerFormat):
     def spell(self, entries: Sequence[Entry], layout: Layout) -> str:
         """The answer without tags. Every entry is located."""
 
-    def read(self, completion: str, layout: Layout) -> Answer:
+    def read(self, text: str, layout: Layout) -> Answer:
         required, salvage = bool(layout.options.require_answer_tags), layout.options.salvage
-        read = partial(self._read, layout)
-        answer = read_leniently(completion, read, require_tags=required, salvage=salvage)
-        return answer or no_answer(why_no_answer(completion))
+        answer = read_leniently(text, partial(self._read, layout), require_tags=required, salvage=salvage)
+        return answer or no_answer(NO_TAGS)
+
+    def resolve(self, mentions: list[Mention], layout: Layout, answer: Answer) -> Answer:
+        """As the function of this name, for locations that are still in the format's own order."""
+        if self.y_first:
+            for mention in mentions:
+                if at := mention.location:
+                    mention.location = (at[1], at[0]) if len(at) == 2 else (at[1], at[0], at[3], at[2])
+        return resolve(mentions, layout, answer)
 
     def _read(self, layout: Layout, text: str) -> Answer:
-        parts = split_answer(text)
-        # Amid prose these may be a quotation, or a thought that was dropped, so they must stand alone.
-        if nothing := _NOTHING_THERE.fullmatch(parts.core):
+        text = without_glm_box(text)
+        blocks = fenced_blocks(text)
+        if len(blocks) > 1:
+            answers = [self._read_part(block.body, block, layout) for block in blocks]
+            # A damaged last block may have been meant to replace the others.
+            if answers[-1].reason != pb.REASON_INVALID_JSON or not blocks[-1].body.startswith(("[", "{")):
+                if readable := [
+                    answer for answer in answers if answer.silence_is_absence or _is_mended(answer)
+                ]:
+                    return _added_up(readable, layout)
+        return self._read_part(text, blocks[-1] if blocks else unfenced_parts(text), layout)
+
+    def _read_part(self, text: str, parts: Parts, layout: Layout) -> Answer:
+        if nothing := parts.nothing_there:
             return Answer(json_text=nothing[1], silence_is_absence=True)
-        return self.parse(text, parts, layout)
+        if "'" in parts.json and (respelt := as_json(parts.json)) != parts.json:
+            parts = Parts(respelt, parts.is_fenced, respelt, 0)
+        answer = self.parse(text, parts, layout)
+        if answer.silence_is_absence or _is_mended(answer):
+            return answer
+        if not (locations := bare_locations(parts.body, layout.task.geometry.width)):
+            return answer
+        return self.resolve(
+            [Mention(location) for location in locations], layout, Answer(json_text=answer.json_text)
+        )
 
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:
         text = self.spell([entry for entry in entries if entry.visible], layout)
@@ -78,6 +109,11 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
     timeline, free_ids = layout.timeline, layout.task.free_ids
     object_ids, track_ids = layout.object_ids, TrackIds()
     uses: dict[tuple[str, int], int] = {}
+    # With one object, there is nothing that a label could tell it from.
+    labels = {
+        label: " ".join(label.casefold().split()) if len(layout.ids) > 1 else ""
+        for label in ({mention.label for mention in mentions} if free_ids else ())
+    }
     entries = []
     for index, mention in enumerate(mentions):
         if (frame := mention.frame) is None:
@@ -95,10 +131,39 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
             id_ = track_ids[mention.id]
         else:
             # Two ducks in one frame are two objects, where one id twice is a repeat.
-            key = mention.label, frame
+            key = (label := labels[mention.label]), frame
             uses[key] = use = uses.get(key, 0) + 1
-            id_ = track_ids[mention.label if use == 1 else (mention.label, use)]
+            id_ = track_ids[label if use == 1 else (label, use)]
         entries.append(Entry(id_, frame, mention.location))
     # A text such as [1] locates nothing, and must not pass for the claim that every object is hidden.
     answer.entries, answer.silence_is_absence = entries, any(mention.location for mention in mentions)
+    answer.track_ids = track_ids
     return answer
+
+
+def _is_mended(answer: Answer) -> bool:
+    """Whether `salvage` has kept a location from a damaged answer."""
+    return not answer.silence_is_absence and any(entry.location for entry in answer.entries)
+
+
+def _added_up(blocks: Sequence[Answer], layout: Layout) -> Answer:
+    """One answer from several. Where two speak of one track in one frame, the later replaces the earlier."""
+    total, shared_ids = Answer(silence_is_absence=True), TrackIds()
+    cells: dict[tuple[int, int], list[Entry]] = {}
+    for block in blocks:
+        if not block.entries and len(layout.target_frames) <= 1:
+            # In a video, an empty block may be about one moment. Of a picture, it takes back the others.
+            cells.clear()
+        identities = {id_: identity for identity, id_ in (block.track_ids or {}).items()}
+        own: dict[tuple[int, int], list[Entry]] = {}
+        for entry in block.entries:
+            entry.id = shared_ids[identities[entry.id]] if entry.id in identities else entry.id
+            own.setdefault((entry.id, entry.frame), []).append(entry)
+        cells |= own
+        total.silence_is_absence &= block.silence_is_absence
+        total.invalid_count += block.invalid_count
+        if block.reason and total.reason != pb.REASON_INVALID_ENTRY:
+            total.reason, total.reason_detail = block.reason, block.reason_detail
+    total.entries = [entry for cell in cells.values() for entry in cell]
+    total.json_text = blocks[0].json_text if len(blocks) == 1 else None
+    return total

@@ -10,11 +10,11 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.verifiers import json_values
 from trackscore_server.verifiers.extraction import (
-    find_answer,
+    NO_TAGS,
     read_leniently,
     split_answer,
+    tagged_answer,
     unfence,
-    why_no_answer,
 )
 from trackscore_server.verifiers.json_values import Int64, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
@@ -42,16 +42,17 @@ _PLACES = {
 
 
 class Tracks(AnswerFormat):
-    def read(self, completion: str, layout: Layout) -> Answer:
+    def read(self, text: str, layout: Layout) -> Answer:
         options = layout.options
         required = not options.salvage if options.require_answer_tags is None else options.require_answer_tags
         if options.lenient:
             read = partial(_read_loosely, layout)
-            answer = read_leniently(completion, read, require_tags=required, salvage=options.salvage)
-            return answer or Answer(reason=pb.REASON_NO_ANSWER, reason_detail=why_no_answer(completion))
-        if (text := find_answer(completion, require_tags=required, lenient=False)) is None:
-            return Answer(reason=pb.REASON_NO_ANSWER, reason_detail="no <answer>...</answer> pair")
-        return _read_json(text, layout)
+            answer = read_leniently(text, read, require_tags=required, salvage=options.salvage)
+        elif (tagged := tagged_answer(text, innermost=False)) is not None:
+            answer = _read_json(tagged, layout)
+        else:
+            answer = None if required else _read_json(text.strip(), layout)
+        return answer or Answer(reason=pb.REASON_NO_ANSWER, reason_detail=NO_TAGS)
 
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:
         task, items = layout.task, []

@@ -5,21 +5,73 @@ cannot interrupt C code; and they pass for a wrong answer. `cpu_limit` takes the
 """
 
 import logging
+from dataclasses import replace
+from fractions import Fraction
 from functools import lru_cache
 from itertools import product
 from typing import Any
 
 from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, verify
+from sympy import Expr, Float, Rational
 from sympy.core.random import seed
 
 from trackscore_server.sandbox.limits import cpu_limit
-from trackscore_server.verifiers.text.numeric.memory import memory_errors_raised, watch_library
+from trackscore_server.verifiers.text.math.memory import memory_errors_raised, watch_library
 
 _GOLD_TARGETS = (LatexExtractionConfig(),)
 _COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
+# Units are off by now, and the library would take the m of 2m for one.
+_FORMULA_TARGETS = (
+    LatexExtractionConfig(
+        normalization_config=replace(LatexExtractionConfig().normalization_config, units=False)
+    ),
+)
+# For the decimals inside tuples and expressions, which the library would round to six places.
+_DECIMAL_PLACES = 14
+
+
+def same_value(gold: str, answer: str, scale: Fraction, tolerance: Fraction, step_seconds: float) -> bool:
+    """Whether `answer` times `scale` is the gold. Two constants may differ by `tolerance`."""
+    with cpu_limit(step_seconds), memory_errors_raised():
+        one, other = _formula(gold), _formula(answer)
+    if one is None or other is None:
+        return False
+    seed(0)
+    with cpu_limit(step_seconds), memory_errors_raised():
+        if _is_constant(one) and _is_constant(other):
+            difference = _exact(one) - _exact(other) * Rational(scale)
+            if tolerance:
+                return bool(abs(difference).evalf(30) <= Rational(tolerance))
+            return bool(difference.equals(0))
+        return scale == 1 and bool(
+            verify(one, other, float_rounding=_DECIMAL_PLACES, timeout_seconds=None, raise_on_error=True)
+        )
+
+
+@lru_cache(maxsize=64)
+def _formula(text: str) -> Any:
+    """None if it does not parse whole."""
+    found = parse(
+        f"\\boxed{{{text}}}",
+        _FORMULA_TARGETS,
+        fallback_mode="no_fallback",
+        extraction_mode="first_match",
+        parsing_timeout=None,
+        raise_on_error=True,
+    )
+    return found[0] if found else None
+
+
+def _is_constant(formula: Any) -> bool:
+    return isinstance(formula, Expr) and bool(formula.is_number and formula.is_finite)
+
+
+def _exact(constant: Any) -> Any:
+    return constant.xreplace({decimal: Rational(str(decimal)) for decimal in constant.atoms(Float)}).doit()
 
 
 def gold_parses(gold: str, step_seconds: float) -> bool:
+    """This and `compare` are for the original rewards."""
     return any(not isinstance(item, str) or item.strip() for item in _read_gold(gold, step_seconds)[0])
 
 

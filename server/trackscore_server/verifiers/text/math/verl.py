@@ -1,17 +1,14 @@
-"""The reward for boxed answers that equal the gold as normalised text, as verl's `math_reward` gives it.
+"""The original reward for `math`: the box must equal the gold as normalised text, as in verl's `math_reward`.
 
 The rewriting has oddities, which are kept: mending one would change rewards.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from trackscore.v1.scoring_pb2 import Score
-from trackscore.v1.text_pb2 import MathRow
-from trackscore_server.verifiers.base import Context, Prediction
-from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.text.latex import BOX, NO_BOX, last_box
-from trackscore_server.verifiers.text.scores import answered, required_gold, score_each, texts_of, unanswered
+from trackscore_server.verifiers.text.scores import answered, unanswered
 
 _BARE_BOX = "\\boxed "
 _UNITS = "\\text{ "
@@ -32,27 +29,19 @@ _AFTER_UNITS = (("\\\\%", ""), ("\\%", ""), (" .", " 0."), ("{.", "{0."))
 _RATIO = re.compile("(0|-?[1-9][0-9]*)/(0|-?[1-9][0-9]*)")
 
 
-class MathVerifier:
-    def __init__(self, settings: ScoringSettings) -> None:
-        """Nothing about it can be set."""
+def verl_scorer(gold: str) -> Callable[[str], Score]:
+    normal_gold = _normalise(gold)
 
-    def score(self, *, row: MathRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
-        gold = required_gold(row.expected_answer)
-        normal_gold = _normalise(gold)
+    def score(text: str) -> Score:
+        answer = read_box(text)
+        if answer is None:
+            return unanswered(NO_BOX)
+        # Equal texts are equal whether they normalise or not; unequal ones need both to.
+        return answered(
+            right=answer == gold or (normal_gold is not None and _normalise(answer) == normal_gold)
+        )
 
-        def score_text(text: str) -> Score:
-            answer = read_box(text)
-            if answer is None:
-                return unanswered(NO_BOX)
-            # Equal texts are equal whether they normalise or not; unequal ones need both to.
-            return answered(
-                right=answer == gold or (normal_gold is not None and _normalise(answer) == normal_gold)
-            )
-
-        return score_each(texts_of(predictions), score_text, context)
-
-    def close(self) -> None:
-        """There is nothing to stop."""
+    return score
 
 
 def read_box(text: str) -> str | None:

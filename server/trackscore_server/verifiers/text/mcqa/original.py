@@ -1,10 +1,8 @@
-"""The four grading modes. Each finds the chosen letter in a trimmed completion, in linear time."""
+"""NeMo Gym's four grading modes, for the original rewards. Each finds the chosen letter, in linear time."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from trackscore.v1 import text_pb2 as pb
 from trackscore_server.verifiers.text.latex import last_box
 from trackscore_server.verifiers.text.mcqa.letters import is_letter
 from trackscore_server.verifiers.text.mcqa.markdown import last_marked_letter
@@ -14,13 +12,6 @@ _WRAPPER = "\\text{"
 _SOLE_CAPITAL = re.compile("[^A-Za-z]*([A-Z])[^A-Za-z]*")
 _LABEL = re.compile(r"([A-Z])\s*[:).-]")
 _ANSWER_LINE = re.compile(r"answer\s*:\s*(.+)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Mode:
-    find: Callable[[str, Question], str | None]
-    complaint: str
-    """What to say when it finds nothing."""
 
 
 def _strict_boxed(text: str, question: Question) -> str | None:
@@ -62,17 +53,9 @@ def _unwrap(text: str) -> str:
     return text[start:end]
 
 
-_STRICT = Mode(_strict_boxed, "no option's capital letter in a last, closed \\boxed{}")
-MODES: dict[int, Mode] = {
-    pb.GRADING_MODE_UNSPECIFIED: _STRICT,
-    pb.GRADING_MODE_STRICT_SINGLE_LETTER_BOXED: _STRICT,
-    pb.GRADING_MODE_LENIENT_BOXED: Mode(
-        _lenient_boxed, "neither an option's letter nor just one option's text in a last, closed \\boxed{}"
-    ),
-    pb.GRADING_MODE_LENIENT_ANSWER_COLON: Mode(
-        _answer_colon, 'no option\'s letter or text after the first "Answer:"'
-    ),
-    pb.GRADING_MODE_LENIENT_ANSWER_COLON_MD: Mode(
-        _answer_colon_markdown, 'no single option\'s letter after any "Answer:" or answer_prefix'
-    ),
+ORIGINAL_MODES: dict[str, Callable[[str, Question], str | None]] = {
+    "strict_single_letter_boxed": _strict_boxed,
+    "lenient_boxed": _lenient_boxed,
+    "lenient_answer_colon": _answer_colon,
+    "lenient_answer_colon_md": _answer_colon_markdown,
 }

@@ -1,0 +1,94 @@
+"""Signs that a row does not say what its author meant. The server refuses such a row, unless `original`."""
+
+import re
+from collections.abc import Callable, Mapping
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any
+
+from trackscore._rows import values
+from trackscore._rows.text import EXTRACTION_MODES, GRADING_MODES
+from trackscore._rows.tracks import CHOICES
+
+Fits = Callable[[Any], bool]
+_LEAST_LIKENESS = 0.85
+
+
+def _one_of(choices: Mapping[str, Any]) -> Fits:
+    return lambda value: isinstance(value, str) and value.lower() in choices
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool)
+
+
+def _is_share(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
+def _has_seconds(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, Mapping) and "seconds" in item for item in value)
+
+
+_ANY_ROW: dict[str, Fits] = {"format_weight": _is_share, "prompt_opens_reasoning": _is_flag}
+_PARSING: dict[str, Fits] = {"parsing": _one_of(CHOICES["parsing"]), "require_answer_tags": _is_flag}
+# Each verifier's options, with a test of whether a value could be meant for that option.
+_OPTIONS: dict[str, dict[str, Fits]] = {
+    "tracks": {
+        **_ANY_ROW,
+        **_PARSING,
+        **{name: _one_of(choices) for name, choices in CHOICES.items()},
+        "absence_score": _is_share,
+        "penalize_extra_predictions": _is_flag,
+        "answer_size": _is_size,
+        "frame_times": _has_seconds,
+        "reference_frame": lambda value: type(value) is int,
+    },
+    "temporal": _ANY_ROW | _PARSING,
+    "mcqa": _ANY_ROW | {"grading_mode": _one_of(GRADING_MODES)},
+    "string_match": _ANY_ROW | {"extraction_mode": _one_of(EXTRACTION_MODES), "case_sensitive": _is_flag},
+}
+
+
+def misspelt_option(row: values.Fields, verifier: str) -> str | None:
+    """A name that is only like an option's must have a value that fits it, or it is an ordinary column.
+
+    >>> misspelt_option({"answer_fromat": "qwen"}, "tracks")
+    "the row has 'answer_fromat', which is no option: write answer_format, or remove it"
+    >>> misspelt_option({"answer_form": "a sentence"}, "tracks")
+    """
+    options = _OPTIONS.get(verifier, _ANY_ROW)
+    for name in row:
+        if not (near := _nearest_option(name, verifier)):
+            continue
+        (option, has_same_letters), value = near, values.plain(values.get(row, name))
+        is_meant = has_same_letters or options[option](value)
+        if is_meant and value is not None and values.get(row, option) is None:
+            return f"the row has {name!r}, which is no option: write {option}, or remove it"
+    return None
+
+
+@lru_cache(4096)
+def _nearest_option(name: object, verifier: str) -> tuple[str, bool] | None:
+    """The option that the name is like, and whether the two have the same letters."""
+    options = _OPTIONS.get(verifier, _ANY_ROW)
+    if not isinstance(name, str) or name in options or len(name) > 64:
+        return None
+    letters = _letters(name)
+    for option in options:
+        # A short name, such as `task`, has the letters of too many ordinary words.
+        if len(option) > 8 and sorted(letters) == sorted(_letters(option)):
+            return option, True
+        if SequenceMatcher(None, letters, _letters(option)).ratio() >= _LEAST_LIKENESS or (
+            sorted(letters) == sorted(option)
+        ):
+            return option, False
+    return None
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", name.lower())

@@ -1,0 +1,171 @@
+"""Works out which completions never reached their answer, for trainers that do not say.
+
+Each class remembers what it has seen between calls. docs/trainers.md has the rules in words.
+"""
+
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from trackscore._rows.reasoning import END_TOKEN, closes_unopened_reasoning, with_facts
+from trackscore._rows.stored import stored_json
+from trackscore.integrations._queries import without_end_token
+from trackscore.integrations._samples import log
+
+_FEW = 3
+_FIRST_ROWS = 36
+_MOST_ROWS = 1 << 17
+_MOST_END_IDS = 4
+_LEAST_LIMIT_TOKENS = 128
+_ENDS_OF_ANSWERS = (">", "}", "]", "```", "$")
+
+
+@dataclass(slots=True)
+class _Tally:
+    """Of one row's completions."""
+
+    seen: int = 0
+    closing: int = 0
+    """Those that closed reasoning which they had not opened."""
+    opens: bool = False
+
+
+class OpeningPrompts:
+    """Learns which prompts end by opening the reasoning, from the completions that close it."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """`options` are the client's, where `prompt_opens_reasoning` leaves nothing to learn."""
+        self._is_settled = options.get("prompt_opens_reasoning") is not None
+        self._all_open = False
+        self._rows: OrderedDict[Hashable, _Tally] = OrderedDict()
+        self._first: dict[Hashable, _Tally] = {}
+
+    def marked(self, texts: Sequence[str], row_of: Callable[[int], Hashable]) -> Sequence[str]:
+        """The texts, each told whether its prompt opens the reasoning. `row_of` gives a text's `row_key`."""
+        if self._is_settled:
+            return texts
+        opens = [True] * len(texts) if self._all_open else self._learn(texts, row_of)
+        return [
+            with_facts(text, prompt_opens_reasoning=True) if is_open or self._all_open else text
+            for text, is_open in zip(texts, opens, strict=True)
+        ]
+
+    def _learn(self, texts: Sequence[str], row_of: Callable[[int], Hashable]) -> list[bool]:
+        closes = [closes_unopened_reasoning(text) for text in texts]
+        is_early = len(self._first) < _FIRST_ROWS
+        if not (is_early or self._rows or any(closes)):
+            return closes
+        rows = [row_of(index) for index in range(len(texts))]
+        tallies = {row: self._rows.get(row) or self._first.get(row) or _Tally() for row in rows}
+        for row, is_closing in zip(rows, closes, strict=True):
+            tallies[row].seen += 1
+            tallies[row].closing += is_closing
+        for row, tally in tallies.items():
+            # Over thousands of completions, stray tags would otherwise add up to a few.
+            tally.opens |= tally.closing >= max(_FEW, tally.seen / 10)
+            if tally.closing:
+                self._rows[row] = tally
+        while len(self._rows) > _MOST_ROWS:
+            self._rows.popitem(last=False)
+        if is_early:
+            self._first |= tallies
+        if any(closes):
+            self._judge_run()
+        return [tallies[row].opens for row in rows]
+
+    def _judge_run(self) -> None:
+        # A group may be too small to have a few, and then most of it will do.
+        opening = sum(tally.opens or 2 * tally.closing > tally.seen for tally in self._first.values())
+        if len(self._first) >= _FIRST_ROWS and opening >= 0.9 * len(self._first):
+            self._all_open = True
+            log.warning(
+                "trackscore: this run's prompts open the reasoning, so from now on a completion that does "
+                "not close it earns 0. The option prompt_opens_reasoning settles this from the start."
+            )
+
+
+def row_key(sample: Any, prompt: Any = None) -> Hashable:
+    """Small enough to keep for every row of a dataset."""
+    with suppress(pickle.PicklingError, TypeError, AttributeError, ValueError):
+        # A prompt may hold pictures, which pickling would copy.
+        return hash(pickle.dumps(sample)), hash(stored_json(prompt))
+    return object()
+
+
+class LimitFromIds:
+    """Tells from token ids which completions were cut off. The shorter ones show which ids end a turn."""
+
+    def __init__(self) -> None:
+        self._longest = 0
+        self._end_ids: set[int] = set()
+
+    def marked(self, texts: Sequence[str], ids: Sequence[Sequence[int]]) -> list[str]:
+        endings = [(len(one), int(one[-1]) if len(one) else None) for one in ids]
+        self._longest = max([self._longest, *(length for length, _ in endings)])
+        if len(self._end_ids) <= _MOST_END_IDS:
+            self._end_ids |= {last for length, last in endings if last is not None and length < self._longest}
+        # With stop strings, finished completions end in all sorts of ids, and these tell nothing.
+        # With no shorter one yet, equal lengths and different last ids are the limit's doing.
+        can_tell = (
+            len(self._end_ids) <= _MOST_END_IDS
+            if self._end_ids
+            else len({last for _, last in endings}) >= _FEW
+        )
+        return [
+            with_facts(text, cut_off=True)
+            if can_tell and length == self._longest and last not in self._end_ids
+            else text
+            for text, (length, last) in zip(texts, endings, strict=True)
+        ]
+
+
+class LimitFromLengths:
+    """Tells from token counts alone which completions were cut off: those that pile up at the longest."""
+
+    def __init__(self) -> None:
+        self._lengths: set[int] = set()
+        self._at_longest: set[int] = set()
+
+    def marked(self, texts: Sequence[str], lengths: Sequence[int]) -> list[str]:
+        before = max(self._lengths, default=0)
+        self._lengths.update(lengths)
+        longest = max(self._lengths, default=0)
+        if longest > before:
+            self._at_longest.clear()
+        if len(self._at_longest) < _FEW:
+            self._at_longest |= {hash(text) for text, n in zip(texts, lengths, strict=True) if n == longest}
+        # People choose round limits, so one completion is enough to show such a one.
+        is_limit = longest >= _LEAST_LIMIT_TOKENS and (len(self._at_longest) >= _FEW or longest % 256 == 0)
+        return [
+            with_facts(text, cut_off=True)
+            if is_limit and length == longest and self._stops_short(text)
+            else text
+            for text, length in zip(texts, lengths, strict=True)
+        ]
+
+    def _stops_short(self, text: str) -> bool:
+        """Answers to one row can have the same length by nature, but they end as an answer does."""
+        could_be_so_long = len(self._lengths) > 1 or len(text) >= max(self._lengths)
+        return could_be_so_long and not text.rstrip(" \n.").endswith(_ENDS_OF_ANSWERS)
+
+
+class LimitFromEndTokens:
+    """For a trainer that keeps special tokens: a response without the one that ends a turn was cut off."""
+
+    def __init__(self, end_tokens: Sequence[str]) -> None:
+        """`end_tokens` are the model's, if they are not of a common form."""
+        self._end_tokens = end_tokens
+        self._lead = 0
+        """By how many the responses with an end token outnumber those without."""
+
+    def marked(self, response: str, prompt: str) -> str:
+        """The response without its end token."""
+        text = without_end_token(response, self._end_tokens)
+        has_ended = len(text) < len(response)
+        self._lead += 1 if has_ended else -1
+        # Without any sign that this model's tokens are of a form that we know, their absence says nothing.
+        is_due = self._end_tokens or self._lead >= _FEW or END_TOKEN.search(prompt[-256:])
+        return with_facts(text, cut_off=bool(is_due) and not has_ended)

@@ -1,0 +1,91 @@
+"""Finds the spans that are written in words, in linear time. None is checked here."""
+
+import math
+import re
+
+from trackscore_server.metrics.spans import Span
+from trackscore_server.verifiers.times import Time, times_in, unit_at
+
+# Markdown's emphasis, LaTeX's dollars, and the brackets of Qwen's <12.0 seconds>.
+_TRIM = r"[\s*$<>]*"
+_JOIN = re.compile(
+    rf"{_TRIM}(?:(?i:(?:up )?to|and|until|till|through)|[-\u2010-\u2015\u2212]{{1,2}}|[~\uff5e\u301c\u2192至到])"
+    rf"{_TRIM}(?:第|(?i:about|around|approximately|roughly) )?(-?)"
+)
+_COMMA = re.compile(r"\s*,\s*(-?)")
+_PAIR_OPENS = re.compile(r"[\[(]\s*-?\Z")
+# A third number is a confidence.
+_PAIR_CLOSES = re.compile(r"\s*(?:,\s*-?[0-9.][-+0-9.:eE]{0,40}\s*)?[\])]")
+_SIGN = re.compile(r"(?<![\w.-])-\Z")
+_START_OR_END = re.compile(
+    r"(?<![a-z])(?:(start(?:s|ed|ing)?|beg[aiu]n(?:s|ning)?|from)"
+    r"|end(?:s|ed|ing)?|finish(?:es|ed|ing)?|stop(?:s|ped|ping)?|conclude[sd]?|until|till)(?![a-z])"
+    r"|(开始|起始)|结束",
+    re.IGNORECASE,
+)
+# Chinese may put the word after its time.
+_WORD_AFTER = re.compile(r"[时处]?(?:(开始)|结束)(?![时于在:\uff1a])")
+_OR = re.compile(r"\W{0,9}(?:or|maybe|perhaps|possibly|或者?)(?: [a-z]+){0,3}\W{0,9}", re.IGNORECASE)
+_REACH = 48
+
+
+def spans_in_prose(text: str) -> list[Span]:
+    """
+    >>> spans_in_prose("From <t>1.0</t>s to <t>4.5</t>s, (7, 8), and 2 to 3 minutes.")
+    [(1.0, 4.5), (7.0, 8.0), (120.0, 180.0)]
+    >>> spans_in_prose("It starts at 12, when 2 dogs enter, and ends at 01:00.")
+    [(12.0, 60.0)]
+    """
+    text = text.replace("<t>", "").replace("</t>", "")
+    times = times_in(text)
+    gaps = [text[before.end : after.start] for before, after in zip(times, times[1:], strict=False)]
+    spans: dict[tuple[int, int], Span] = {}
+    index, started = 0, None
+    while index < len(times):
+        if index < len(gaps) and (span := _side_by_side(text, times[index], gaps[index], times[index + 1])):
+            spans[index, index + 1], started = span, None
+            index += 1
+        elif (role := _role(text, times, index)) == "start":
+            started = index
+        elif role == "end" and started is not None:
+            spans[started, index], started = _span(times[started], times[index]), None
+        index += 1
+
+    # "12 to 18 or 25" is neither of its two readings.
+    used = {index for pair in spans for index in pair}
+    in_doubt = {
+        index + (index not in used)
+        for index, gap in enumerate(gaps)
+        if (index in used) != (index + 1 in used) and _OR.fullmatch(gap)
+    }
+    return [span if in_doubt.isdisjoint(pair) else (math.nan, math.nan) for pair, span in spans.items()]
+
+
+def _side_by_side(text: str, first: Time, gap: str, second: Time) -> Span | None:
+    """The span of two times that are joined, or are a pair in brackets."""
+    unit = None
+    if not (between := len(gap) < _REACH and _JOIN.fullmatch(gap)):
+        between = len(gap) < _REACH and _COMMA.fullmatch(gap)
+        closing = between and _PAIR_CLOSES.match(text, second.end)
+        if not (between and closing and _PAIR_OPENS.search(text, max(first.start - _REACH, 0), first.start)):
+            return None
+        unit, _ = unit_at(text, closing.end())
+    start, end = _span(first, second, unit)
+    is_negative = _SIGN.search(text, max(first.start - 1, 0), first.start)
+    return -start if is_negative else start, -end if between[1] else end
+
+
+def _span(first: Time, second: Time, unit: float | None = None) -> Span:
+    """A bare number has the other's unit, as in "2 to 3 minutes", but not in "90 to 2 minutes"."""
+    start, end = first.seconds(second.unit or unit), second.seconds(first.unit or unit)
+    return (first.amount, end) if start >= end and second.unit and first.amount >= 10 else (start, end)
+
+
+def _role(text: str, times: list[Time], index: int) -> str | None:
+    """Whether the words next to a time call it a `start` or an `end`."""
+    time = times[index]
+    word = _WORD_AFTER.match(text, time.end)
+    if not word:
+        since = max(times[index - 1].end if index else 0, time.start - _REACH)
+        word = next(reversed([*_START_OR_END.finditer(text, since, time.start)]), None)
+    return word and ("start" if word.lastindex else "end")

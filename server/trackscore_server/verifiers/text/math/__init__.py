@@ -1,0 +1,1 @@
+"""The reward for sums and expressions, which the `math` and `numeric` verifiers give."""

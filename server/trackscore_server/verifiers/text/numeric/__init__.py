@@ -1,1 +1,0 @@
-"""The reward for boxed answers that are symbolically equivalent to the gold."""
