@@ -1,6 +1,9 @@
 """The benchmark's sections. Each gives the lines of a table."""
 
+import gzip
 import itertools
+import json
+import os
 import statistics
 import tempfile
 import time
@@ -11,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.releases import FIRST_RELEASE, check_out, scoring_apart
-from benchmarks.servers import running
+from benchmarks.releases import LAST_RELEASE, check_out, scoring_apart
+from benchmarks.servers import ROOT, running
 from benchmarks.steps import (
     Step,
     expressible,
@@ -28,6 +31,8 @@ from trackscore._rows.tracks import CHOICES
 from trackscore_server.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]
+_SHARED = Path(os.environ.get("TRACKSCORE_SHARED", ROOT.parent / "shared"))
+_REAL_SUMS = _SHARED / "data/model-outputs/math-qwen2.5.jsonl.gz"
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,12 @@ def steps(plan: Plan) -> Lines:
 
 def options(plan: Plan) -> Lines:
     """Time against the default rule and parser. Target: 1.2 or less."""
-    idf1, lenient = {"reward_rule": "idf1"}, {"parsing": "lenient"}
-    yield ["step", "idf1", "lenient", "both"]
+    gym, strict = {"reward_rule": "gym"}, {"parsing": "strict"}
+    yield ["step", "gym", "strict", "both"]
     with running(plan.workers) as server:
         for name, shape in (("typical", TYPICAL), ("crowded", CROWDED)):
             step = plan.step(shape)
-            variants = [with_options(step, **chosen) for chosen in ({}, idf1, lenient, idf1 | lenient)]
+            variants = [with_options(step, **chosen) for chosen in ({}, gym, strict, gym | strict)]
             default, *others = plan.medians(*(_scoring(server.client, variant) for variant in variants))
             yield [name, *(f"{seconds / default:.2f}" for seconds in others)]
 
@@ -96,13 +101,13 @@ def formats(plan: Plan) -> Lines:
 
 
 def release(plan: Plan) -> Lines:
-    """Today's client and server against the first release's. Target: 1.1 or less."""
+    """Today's client and server against the last release's. Target: 1.1 or less."""
     named = _whole_steps(plan)
     with tempfile.TemporaryDirectory() as folder:
-        if not (environment := check_out(FIRST_RELEASE, Path(folder))):
-            yield [f"not run: this checkout's history does not have {FIRST_RELEASE}"]
+        if not (environment := check_out(LAST_RELEASE, Path(folder))):
+            yield [f"not run: this checkout's history does not have {LAST_RELEASE}"]
             return
-        yield ["step", f"{FIRST_RELEASE} ms", "ms", "ratio"]
+        yield ["step", f"{LAST_RELEASE} ms", "ms", "ratio"]
         start = partial(scoring_apart, list(named.values()), plan.workers)
         with start(environment) as old, start({}) as new:
             for index, name in enumerate(named):
@@ -131,10 +136,40 @@ def text(plan: Plan) -> Lines:
     """The other verifiers, on completions of about 2 KB. Target for temporal: 30,000."""
     yield ["verifier", "rollouts/s"]
     with running(plan.workers) as server:
-        for verifier, groups in (("temporal", 128), ("mcqa", 128), ("math", 128), ("numeric", 32)):
-            step = text_step(verifier, max(groups // plan.shrink, 1))
+        for verifier in ("temporal", "mcqa", "math", "string_match"):
+            step = text_step(verifier, 128 // plan.shrink)
             (seconds,) = plan.medians(_scoring(server.client, step))
             yield [verifier, f"{_rollouts(step) / seconds:,.0f}"]
+
+
+def sums(plan: Plan) -> Lines:
+    """A real model's sums through one worker, against math-verify on each. Target: 10 times as fast."""
+    if not _REAL_SUMS.exists():
+        yield [f"not run: {_REAL_SUMS.name} is not distributed with the project"]
+        return
+    # Imported late, since sympy takes seconds to load.
+    from math_verify import parse, verify
+
+    with gzip.open(_REAL_SUMS, "rt") as lines:
+        rows = [json.loads(line) for line in lines][:: plan.shrink]
+
+    def by_library() -> list[bool]:
+        return [
+            verify(parse(f"\\boxed{{{row['expected_answer']}}}"), parse(row["completion"])) for row in rows
+        ]
+
+    yield ["verifier", "answers", "math-verify ms", "ms", "times as fast"]
+    with running(1) as server:
+        for verifier in ("math", "numeric"):
+            step = [({**row, "verifier": verifier}, [row["completion"]]) for row in rows]
+            library, ours = plan.medians(by_library, _scoring(server.client, step))
+            yield [
+                verifier,
+                str(len(rows)),
+                f"{library * 1e3:.0f}",
+                f"{ours * 1e3:.0f}",
+                f"{library / ours:.1f}",
+            ]
 
 
 def scaling(plan: Plan) -> Lines:
@@ -180,7 +215,7 @@ def endurance(plan: Plan) -> Lines:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, release, options, formats, latency, text, scaling, endurance)
+    for section in (steps, release, options, formats, latency, text, sums, scaling, endurance)
 }
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.servers import ROOT
 from benchmarks.steps import Step
 
-FIRST_RELEASE = "daf59c1"
+LAST_RELEASE = "d24310e"
 # It uses only public names, so that every release runs it.
 _PROGRAM = """
 import json, sys

@@ -28,6 +28,18 @@ def client(server):
 
 
 @pytest.fixture(scope="session")
+def original_server():
+    with Server("--set=original=true") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def original_client(original_server):
+    with Client(original_server.target, on_error="mask") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
 def masking_client(server):
     with Client(server.target, on_error="mask") as client:
         yield client

@@ -1,6 +1,6 @@
 """The public face for users' own verifiers. docs/plugins.md is the guide.
 
-A plug-in is a plain function. It gets the whole completion, and `answer_text` gives what follows the reasoning.
+A plug-in is a plain function. It gets the whole completion; `answer_text` takes the reasoning off.
 """
 
 from collections.abc import Mapping

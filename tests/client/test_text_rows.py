@@ -16,7 +16,7 @@ MIX = [
     ({"verifier": "numeric", "expected_answer": r"\frac{1}{4}"}, QUARTER),
     (json.dumps({"data_source": "lighteval/MATH", "reward_model": {"ground_truth": r"\frac14"}}), QUARTER),
 ] * 3
-MIX_REWARDS = [[0, 1], [0.5], [1, 1], [1, 0]] * 3
+MIX_REWARDS = [[0, 1], [0.5], [1, 1], [1, 1]] * 3
 
 
 def test_one_stream_scores_any_mix(client):
@@ -44,6 +44,20 @@ def test_the_async_client_scores_any_mix(server):
         ({"data_source": "other", **BOX_ROW}, "tracks"),
         ({"data_source": "other", "expected_answer": "1"}, "unreadable_row"),
         ({"verifier": "other", "data_source": "lighteval/MATH"}, "plugin"),
+        *(
+            ({"verifier": name}, "mcqa")
+            for name in ("multiple-choice", "multiple_choice", " Multiple-Choice")
+        ),
+        *(({"verifier": name}, "numeric") for name in ("mathruler", "math-with-judge")),
+        *(
+            ({"data_source": name}, "math")
+            for name in ("openai/gsm8k", "math_dapo", "aime24", "hiyouga/geometry3k")
+        ),
+        ({"data_source": "aimed-tracks", **BOX_ROW}, "tracks"),
+        ({"verifier": "string-match"}, "string_match"),
+        ({"agent_ref": {"name": "string_match_simple_agent"}}, "string_match"),
+        ({"expected_answer": "Paris", "extraction_mode": "boxed"}, "string_match"),
+        ({"expected_answer": "B", "options": ["fog", "rain"]}, "mcqa"),
     ],
 )
 def test_routing_goes_by_verifier_then_agent_then_source_then_objects(row, verifier):
@@ -53,11 +67,11 @@ def test_routing_goes_by_verifier_then_agent_then_source_then_objects(row, verif
 def test_further_names_add_to_the_built_in_ones_and_override_them(server):
     rows = [
         {"agent_ref": {"name": "sums"}, "expected_answer": "1/4"},
-        {"data_source": "lighteval/MATH", "reward_model": {"ground_truth": "1/4"}},
+        {"data_source": "lighteval/MATH", "options": ["0.25", "0.5"], "reward_model": {"ground_truth": "A"}},
         {"data_source": "HuggingFaceH4/MATH-500", "reward_model": {"ground_truth": "1/4"}},
     ]
-    with Client(server.target, agents={"sums": "math"}, data_sources={"lighteval/MATH": "numeric"}) as client:
-        assert [rewards(client.score(row, QUARTER)) for row in rows] == [[1, 0], [1, 1], [1, 0]]
+    with Client(server.target, agents={"sums": "math"}, data_sources={"lighteval/MATH": "mcqa"}) as client:
+        assert [rewards(client.score(row, QUARTER)) for row in rows] == [[1, 1], [0, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -110,8 +124,8 @@ def test_rows_from_a_mixed_table_read_as_they_were_written():
         ({"expected_answer": True}, "expected_answer must be a string or a finite number, not True"),
         ({"expected_answer": float("inf")}, "expected_answer must be a string or a finite number"),
         ({"expected_answer": float("nan")}, "the gold answer .* is missing"),
-        ({"options": {"A": "fog"}}, "options must be a list"),
-        ({"options": ["fog"]}, r"options\[0\] must be an object"),
+        ({"options": "A. fog"}, "options must be a list"),
+        ({"options": ["fog", {"B": "rain"}]}, r"options\[0\] must be an object"),
         ({"options": [{"B": ["fog"]}]}, r"the text of options\[0\] must be a string"),
         ({"grading_mode": "loose"}, "grading_mode must be one of strict_single_letter_boxed, "),
         ({"template_metadata": {"output_regex": [1]}}, "output_regex must be a string"),

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.rows import rewards
+from tests.support.servers import run_cli
 from tests.support.shared import read_jsonl, shared
+from trackscore import Score
 
 HERE = Path(__file__).parent
+DEFAULT_CASES = read_jsonl(HERE / "defaults.jsonl")
 
 
 def agrees(expected, actual):
@@ -34,10 +37,29 @@ def passes(expect, score):
     return score.error is None and agrees(expect, score.to_dict())
 
 
+def test_every_case_of_the_defaults_passes_with_no_option_set(masking_client):
+    check_cases(masking_client, DEFAULT_CASES)
+
+
+def test_the_command_gives_the_defaults_too_and_says_so(server):
+    result = run_cli("score", HERE / "defaults.jsonl", "--target", server.target)
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    scores = [Score(line["reward"], error=line["error"]) for line in lines]
+    assert [
+        c["name"] for c, score in zip(DEFAULT_CASES, scores, strict=True) if not passes(c["expect"], score)
+    ] == []
+    assert "scored with trackscore's default rewards" in result.stderr
+
+
 @pytest.mark.parametrize("name", ["tracks.jsonl", "text.jsonl", "awkward.jsonl", "tracks-sav.jsonl"])
-def test_every_case_passes_through_a_real_server(masking_client, name):
-    cases = read_jsonl(HERE / name if (HERE / name).exists() else shared(f"conformance/{name}"))
-    results = masking_client.score_groups(((case, [case["completion"]]) for case in cases), details=True)
+def test_every_case_of_the_originals_passes_under_the_switch(original_client, name):
+    check_cases(
+        original_client, read_jsonl(HERE / name if (HERE / name).exists() else shared(f"conformance/{name}"))
+    )
+
+
+def check_cases(client, cases):
+    results = client.score_groups(((case, [case["completion"]]) for case in cases), details=True)
     failed = {
         case["name"]: (case["expect"], score)
         for case, (score,) in zip(cases, results, strict=True)
@@ -47,17 +69,19 @@ def test_every_case_passes_through_a_real_server(masking_client, name):
     assert not failed
 
 
-def test_gyms_example_rows_get_gyms_rewards(client):
+def test_gyms_example_rows_get_gyms_rewards(original_client):
     rows = read_jsonl(shared("data/nemo-gym/rows.jsonl"))
     assert rows
     for row in rows:
-        assert rewards(client.score(row, row["completions"])) == pytest.approx(row["gym_rewards"], abs=1e-9)
+        assert rewards(original_client.score(row, row["completions"])) == pytest.approx(
+            row["gym_rewards"], abs=1e-9
+        )
 
 
 @pytest.mark.parametrize(("shape", "mean"), [("typical", 0.620072998), ("crowded", 0.625091396)])
-def test_a_step_on_real_masks_has_the_known_mean_reward(client, shape, mean):
+def test_a_step_on_real_masks_has_the_known_mean_reward(original_client, shape, mean):
     lines = subprocess.check_output([sys.executable, shared("workload.py"), shape], text=True).splitlines()
-    results = client.score_groups((line, json.loads(line)["completions"]) for line in lines)
+    results = original_client.score_groups((line, json.loads(line)["completions"]) for line in lines)
     assert statistics.fmean(score.reward for scores in results for score in scores) == pytest.approx(
         mean, abs=1e-9
     )

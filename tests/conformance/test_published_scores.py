@@ -1,6 +1,7 @@
 """Real models' outputs, and the scores that their benchmarks published, through `trackscore score`."""
 
 import csv
+import gzip
 import json
 import math
 import re
@@ -9,6 +10,7 @@ from collections import defaultdict
 import pytest
 
 from tests.server.build.sources import build, run, write_lines
+from tests.support.rows import make_row, rewards
 from tests.support.shared import read_jsonl, shared
 
 
@@ -18,7 +20,7 @@ def figures(tmp_path, server):
 
     def figures(rows):
         file = write_lines(tmp_path / "rollouts.jsonl", rows)
-        result = run("score", file, "--parsing=lenient", "--target", server.target, "-o", tmp_path / "scores")
+        result = run("score", file, "--target", server.target, "-o", tmp_path / "scores")
         assert result.status == 0, result.err
         [line] = re.findall(r"^(?:temporal|tracks/ref_box): (.*)", result.err, re.M)
         return {name: float(mean) * 100 for name, mean in (item.rsplit(" ", 1) for item in line.split(", "))}
@@ -73,6 +75,55 @@ def test_every_charades_query_builds_and_the_whole_video_earns_its_known_miou(tm
     report = json.loads(run("audit", write_lines(tmp_path / "rows.jsonl", rows), "--json").out)
     assert (report["rows"], report["solvable"], len(report["findings"]["late_span"])) == (3720, 3720, 562)
     assert round(report["mean_rewards"]["temporal"]["whole_video"]["gym"], 3) == 0.270
+
+
+def read_gzipped(name):
+    with gzip.open(shared(f"data/{name}.jsonl.gz"), "rt") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def scores_of(client, rows):
+    return [score for (score,) in client.score_groups((row, [row["completion"]]) for row in rows)]
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "disputed"),
+    [
+        ("mmmu-pro-gpt-4o", 1730, ["test_Physics_16", "validation_Music_13", "test_Chemistry_362"]),
+        ("math-qwen2.5", 320, ["math-72-7"]),
+    ],
+)
+def test_raw_text_answers_get_the_published_verdicts(client, name, count, disputed):
+    rows = read_gzipped(f"model-outputs/{name}")
+    verdicts = zip(rows, scores_of(client, rows), strict=True)
+    assert len(rows) == count
+    assert [row["name"] for row, score in verdicts if score.reward != row["published_correct"]] == disputed
+
+
+@pytest.mark.parametrize(
+    ("run", "accuracy"), [("base", 89.75), ("grpo-500", 90.25), ("base-asked-for-tags", 85.8)]
+)
+def test_refcoco(client, run, accuracy):
+    # Truth and answers are both in pixels below 1000, and IoU does not depend on the scale.
+    rows = [
+        make_row("ref_box", [item["bbox"]], answer_format="qwen", completion=item["completion"])
+        for item in read_gzipped(f"refcoco/{run}")
+    ]
+    hits = [score.figures["viou"] > 0.5 for score in scores_of(client, rows)]
+    assert 100 * sum(hits) / len(hits) == pytest.approx(accuracy)
+
+
+def test_gyms_string_match_rows_are_routed_and_pay_their_golds(client):
+    rows = [row for path in shared("data/string-match").glob("*.jsonl") for row in read_jsonl(path)]
+    forms = {
+        "boxed": "So: \\boxed{{{}}}",
+        "final_answer": "Final answer: {}.",
+        "last_line": "It is large.\n{}",
+    }
+    assert len(rows) == 5
+    for row in rows:
+        texts = [forms[row["extraction_mode"]].format(answer) for answer in (row["expected_answer"], "Mars")]
+        assert rewards(client.score(row, texts)) == [1, 0]
 
 
 def test_real_outputs_give_their_stated_number_of_entries(client):

@@ -20,9 +20,10 @@ def holds(stored, today):
     return stored == today
 
 
-def test_rollouts_get_the_stored_scores_under_the_stored_configuration():
+def test_rollouts_get_the_stored_scores_under_the_stored_configuration(tmp_path):
     stored = read_jsonl(STORED / "scores.jsonl")
-    result = run("score", STORED / "rollouts.jsonl", "--details", "--config", STORED / "server.toml")
+    (tmp_path / "server.toml").write_text("original = true\n" + (STORED / "server.toml").read_text())
+    result = run("score", STORED / "rollouts.jsonl", "--details", "--config", tmp_path / "server.toml")
     assert len({line["reward"] for line in stored}) > 5
     assert [old for old, new in zip(stored, result.rows, strict=True) if not holds(old, new)] == []
 

@@ -24,15 +24,20 @@ def score(row, completion, *, details=False, **options):
     return read_score(result.scores[0], details=details)
 
 
+def original_score(row, completion, **options):
+    """As under `original = true`."""
+    return score(row, completion, original_rewards=True, **options)
+
+
 def reward(row, entries, **options):
     return score(row, make_answer(row["task"], *entries), **options).reward
 
 
 def check_any_text(text, task):
-    """Every rule gives the text a reward, and the default one agrees with the reference."""
+    """Every rule gives the text a reward, and the original one agrees with the reference."""
     row = PROBE_ROWS[task]
     assert 0 <= score(row, text, reward_rule="idf1", parsing="lenient", require_answer_tags=False).reward <= 1
-    result = score(row, text, details=True)
+    result = original_score(row, text, details=True)
     parsed = None if "deeper" in (result.reason_detail or "") else reference.parse_strictly(text, task)
     entries, invalid = parsed or ([], 0)
     assert (result.format_ok, result.invalid_entry_count) == (parsed is not None and not invalid, invalid)

@@ -1,6 +1,7 @@
 """The one step that tells a completion's answer from its reasoning. Every verifier starts with it."""
 
 import re
+from collections.abc import Iterator
 
 _OPENERS = (
     "<think>",
@@ -27,7 +28,10 @@ _CLOSERS = (
 _BARE_OPENER = re.compile("analysis[A-Z]")
 # Other models end a turn with this, so it closes only the reasoning that gpt-oss has opened.
 _GPT_OSS_OPENER, _GPT_OSS_CLOSER = _OPENERS[-1], "<|end|>"
-_DELIMITER = re.compile("|".join(map(re.escape, (*_OPENERS, *_CLOSERS, _GPT_OSS_CLOSER))))
+# Inside a string of JSON a tag is only text, as in {"label": "<think>the cat</think>"}.
+REST_OF_JSON_STRING = re.compile(r'[^"\n]*"(?=\s*[,}])')
+_ANY_TAG = "|".join(map(re.escape, (*_OPENERS, *_CLOSERS, _GPT_OSS_CLOSER)))
+_DELIMITER = re.compile(rf'": ?"{REST_OF_JSON_STRING.pattern}|({_ANY_TAG})')
 
 END_TOKEN = re.compile(
     r"(?!<\|(?:end_of_box|box_end)\|>)"
@@ -88,7 +92,7 @@ def opens_reasoning(prompt: object) -> bool:
 
 def closes_unopened_reasoning(completion: str) -> bool:
     """Whether its first delimiter is a closing one, which suggests that the prompt had the opening one."""
-    first = _may_have_delimiter(completion) and _DELIMITER.search(completion)
+    first = next(_delimiters(completion, 0), None)
     return bool(first and first[0] in _CLOSERS and not _BARE_OPENER.match(completion))
 
 
@@ -113,17 +117,18 @@ def _after_reasoning(completion: str) -> int | None:
     """Where the last closing delimiter ends, or 0. None if reasoning is opened after that."""
     # Nearly all reasoning ends so, and then none of it has to be searched.
     found = completion.rfind("</think>")
-    start = found + len("</think>") if found >= 0 else 0
+    start = found + len("</think>") if found >= 0 and not REST_OF_JSON_STRING.match(completion, found) else 0
     opener = "analysis" if not start and _BARE_OPENER.match(completion) else None
-    if _may_have_delimiter(completion[start:]):
-        for delimiter in _DELIMITER.finditer(completion, start):
-            if delimiter[0] in _OPENERS:
-                opener = delimiter[0]
-            elif delimiter[0] != _GPT_OSS_CLOSER or opener == _GPT_OSS_OPENER:
-                opener, start = None, delimiter.end()
+    for delimiter in _delimiters(completion, start):
+        if delimiter[0] in _OPENERS:
+            opener = delimiter[0]
+        elif delimiter[0] != _GPT_OSS_CLOSER or opener == _GPT_OSS_OPENER:
+            opener, start = None, delimiter.end()
     return None if opener else start
 
 
-def _may_have_delimiter(text: str) -> bool:
-    """Many times quicker than the pattern, which stops at every bracket of a JSON answer."""
-    return "think" in text or "THINK" in text or "channel" in text or "assistantfinal" in text
+def _delimiters(completion: str, start: int) -> Iterator[re.Match[str]]:
+    # These searches are many times quicker than the pattern, which stops at every bracket of an answer.
+    rest = completion[start:]
+    if "think" in rest or "THINK" in rest or "channel" in rest or "assistantfinal" in rest:
+        yield from (found for found in _DELIMITER.finditer(completion, start) if found[1])

@@ -181,7 +181,7 @@ class Merger(Generic[Rollout, Result]):
     def _finish(
         self, key: Hashable, calls: list[tuple[Rollout, asyncio.Future[Result]]], task: asyncio.Task[None]
     ) -> None:
-        """Leaves nobody waiting. Not a `finally`, which a task that is cancelled before it starts never runs."""
+        """Leaves nobody waiting. A task that is cancelled before it starts would never run a `finally`."""
         self._tasks.discard(task)
         if self._open.get(key) is calls:
             del self._open[key]

@@ -19,7 +19,8 @@ _FEW = 3
 _FIRST_ROWS = 36
 _MOST_ROWS = 1 << 17
 _MOST_END_IDS = 4
-_LEAST_LIMIT_TOKENS = 128
+# No run has a lower token limit than the first. Below the second, equal lengths are common by chance.
+_LEAST_LIMIT_IDS, _LEAST_LIMIT_TOKENS = 8, 128
 _ENDS_OF_ANSWERS = (">", "}", "]", "```", "$")
 
 
@@ -108,12 +109,11 @@ class LimitFromIds:
         if len(self._end_ids) <= _MOST_END_IDS:
             self._end_ids |= {last for length, last in endings if last is not None and length < self._longest}
         # With stop strings, finished completions end in all sorts of ids, and these tell nothing.
-        # With no shorter one yet, equal lengths and different last ids are the limit's doing.
-        can_tell = (
-            len(self._end_ids) <= _MOST_END_IDS
-            if self._end_ids
-            else len({last for _, last in endings}) >= _FEW
-        )
+        if self._end_ids:
+            can_tell = len(self._end_ids) <= _MOST_END_IDS
+        else:
+            # All are as long as each other. If they end in different ids, that is the limit's doing.
+            can_tell = self._longest >= _LEAST_LIMIT_IDS and len({last for _, last in endings}) >= _FEW
         return [
             with_facts(text, cut_off=True)
             if can_tell and length == self._longest and last not in self._end_ids

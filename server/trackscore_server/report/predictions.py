@@ -28,7 +28,7 @@ class Predictions:
 
 def read_predictions(row: TrackingRow, completion: str, score: Score) -> Predictions:
     text = "" if score.reason == "too_large" else completion
-    entries = Entries([read_answer(text, row.layout)], integers([0]), row.options)
+    entries = Entries([read_answer(text, row.layout)], integers([0]), row.truth, row.options)
     located = entries.located
     tracks, frames = entries.tracks[located], entries.frames[located]
     ids = entries.track_ids[tracks]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
+from trackscore._rows.reasoning import REST_OF_JSON_STRING
+
 CUT_OFF = "the completion ends inside its reasoning, or was cut off before it gave an answer"
 NO_TAGS = "no <answer>...</answer> pair after the reasoning"
 GLM_BOX = "<|begin_of_box|>", "<|end_of_box|>"
@@ -62,8 +64,10 @@ def read_leniently(
     text: str, read: Callable[[str], _Answer], *, require_tags: bool, salvage: bool
 ) -> _Answer | None:
     """What `read` makes of the tagged answer, or else of all of the text. None if it needs tags."""
-    if (tagged := tagged_answer(text)) is not None:
-        return read(tagged)
+    if pairs := answer_pairs(text):
+        answer = read(text[pairs[-1].inner_start : pairs[-1].inner_end].strip())
+        is_label = answer.unreadable and not require_tags and REST_OF_JSON_STRING.match(text, pairs[-1].end)
+        return read(text) if is_label else answer
     *before, after = _OPEN.split(text)
     if not before or (require_tags and not salvage):
         return None if require_tags else read(text)

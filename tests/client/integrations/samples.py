@@ -66,16 +66,20 @@ SAMPLES = [
         },
         {"Answer: B": 1.0, "Answer: A": 0.0},
     ),
-    # 0.50 is where the two math verifiers disagree.
     Sample(
         "math",
         {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{2}"}},
-        {r"\boxed{1/2}": 1.0, r"\boxed{0.50}": 0.0},
+        {r"\boxed{1/2}": 1.0, r"\boxed{0.51}": 0.0},
     ),
     Sample(
         "numeric",
         {"verifier": "numeric", "expected_answer": r"\frac{1}{2}"},
         {r"\boxed{0.50}": 1.0, r"\boxed{3}": 0.0},
+    ),
+    Sample(
+        "string_match",
+        {"verifier": "string_match", "expected_answer": "red car"},
+        {"Answer: a red car": 1.0, "Answer: a red cart": 0.0},
     ),
 ]
 ROLLOUTS = [(sample.row, text, reward) for sample in SAMPLES for text, reward in sample.rewards.items()]
@@ -88,9 +92,10 @@ INVALID_CAUSE = "object 1, frame 1"
 CLIENT_OPTIONS = {
     "answer_format": ("qwen", QWEN_HALF_BOX, 0.5),
     "answer_size": ([2000, 1000], HALF_BOX, 0.25),
-    "parsing": ("lenient", '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>', 0.5),
-    # One right entry and one extra: 2 x 1 / (1 + 2).
-    "reward_rule": ("idf1", make_answer("box", *[(id_, 1, [0, 0, 1000, 1000]) for id_ in (1, 2)]), 2 / 3),
+    "parsing": ("salvage", '<answer>{"tracks": [{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}, {"', 0.5),
+    # One right entry and one extra: 1 / (1 + 1).
+    "reward_rule": ("gym", make_answer("box", *[(id_, 1, [0, 0, 1000, 1000]) for id_ in (1, 2)]), 0.5),
     "require_answer_tags": (False, HALF_BOX.removeprefix("<answer>").removesuffix("</answer>"), 0.5),
     "format_weight": (0.5, HALF_BOX, 0.75),
+    "prompt_opens_reasoning": (True, HALF_BOX, 0),
 }

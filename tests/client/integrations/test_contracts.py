@@ -38,7 +38,9 @@ def test_slime_finds_the_function_and_may_pass_a_group(group_sizes):
 
 def test_slimes_metadata_holds_the_other_columns_and_wins_over_the_option():
     args = SimpleNamespace(trackscore={"verifier": "numeric"})
-    samples = [slime_sample("1/2", r"\boxed{0.50}", **columns) for columns in ({}, {"verifier": "math"})]
+    samples = [
+        slime_sample("5", r"\boxed{5 cm}", **columns) for columns in ({}, {"verifier": "string_match"})
+    ]
     assert asyncio.run(slime.reward(args, samples)) == [1, 0]
     assert (
         asyncio.run(slime.reward(NO_OPTIONS, slime_sample("4", r"\boxed{4}", data_source=MATH_SOURCE))) == 1

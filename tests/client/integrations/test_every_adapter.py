@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.client.integrations.callers import CALLERS, by_easyr1, by_openrlhf, by_slime, by_swift, by_trl
-from tests.client.integrations.first_release import first_release
 from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
     INVALID_CAUSE,
@@ -14,17 +13,25 @@ from tests.client.integrations.samples import (
     ROLLOUTS,
     SAMPLES,
 )
+from tests.conformance.test_conformance import DEFAULT_CASES
 from tests.support.rows import BOX_ROW
 from tests.support.servers import closed_port
-from trackscore import InvalidRowError, ServerTooOldError, ServerUnavailableError
+from trackscore import InvalidRowError, ServerUnavailableError
 
 ROWS, TEXTS, REWARDS = map(list, zip(*ROLLOUTS, strict=True))
 
 
-@pytest.fixture(scope="module")
-def old_server(tmp_path_factory):
-    with first_release(tmp_path_factory.mktemp("release")) as server:
-        yield server
+@pytest.mark.parametrize("call", CALLERS)
+def test_every_case_of_the_defaults_passes(call):
+    def label(case):
+        return json.dumps({key: value for key, value in case.items() if key not in ("completion", "expect")})
+
+    valid = [case for case in DEFAULT_CASES if "reward" in case["expect"]]
+    rewards = call([label(case) for case in valid], [case["completion"] for case in valid])
+    assert rewards == pytest.approx([case["expect"]["reward"] for case in valid])
+    for case in (case for case in DEFAULT_CASES if "error" in case["expect"]):
+        with pytest.raises(InvalidRowError):
+            call([label(case)], [case["completion"]], **({"on_error": "raise"} if call is by_trl else {}))
 
 
 @pytest.mark.parametrize("store", [json.dumps, dict], ids=["JSON", "struct"])
@@ -64,9 +71,9 @@ def test_masking_and_misspelt_options_are_refused(call):
 
 
 @pytest.mark.parametrize("call", [by_openrlhf, by_easyr1, by_slime])
-@pytest.mark.parametrize(("verifier", "reward"), [("math", 0), ("numeric", 1)])
+@pytest.mark.parametrize(("verifier", "reward"), [("string_match", 0), ("mathruler", 1)])
 def test_the_verifier_option_takes_the_plain_golds_only(call, verifier, reward):
-    labels, texts = ["1/2", json.dumps(BOX_ROW)], [r"\boxed{0.50}", PERFECT_BOX]
+    labels, texts = ["1/2", json.dumps(BOX_ROW)], [r"\boxed{1/2 cm}", PERFECT_BOX]
     assert call(labels, texts, verifier=verifier) == [reward, 1]
 
 
@@ -74,9 +81,3 @@ def test_the_verifier_option_takes_the_plain_golds_only(call, verifier, reward):
 def test_a_missing_server_raises(call):
     with closed_port() as target, pytest.raises(ServerUnavailableError):
         call([BOX_ROW], [PERFECT_BOX], target=target, timeout_seconds=0.2)
-
-
-@pytest.mark.parametrize("call", CALLERS)
-def test_a_server_that_would_ignore_an_option_raises(call, old_server):
-    with pytest.raises(ServerTooOldError):
-        call([BOX_ROW], [PERFECT_BOX], target=old_server.target, format_weight=0.1)

@@ -42,7 +42,7 @@ def test_the_prompts_example_is_never_scored(prompt, decode, response, reward):
     st.lists(st.text() | st.sampled_from([YOUR_TURN, HALF_BOX, "\ufb01", "\u0301"])).map("".join),
 )
 def test_the_response_comes_back_whole_whatever_it_repeats(prompt, decode, response):
-    found = response_in(f"{decode(prompt)}{response}</s>", prompt=prompt)
+    found = response_in(f"{decode(prompt)}{response}", prompt=prompt)
     assert found.lstrip() == response.lstrip()
 
 
@@ -56,8 +56,9 @@ def test_a_query_without_the_prompts_end_is_an_error(caplog):
     "end", ["", "<|im_end|>", "</s>", "<end_of_turn>", "<\uff5cend\u2581of\u2581text\uff5c>"]
 )
 def test_every_verifier_sees_the_response_without_its_end_token(end):
+    score = Reward()
     for row, text, reward in ROLLOUTS:
-        result = reward_func([f"Go: {text}{end}"], ["Go: "], [json.dumps(row)])
+        result = score([f"Go: {text}{end}"], ["Go: "], [json.dumps(row)])
         assert result["rewards"] == result["scores"] == reward
         assert list(result["extra_logs"]) == ["format_ok", "visibility_accuracy", "has_targets"]
 

@@ -45,10 +45,10 @@ def test_every_verifier_is_read_from_every_layout(columns):
 
 
 def test_a_plain_gold_is_routed_by_its_data_source():
-    rewards = Reward(data_sources={"mine": "numeric"})(
-        completions=[r"\boxed{0.50}"] * 2, ground_truth=["1/2"] * 2, data_source=[MATH_SOURCE, "mine"]
+    rewards = Reward(data_sources={"mine": "string_match"})(
+        completions=[r"\boxed{5 cm}"] * 2, ground_truth=["5"] * 2, data_source=[MATH_SOURCE, "mine"]
     )
-    assert rewards == [0, 1]
+    assert rewards == [1, 0]
 
 
 @pytest.mark.parametrize("own_columns", [False, True])

@@ -47,7 +47,7 @@ def test_every_verifier_gives_the_same_finite_keys():
     ("source", "gold", "answer", "reward"),
     [
         (MATH_SOURCE, "0.50", "0.50", 1),
-        (MATH_SOURCE, "0.50", "1/2", 0),
+        (MATH_SOURCE, "0.50", "1/3", 0),
         (MATH_SOURCE, "{1, 2}", "{1,2}", 1),
         (MATH_SOURCE, 0, "0", 1),
         (MATH_SOURCE, '{"expected_answer": "4"}', "4", 1),

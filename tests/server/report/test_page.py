@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from tests.client.integrations.first_release import first_release
 from tests.server.build.sources import run, save
 from tests.support.rows import BOX_ROW, make_answer, make_row
 from tests.support.servers import Server
@@ -146,16 +145,6 @@ def test_a_servers_own_defaults_are_named_and_measured_under(report):
     assert (figures_of(page)["mean reward"], figures_of(page)["IDF1"]) == ("1.000", "1.000")
     assert "<b>idf1 rule, lenient parsing, tracks format</b> tracks/box" in page.read_text(encoding="utf-8")
     assert data_of(page)["rollouts"][0]["marks"] == [["1", "1", [0, 0, 1000, 1000], 0, True]]
-
-
-def test_the_parsing_of_a_server_that_does_not_tell_it_is_not_guessed(report, tmp_path_factory):
-    lines = [{**BOX_ROW, "completion": earning(1)}]
-    with first_release(tmp_path_factory.mktemp("release")) as server:
-        page = report(lines, "--target", server.target)
-        assert figures_of(page)["IDF1"] == "\N{EN DASH}" and "Pass --parsing" in page.read_text(
-            encoding="utf-8"
-        )
-        assert figures_of(report(lines, "--target", server.target, "--parsing=strict"))["IDF1"] == "1.000"
 
 
 def numbered(task, frames, **fields):

@@ -10,10 +10,10 @@ SEEN, UNSEEN = make_row("pt", [LEFT_HALF, LEFT_HALF]), make_row("pt", [None])
     ("row", "text", "reward"),
     [
         (SEEN, make_answer("pt", (1, 1, LEFT), (1, 2, LEFT)), 1),
-        (SEEN, make_answer("pt", (1, 1, LEFT)), 0.8 * 0.5 + 0.2),
+        (SEEN, make_answer("pt", (1, 1, LEFT)), 0.8 * 2 / 3 + 0.2),
         (SEEN, make_answer("pt", (1, 1, RIGHT)), 0.2),
         (SEEN, "garbage", 0),
-        ({**SEEN, "parsing": "lenient"}, make_answer("pt", (1, 1, LEFT), (1, 2, [-1, 0])), 0.8 * 0.5 * 2 / 3),
+        (SEEN, make_answer("pt", (1, 1, LEFT), (1, 2, [-1, 0])), 0.8 * 0.5),
         # The laziest answers, which would collect the share at no risk.
         (SEEN, make_answer("pt"), 0),
         (SEEN, make_answer("pt", (1, 1, None), (1, 2, None)), 0),
@@ -24,7 +24,7 @@ SEEN, UNSEEN = make_row("pt", [LEFT_HALF, LEFT_HALF]), make_row("pt", [None])
         ({"spans": []}, "none", 1),
         ({"spans": [[1, 2]]}, "5 to 6", 0.2),
         ({"verifier": "math", "expected_answer": "1"}, r"\boxed{2}", 0.2),
-        ({"verifier": "math", "expected_answer": "1"}, "1", 0),
+        ({"verifier": "math", "expected_answer": "1"}, "Who knows?", 0),
     ],
 )
 def test_a_well_formed_miss_beats_garbage_and_giving_up_does_not(row, text, reward):

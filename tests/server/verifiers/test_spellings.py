@@ -26,7 +26,7 @@ def block(*entries):
         *("1 minute to 2", "[1, 2] minutes", "(1 min, 2 min)", "60000 to 120000 ms", "1:00 to 2:00 minutes"),
         *(
             "between 1 minute and 120 seconds",
-            "0 h 1 min 0 s until 1 min 60.0 s".replace("1 min 60.0 s", "2 min"),
+            "0 h 1 min 0 s until 2 min",
         ),
         *(
             "1分到2分",
@@ -129,6 +129,9 @@ def test_spans_and_tracks_take_the_same_empty_answers_and_only_alone(text, frame
         "[{'Position': [120, 250, 480, 700], 'Confidence': 0.85, 'label': \"the dog's\", 'seen': True}]",
         "<answer><|begin_of_box|>[[120, 250, 480, 700]]<|end_of_box|></answer>",
         "```json\n<|begin_of_box|>[120, 250, 480, 700]<|end_of_box|>\n```",
+        '[{"bbox_2d": [120, 250, 480, 700], "label": "<think>the left one</think>"}]',
+        '<think>Hm.</think>[{"bbox_2d": [120, 250, 480, 700], "label": "<answer>the left one</answer>"}]',
+        '[{"thinking": "Not [1, 2, 3, 4].", "bbox_2d": [1, 2, 3, 4]}, {"answer": "[120, 250, 480, 700]"}]',
         'I first thought of [1, 2, 3, 4]. <answer>[{"bbox_2d": [120, 250, 480, 700]}]',
     ],
 )

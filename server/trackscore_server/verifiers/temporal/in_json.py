@@ -28,7 +28,7 @@ _PIECE = re.compile(
 
 
 def spans_in_json(value: Any, *, is_under_time: bool = False) -> Iterator[Span]:
-    """Pairs, a start with an end, texts under a key that names a time, and keys. Other texts are descriptions.
+    """Pairs, a start with an end, keys, and texts under a key that names a time. Other texts only describe.
 
     >>> list(spans_in_json({"00:05 - 00:07": "from 1 to 2", "more": [[8, 9, 0.5], {"Start": 3, "End": 4}]}))
     [(5.0, 7.0), (8.0, 9.0), (3.0, 4.0)]

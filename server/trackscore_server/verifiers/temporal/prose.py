@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 
 from trackscore_server.metrics.spans import Span
 from trackscore_server.verifiers.times import Time, times_in, unit_at
@@ -9,7 +10,8 @@ from trackscore_server.verifiers.times import Time, times_in, unit_at
 # Markdown's emphasis, LaTeX's dollars, and the brackets of Qwen's <12.0 seconds>.
 _TRIM = r"[\s*$<>]*"
 _JOIN = re.compile(
-    rf"{_TRIM}(?:(?i:(?:up )?to|and|until|till|through)|[-\u2010-\u2015\u2212]{{1,2}}|[~\uff5e\u301c\u2192至到])"
+    rf"{_TRIM}(?:(?i:(?:up )?to|and|until|till|through)|[-\u2010-\u2015\u2212]{{1,2}}"
+    rf"|[~\uff5e\u301c\u2192至到])"
     rf"{_TRIM}(?:第|(?i:about|around|approximately|roughly) )?(-?)"
 )
 _COMMA = re.compile(r"\s*,\s*(-?)")
@@ -38,19 +40,26 @@ def spans_in_prose(text: str) -> list[Span]:
     """
     text = text.replace("<t>", "").replace("</t>", "")
     times = times_in(text)
-    gaps = [text[before.end : after.start] for before, after in zip(times, times[1:], strict=False)]
+    gaps = [text[before.end : after.start] for before, after in pairwise(times)]
     spans: dict[tuple[int, int], Span] = {}
     index, started = 0, None
+    names_an_end: bool | None = None
     while index < len(times):
         if index < len(gaps) and (span := _side_by_side(text, times[index], gaps[index], times[index + 1])):
             spans[index, index + 1], started = span, None
-            index += 1
-        elif (role := _role(text, times, index)) == "start":
+            index += 2
+            continue
+        # Most texts have no such word, and then none of their numbers needs a closer look.
+        if names_an_end is None:
+            names_an_end = any(not word.lastindex for word in _START_OR_END.finditer(text))
+        if (role := names_an_end and _role(text, times, index)) == "start":
             started = index
         elif role == "end" and started is not None:
             spans[started, index], started = _span(times[started], times[index]), None
         index += 1
 
+    if len(times) == 2 * len(spans):
+        return list(spans.values())
     # "12 to 18 or 25" is neither of its two readings.
     used = {index for pair in spans for index in pair}
     in_doubt = {

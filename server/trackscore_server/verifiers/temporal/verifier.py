@@ -32,7 +32,8 @@ class SpanTruth(NamedTuple):
             start, end = span.start_seconds, span.end_seconds
             if not (-math.inf < start < end and 0 < end < math.inf):
                 raise InvalidRow(
-                    f"spans[{index}] is [{start:g}, {end:g}]: it must be finite, and end after both 0 and its start"
+                    f"spans[{index}] is [{start:g}, {end:g}]: "
+                    "it must be finite, and end after both 0 and its start"
                 )
             # Annotation tools let a span start a little before its video.
             spans.append((max(start, 0.0), end))

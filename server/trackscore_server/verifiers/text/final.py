@@ -13,7 +13,7 @@ _DEEPEST_WRAPPER = 8
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _BOX_OR_BRACE = re.compile(rf"({_BOX.pattern})|\\[\\{{}}]|[{{}}]")
 _GLM_BOX = re.compile(
-    rf"{re.escape(GLM_BOX[0])}([^|]*(?:\|(?!(?:begin|end)_of_box\|>)[^|]*)*){re.escape(GLM_BOX[1])}"
+    rf"{re.escape(GLM_BOX[0])}([^|]*(?:\|(?!(?:begin|end)_of_box\|>)[^|]*)*)" + re.escape(GLM_BOX[1])
 )
 _MARKER = (
     r"(?:answer|correct (?:option|choice))[*_} ]{0,4}(?:[:\uff1a]|(?:is|(?:would|should|must) be)\b[*_ ]{0,4}:?)"
@@ -27,12 +27,13 @@ _PAYLOAD = re.compile(
 )
 _WORD = re.compile(r"(?<![\\\w])[A-Za-z]{3}")
 HEDGE = re.compile(
-    r"\b(?:or|maybe|perhaps|possibly|alternatively|either|actually|wait|(?:could|might|may|can) (?:also |well )?be)\b"
-    r"|\bno,|或",
+    r"\b(?:or|maybe|perhaps|possibly|alternatively|either|actually|wait)\b"
+    r"|\b(?:could|might|may|can) (?:also |well )?be\b|\bno,|或",
     re.IGNORECASE,
 )
 DENIAL = re.compile(
-    r"\b(?:not|never|cannot|neither|nor|wrong|incorrect|unlike|rather than|instead of|ruled? out)\b|n['\u2019]t\b",
+    r"\b(?:not|never|cannot|neither|nor|wrong|incorrect|unlike|rather than|instead of|ruled? out)\b"
+    r"|n['\u2019]t\b",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"[.!;][*_]{0,2}\s|\u3002")
@@ -119,8 +120,8 @@ def first_sentence(line: str) -> str:
 def bare_gold(gold: str) -> str:
     """A gold answer without what datasets put round one.
 
-    >>> bare_gold('["42"]'), bare_gold("<answer> 3 </answer>"), bare_gold("6 x 3\\n#### 18"), bare_gold("[2, 5]")
-    ('42', '3', '18', '[2, 5]')
+    >>> bare_gold('["42"]'), bare_gold("<answer> 3 </answer>"), bare_gold("[2, 5]")
+    ('42', '3', '[2, 5]')
     """
     gold = gold.strip()
     if gold.startswith("["):

@@ -69,7 +69,11 @@ class StringMatchVerifier:
                 place.kind == "whole"
                 and len(answer.split(None, _LONGEST_PHRASE_WORDS)) > _LONGEST_PHRASE_WORDS
             )
-            return unanswered(NO_FINAL_ANSWER) if is_prose else answered(right=False, extracted=answer)
+            return (
+                unanswered(NO_FINAL_ANSWER)
+                if is_prose
+                else answered(right=False, extracted=answer[:LONGEST_LINE])
+            )
 
         with workspace(predictions, context.keep_alive, rows=[row]):
             return score_each(answer_texts(predictions), score_text, context)

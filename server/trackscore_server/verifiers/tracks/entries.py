@@ -102,7 +102,7 @@ class Entries:
 
 def _repeated_references(truth: Truth, rows: Ints, rollouts: Ints, ids: Ints, frames: Ints) -> Ints:
     """Each rollout's first entry for each true object on the reference frame, unless that is a target."""
-    there = (frames == truth.reference_frames[rows]).nonzero()[0]
+    there: Ints = (frames == truth.reference_frames[rows]).nonzero()[0]
     if not len(there):
         return there
     objects = truth.objects_with(rows[there], ids[there])

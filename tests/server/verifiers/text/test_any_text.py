@@ -11,7 +11,8 @@ from trackscore_server.verifiers.settings import Limits
 
 MCQA = {"verifier": "mcqa", "options": [{"A": "1"}, {"B": ""}], "expected_answer": "B"}
 ROWS = {
-    "strict": MCQA,
+    "mcqa": MCQA,
+    "strict": {**MCQA, "grading_mode": "strict_single_letter_boxed"},
     "boxed": {**MCQA, "grading_mode": "lenient_boxed"},
     "colon": {**MCQA, "grading_mode": "lenient_answer_colon"},
     "markdown": {
@@ -22,6 +23,12 @@ ROWS = {
     "regex": {**MCQA, "template_metadata": {"output_regex": ":(.*)"}},
     "math": {"verifier": "math", "expected_answer": "1"},
     "numeric": {"verifier": "numeric", "expected_answer": "1"},
+    "string_match": {"verifier": "string_match", "expected_answer": "1"},
+}
+ROWS |= {
+    f"original {name}": {**row, "original_rewards": True}
+    for name, row in ROWS.items()
+    if name != "string_match"
 }
 PIECES = [
     "\\boxed{",
@@ -46,7 +53,7 @@ def test_any_text_gets_a_reward_and_a_failure_gets_a_reason(name, text):
     assert result.format_ok == (not result.reason) == (not result.reason_detail)
 
 
-@pytest.mark.parametrize("name", [name for name in ROWS if name != "numeric"])
+@pytest.mark.parametrize("name", [name for name in ROWS if name != "original numeric"])
 def test_long_repeats_are_scored(name):
     """In quadratic time, these would take the test past its time limit."""
     for unit in ["1", " ", "{}", "\\text{", "answer:", "\\frac", "\\sqrt", "is z ", "\u0301\u0316"]:

@@ -4,7 +4,7 @@ import re
 from tests.support.rows import BOX_ROW, make_answer
 from tests.support.servers import run_cli
 
-QUARTER = [r"\boxed{1/4}", r"\boxed{0.25}"]
+QUARTER = [r"\boxed{1/4}", r"\boxed{0.26}"]
 
 
 def test_score_takes_a_mix_and_further_names_and_sums_up_by_verifier(server):
@@ -23,11 +23,11 @@ def test_score_takes_a_mix_and_further_names_and_sums_up_by_verifier(server):
     flags = ["--target", server.target, "--agent", "quiz=mcqa", "--data-source", "sums=numeric"]
     result = run_cli("score", "-", *flags, input="\n".join(map(json.dumps, rows)))
     assert result.returncode == 0
-    assert [json.loads(line)["reward"] for line in result.stdout.splitlines()] == [0.5, 1, 1, 0, 1, 1]
+    assert [json.loads(line)["reward"] for line in result.stdout.splitlines()] == [0.5, 1, 1, 0, 1, 0]
     assert dict(re.findall(r"^(\S+) +1 +0 +\d +([\d.]+)", result.stderr, re.M)) == {
         "math": "0.5000",
         "mcqa": "1.0000",
-        "numeric": "1.0000",
+        "numeric": "0.5000",
         "tracks/box": "0.5000",
     }
 
@@ -35,5 +35,5 @@ def test_score_takes_a_mix_and_further_names_and_sums_up_by_verifier(server):
 def test_the_demo_shows_each_text_verifier():
     output = run_cli("demo").stdout
     assert re.search(r"^mcqa: .*\n  1\.00  boxes the letter +read as B", output, re.M)
-    assert re.search(r"^math: .*\n.*\n  0\.00  writes 0\.25", output, re.M)
-    assert re.search(r"^numeric: .*\n  1\.00  writes 0\.25", output, re.M)
+    assert re.search(r"^math: .*\n  1\.00  writes 0\.25", output, re.M)
+    assert re.search(r"^string_match: .*\n  1\.00  names it", output, re.M)

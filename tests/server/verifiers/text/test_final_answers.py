@@ -84,18 +84,15 @@ def test_a_choice_is_read_in_any_spelling(text):
             "B. fog",
             "B. rain and fog",
             "B. rain\nA. fog",
-            "not B",
         ),
         *("B: no, it is A", "B. A.", "B or maybe A", r"B \text{ or } A", "B或A", "B. rain. A. fog."),
     ],
 )
 @pytest.mark.parametrize("frame", ["{}", "<answer>{}</answer>", "\\boxed{{{}}}", "Answer: A\nAnswer: {}"])
 def test_a_hedge_between_options_earns_nothing(frame, answer):
-    if "\n" in answer and "Answer" in frame:
-        answer = answer.replace("\n", "\nor ")
-    assert score(WEATHER, frame.format(answer), format_weight=0.5).reward == (
-        0.5 if answer == "not B" and "Answer" in frame else 0
-    )
+    # After a marker, only "or" makes the next line a part of the answer.
+    answer = answer.replace("\n", "\nor ") if "Answer" in frame else answer
+    assert score(WEATHER, frame.format(answer), format_weight=0.5).reward == 0
 
 
 @pytest.mark.parametrize(
@@ -114,6 +111,7 @@ def test_a_hedge_round_the_box_earns_nothing(text):
         ("A", "Answer: A dog runs past."),
         ("I", "I cannot tell."),
         ("I", "Answer: I cannot tell."),
+        ("B", "<answer>not B</answer>"),
         ("B", "B is tempting, but who knows?"),
         ("A", r"\boxed{1.76 A}"),
         ("B", r"\boxed{A} and then \boxed{B"),
@@ -166,10 +164,14 @@ def test_options_may_be_texts(options):
 
 
 PLAIN_SUMS = [
-    ("6000", ["6e3", "6,000", "6{,}000", r"6,\!000", "6 000", r"6 \times 10^{3}", "6000.0", "+6000", "6 thousand"], ["6", "600"]),
-    (r"\frac{1}{4}", ["0.25", ".25", "1/4", r"\dfrac{2}{8}", r"\frac14", r"25\%", "x = 1/4", "1/4 or 0.25"], ["0.26", "-1/4", "4/1", "1/0"]),
+    ("6000", ["6e3", "6,000", "6{,}000", r"6,\!000", "6 000", r"6 \times 10^{3}", "6000.0", "+6000", "6 thousand"],
+     ["6", "600"]),
+    (r"\frac{1}{4}", ["0.25", ".25", "1/4", r"\dfrac{2}{8}", r"\frac14", r"25\%", "x = 1/4", "1/4 or 0.25"],
+     ["0.26", "-1/4", "4/1", "1/0"]),
     (r"25\%", ["25", "0.25", "25%", "25 percent"], ["2.5", "0.25%", "25 cm"]),
-    ("6", [r"6\text{ cm}", "6 apples", "6cm", r"\$6", r"6^\circ", "6°", r"6\,\mathrm{m/s}", "six", "**6**", "6.", "6米"], ["-6", "6.1", "not 6", "6 or 7", "5 or 6", "6 million", "more than 6", "6 squared", "6 or more"]),
+    ("6", [r"6\text{ cm}", "6 apples", "6cm", r"\$6", r"6^\circ", "6°",
+           r"6\,\mathrm{m/s}", "six", "**6**", "6.", "6米"],
+     ["-6", "6.1", "not 6", "6 or 7", "5 or 6", "6 million", "more than 6", "6 squared", "6 or more"]),
     ("6 cm", ["6", "6 centimetres", r"6 \text{ cm}"], ["6 m", "6 cm^2"]),
     ("12 cm^2", ["12 square centimeters", r"12\text{ cm}^{2}", "12 cm²"], ["12 cm"]),
     ("-3", ["\u22123", "- 3", r"-\frac{6}{2}", r"\frac{-6}{2}"], ["3"]),
@@ -185,7 +187,8 @@ PLAIN_SUMS = [
     ("6 rows of 3.\n#### 18", ["18"], ["6"]),
 ]  # fmt: skip
 SYMBOLIC_SUMS = [
-    (r"2\sqrt{3}", [r"\sqrt{12}", r"\sqrt{12}\text{ cm}", "3.46410", r"2\sqrt3 \approx 3.46"], ["3.46", "3.46411", "2"]),
+    (r"2\sqrt{3}", [r"\sqrt{12}", r"\sqrt{12}\text{ cm}", "3.46410", r"2\sqrt3 \approx 3.46"],
+     ["3.46", "3.46411", "2"]),
     (r"\pi \cdot 10^{-9}", ["3.14159e-9"], ["3.14158e-9", "0"]),
     ("2^{200}", ["4^{100}"], ["2^{200}+1"]),
     ("6", ["2 + 4", r"2 \cdot 3", "2*3", "2+4=6"], ["6x", "6m", r"6\pi", "5, 6", r"\pm 6", "6!"]),
@@ -252,7 +255,8 @@ def test_a_sums_final_answer_is_found(text, reward):
 @pytest.mark.parametrize(
     ("gold", "right", "wrong"),
     [
-        ("red car", ["Red  Car", '"red car".', "a red car", "The red car!", "**red car**"], ["red", "red cars", "car red", "red car or van"]),
+        ("red car", ["Red  Car", '"red car".', "a red car", "The red car!", "**red car**"],
+         ["red", "red cars", "car red", "red car or van"]),
         ("man", ["a man"], ["an", "woman"]),
         ("B", ["b"], ["A B"]),
         ("St. Louis", ["st. louis", "St.Louis."], ["St"]),

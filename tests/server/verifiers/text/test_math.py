@@ -1,10 +1,12 @@
+"""verl's original reward for `math`."""
+
 import pytest
 
-from tests.support.scoring import score
+from tests.support.scoring import original_score
 
 
 def score_math(gold, text):
-    return score({"verifier": "math", "reward_model": {"ground_truth": gold}}, text)
+    return original_score({"verifier": "math", "reward_model": {"ground_truth": gold}}, text)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""NeMo Gym's original grading modes, and what a row must have under any rewards."""
+
 import re
 import unicodedata
 from itertools import pairwise
@@ -6,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.scoring import ENCODER, SCORER, score
+from tests.support.scoring import ENCODER, SCORER, original_score
 from tests.support.servers import Server
 from trackscore import Client, InvalidRowError
 from trackscore_server.verifiers.text.mcqa.letters import nfkc
@@ -17,7 +19,7 @@ ROW = {"verifier": "mcqa", "options": [{"A": "a kite"}, {"B": "Fog"}, {"C": "rai
 
 
 def letter(text, mode=STRICT, **template):
-    result = score(ROW, text, grading_mode=mode, template_metadata=template)
+    result = original_score(ROW, text, grading_mode=mode, template_metadata=template)
     assert result.reward == (result.extracted_answer == "B")
     assert result.format_ok == (result.extracted_answer is not None)
     assert result.reason == (None if result.format_ok else "no_answer")
@@ -120,7 +122,7 @@ def test_output_regex_goes_before_the_mode(regex, text, expected):
     ("change", "message"),
     [
         ({"expected_answer": " "}, "missing or blank"),
-        ({"expected_answer": "fog"}, "must be one letter, not 'fog'"),
+        ({"expected_answer": "mist"}, "must be one letter, not 'mist'"),
         ({"expected_answer": "D"}, r"'D' is not among the options \(A, B, C\)"),
         ({"expected_answer": "D", "template_metadata": {"output_regex": "["}}, "not among the options"),
         ({"template_metadata": {"output_regex": ["(.)", "(a)(b)"]}}, r"'\(a\)\(b\)' has 2 groups"),

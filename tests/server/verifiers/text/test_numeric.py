@@ -6,15 +6,17 @@ import psutil
 import pytest
 
 from tests.support.rows import rewards
-from tests.support.scoring import ENCODER, score
+from tests.support.scoring import ENCODER, original_score, score
 from tests.support.servers import Server, is_gone, wait_until
 from trackscore import Client, InvalidRowError, ServerFaultError
 from trackscore_server.sandbox.process import Process
 from trackscore_server.scoring.scorer import Scorer
 
 ROW = {"verifier": "numeric", "expected_answer": r"\frac{1}{4}"}
-RIGHT, HANGS = r"\boxed{0.25}", r"\boxed{9^{9^{9}}}"
-MANY_HANG = [f"Try {index}: {HANGS}" for index in range(16)]
+ORIGINAL_ROW = {**ROW, "original_rewards": True}
+# Neither is a plain number, so both reach sympy.
+RIGHT, HANGS = r"\boxed{2^{-2}}", r"\boxed{9^{9^{9}}}"
+MANY_HANG = [f"\\boxed{{9^{{9^{{9}}}} + {index}}}" for index in range(16)]
 
 
 def helpers(server):
@@ -38,21 +40,21 @@ def stuck_helpers(server):
         (r"\binom{20000}{10000}", r"\binom{20000}{10000}", 1, None),
     ],
 )
-def test_answers_are_compared_by_value(gold, answer, reward, extracted):
-    result = score({**ROW, "expected_answer": gold}, f"So \\boxed{{{answer}}}.")
+def test_the_original_reward_compares_by_math_verify(gold, answer, reward, extracted):
+    result = original_score({**ROW, "expected_answer": gold}, f"So \\boxed{{{answer}}}.")
     assert (result.reward, result.extracted_answer, result.format_ok) == (reward, extracted, True)
 
 
 @pytest.mark.parametrize("text", ["0.25", r"0.25 \boxed{ }", r"\boxed{0.25} \boxed{0.25"])
-def test_without_a_usable_last_box_there_is_no_answer(text):
-    result = score(ROW, text)
+def test_the_original_reward_needs_a_usable_last_box(text):
+    result = original_score(ROW, text)
     assert (result.reward, result.format_ok, result.reason) == (0, False, "no_answer")
 
 
 @pytest.mark.parametrize(("gold", "message"), [(" ", "missing or blank"), ("$ $", "does not parse")])
 def test_a_gold_that_nothing_can_match_is_invalid_even_with_no_completions(client, gold, message):
     with pytest.raises(InvalidRowError, match=message):
-        client.score({**ROW, "expected_answer": gold}, [])
+        client.score({**ORIGINAL_ROW, "expected_answer": gold}, [])
 
 
 def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
@@ -67,10 +69,12 @@ def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
     sent, send = [], Process.send
     monkeypatch.setattr(Process, "send", lambda self, request: sent.append(request) or send(self, request))
     scorer = Scorer()
-    result = scorer.score(ENCODER.group(ROW, [RIGHT, r"\boxed{3}"] * 8))
+    result = scorer.score(
+        ENCODER.group(ROW, [f"Try {n}: {text}" for n in range(8) for text in (RIGHT, r"\boxed{3^3}")])
+    )
     scorer.close()
     assert rewards(result.scores) == [1, 0] * 8
-    assert [sum(text in request for request in sent) for text in (b"{0.25}", b"{3}")] == [1, 1]
+    assert [sum(text in request for request in sent) for text in (b"2^{-2}", b"3^3")] == [1, 1]
 
 
 def test_a_verdict_does_not_depend_on_sympys_random_state():
@@ -98,7 +102,7 @@ def test_a_hang_scores_0_with_its_reason_and_costs_the_others_nothing():
         with Client(server.target, timeout_seconds=2) as client:
             scores = client.score(ROW, [HANGS, RIGHT, MANY_HANG[0], HANGS, r"\boxed{1/4}"])
             with pytest.raises(InvalidRowError, match="does not parse as LaTeX: out of time"):
-                client.score({**ROW, "expected_answer": r"\gcd(9^{9^{9}}, 2)"}, [])
+                client.score({**ORIGINAL_ROW, "expected_answer": r"\gcd(9^{9^{9}}, 2)"}, [])
     assert rewards(scores) == [0, 1, 0, 0, 1]
     assert [item.reason for item in scores] == ["timeout", None, "timeout", "timeout", None]
     assert (scores[0].extracted_answer, scores[0].format_ok) == (None, False)
@@ -183,7 +187,7 @@ def test_a_frozen_pool_is_replaced_before_a_client_runs_out_of_patience():
 @pytest.mark.parametrize(
     ("module", "name", "gold", "answer"),
     [
-        ("latex2sympy2_extended.latex2sympy2", "latex2sympy", "\\frac{1}{8}", "0.125"),
+        ("latex2sympy2_extended.latex2sympy2", "latex2sympy", "2^{-3}", "0.125"),
         ("sympy", "simplify", "(x+1)^2", "x^2+2x+1"),
     ],
     ids=["in-the-gold", "in-the-comparison"],

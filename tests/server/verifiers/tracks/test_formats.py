@@ -86,11 +86,11 @@ def test_the_perfect_answer_that_any_format_writes_scores_1(row, name, size, gap
         (f"<answer>[]</answer> <ANSWER>```{BOX_JSON}```</ANSWER> []", None),
         (BOX_JSON.replace("}", ', "names": {"en": ["duck"]}, "visible": false}'), None),
         (BOX_JSON.replace("1000", '"1000.0"'), None),
-        (f"<think>{BOX_JSON}", "no_answer"),
+        (f"<think>{BOX_JSON}", "cut_off"),
         ("It is at the top.", "no_answer"),
         (f"See [1]: {BOX_JSON}", "invalid_json"),
         (BOX_JSON[:-1], "invalid_json"),
-        (BOX_JSON.replace('"', "'"), "invalid_json"),
+        (BOX_JSON.replace('"', "'"), None),
         (BOX_JSON.replace("bbox_2d", "box_2d"), "invalid_entry"),
         (BOX_JSON.replace("1000", "1001"), "invalid_entry"),
         ("```\n7\n```", "no_tracks"),
@@ -179,8 +179,8 @@ def test_an_entry_without_a_usable_time_is_invalid_among_several_frames(when):
         ([{"id": 1}, {"label": "b"}, {"id": "1", "label": "b"}, {"label": "b"}], 1),
         ([{"id": 1.0}, {"label": ["b"]}, {"label": 1}, {"label": ["b"]}], 1),
         ([{"label": "a"}, {"label": "b"}, {"label": "b"}, {"label": "a"}], 1 / 2),
-        # One track, which follows one duck of two and repeats itself twice.
-        ([{"id": 1}] * 4, 1 / 2 * 4 / (4 + 2)),
+        # One track, which has four entries, and earns half of each of its two frames.
+        ([{"id": 1}] * 4, 2 * 1 / (4 + 4)),
     ],
 )
 def test_identities_make_tracks(identities, reward):
@@ -201,12 +201,12 @@ def test_identities_make_tracks(identities, reward):
 def test_among_given_objects_the_last_integer_names_one(identity, is_second):
     text = points((1, RIGHT, identity))
     two = score(make_row("pt", [LEFT_HALF], [RIGHT_HALF]), text, answer_format="qwen")
-    assert (two.reward, two.extra_entry_count) == ((1 / 2, 0) if is_second else (0, 1))
+    assert (two.reward, two.extra_entry_count) == ((2 / 3, 0) if is_second else (0, 1))
     assert score(make_row("pt", [RIGHT_HALF]), text, answer_format="qwen").reward == 1
 
 
 def test_silence_claims_absence_but_garbage_does_not():
-    row = make_row("pt", [LEFT_HALF, None], [None], answer_format="qwen", parsing="lenient")
+    row = make_row("pt", [LEFT_HALF, None], [None], answer_format="qwen", reward_rule="gym")
     assert score(row, points((1, LEFT, {"id": 1}))).reward == 1
     assert [score(row, text).reward for text in ("[]", "[1]", '{"a": 1}')] == [3 / 4, 0, 0]
 
@@ -223,7 +223,7 @@ def test_silence_claims_absence_but_garbage_does_not():
 )
 def test_molmos_tag_as_its_checkpoints_and_imitators_write_it(text, invalid):
     result = score(DUCKS, text, answer_format="molmo", parsing="lenient")
-    assert (result.invalid_entry_count, result.reward) == (invalid, 4 / (4 + invalid))
+    assert (result.invalid_entry_count, result.reward) == (invalid, 8 / (8 + invalid))
 
 
 def test_boxes_are_keyed_by_seconds_and_a_pictures_box_needs_no_key():

@@ -6,9 +6,16 @@ from hypothesis import strategies as st
 
 from tests.support import reference, strategies
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_row
-from tests.support.scoring import ENCODER, SCORER, reward, score
+from tests.support.scoring import SCORER, original_score
+from trackscore._rows import Encoder
 from trackscore_server.demo.synthetic import Shape, make_step
 from trackscore_server.verifiers.tracks import assignment, verifier
+
+ENCODER = Encoder(original_rewards=True)
+
+
+def reward(row, entries):
+    return original_score(row, make_answer(row["task"], *entries)).reward
 
 
 @settings(max_examples=400)
@@ -21,7 +28,7 @@ def test_the_reward_equals_the_reference(case):
 @given(strategies.cases(["ref"]))
 def test_the_assignment_is_the_best_that_brute_force_finds(case):
     row, entries = case
-    result = score(row, make_answer("ref", *entries), details=True)
+    result = original_score(row, make_answer("ref", *entries), details=True)
     ids = [item.assigned_prediction_id for item in result.object_scores]
     total, extras = reference.gym_terms(row, entries, ids)
     others = [reference.gym_terms(row, entries, other) for other in reference.assignments(row, entries)]
@@ -34,7 +41,7 @@ def test_the_assignment_is_the_best_that_brute_force_finds(case):
 def test_ties_are_settled_the_same_whatever_the_order_of_entries(case, rng):
     row, entries = case
     results = [
-        score(row, make_answer("ref", *order), details=True)
+        original_score(row, make_answer("ref", *order), details=True)
         for order in (entries, rng.sample(entries, len(entries)))
     ]
     first, second = ([item.assigned_prediction_id for item in result.object_scores] for result in results)
@@ -93,7 +100,7 @@ def test_working_in_small_blocks_changes_no_reward(case):
 def test_the_right_id_is_found_among_thousands():
     entries = [(number, 1, RIGHT) for number in range(5000)] + [(-3, 1, LEFT)]
     random.Random(0).shuffle(entries)
-    result = score(make_row("ref", [LEFT_HALF]), make_answer("ref", *entries), details=True)
+    result = original_score(make_row("ref", [LEFT_HALF]), make_answer("ref", *entries), details=True)
     assert (result.object_scores[0].assigned_prediction_id, result.reward) == (-3, 1 / (1 + 5000))
 
 

@@ -14,7 +14,7 @@ def idf1(row, entries, **options):
 
 
 def both(row, entries):
-    return pytest.approx((scoring.reward(row, entries), idf1(row, entries)))
+    return pytest.approx((scoring.reward(row, entries, reward_rule="gym"), idf1(row, entries)))
 
 
 def targets(row, *, visible):

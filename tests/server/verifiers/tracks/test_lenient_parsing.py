@@ -5,7 +5,7 @@ from hypothesis import given
 
 from tests.support import strategies
 from tests.support.rows import LEFT, LEFT_HALF, make_answer, make_row
-from tests.support.scoring import score
+from tests.support.scoring import original_score, score
 
 ROW = make_row("pt", [LEFT_HALF, None])
 HIT = {"point": 1, "frame": 1, "xy": LEFT}
@@ -47,8 +47,8 @@ def tagged(*entries):
         pytest.param(RIGHT, 0, 0, id="tags-are-still-required"),
     ],
 )
-def test_each_difference_from_strict(text, strict, lenient):
-    assert (score(ROW, text).reward, score(ROW, text, parsing="lenient").reward) == (strict, lenient)
+def test_each_difference_from_gyms_strict_parsing(text, strict, lenient):
+    assert (original_score(ROW, text).reward, score(ROW, text, reward_rule="gym").reward) == (strict, lenient)
 
 
 def test_without_tags_reasoning_and_fence_are_still_removed():
@@ -71,4 +71,6 @@ def test_an_unreadable_answer_scores_zero_even_where_the_empty_one_is_right(rule
 def test_a_well_formed_answer_is_read_as_strict_reads_it(case):
     row, entries = case
     text = "<think>Hmm.</think>" + make_answer(row["task"], *entries)
-    assert score(row, text, details=True, parsing="lenient") == score(row, text, details=True)
+    # Only `lenient` forgives an entry on the reference frame.
+    row = {**row, "reference_frame": 99}
+    assert score(row, text, details=True) == score(row, text, details=True, parsing="strict")

@@ -107,7 +107,7 @@ def test_odd_values_are_read_as_the_reference_reads_them(entries, task):
     ids=lambda value: value[:30],
 )
 def test_a_format_failure_names_its_first_cause(answer, reason, detail):
-    result = score(BOX_ROW, f"<answer>{answer.replace('GOOD', GOOD)}</answer>")
+    result = score(BOX_ROW, f"<answer>{answer.replace('GOOD', GOOD)}</answer>", parsing="strict")
     assert (result.reward, result.format_ok, result.reason) == (0, False, reason)
     assert result.reason_detail.startswith(detail)
 

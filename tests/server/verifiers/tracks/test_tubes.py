@@ -25,7 +25,7 @@ def test_a_tube_has_the_fields_figures_under_any_rule(rule):
 def test_an_invalid_entry_is_a_frame_that_earns_nothing():
     text = make_answer("ref_box", (1, 1, WHOLE), (1, 2, [5, 5, 1, 1]))
     assert score(TUBE, text, parsing="lenient").reward == 1 / (3 + 1)
-    assert score(TUBE, text).figures == {"viou": 0, "tiou": 0}
+    assert score(TUBE, text, parsing="strict").figures == {"viou": 0, "tiou": 0}
 
 
 def test_one_right_box_or_a_box_on_every_frame_earns_less_than_the_tube():

@@ -22,6 +22,7 @@ _AND_OR = re.compile(rf"{_OR.pattern}|,? ?(?:\\text ?\{{ ?and ?\}}|\band\b) ?", 
 _REASON = re.compile(r",? (?:because|since|which|as)\b|, (?:so|and this)\b| \((?=[A-Za-z]{3})")
 _FORMULA_IN_PROSE = re.compile(r"\$([^$]+)\$|\\\((.+?)\\\)|((?<![\w.])-?[0-9]+(?:[.,/][0-9]+)*%?(?!\w))")
 _SEVERAL_PARTS = re.compile(r",|\\pm|\\cup")
+_SPARE_CHARACTERS = 120
 _LABEL = re.compile(r"\(?([A-Z])\)?")
 
 
@@ -59,7 +60,7 @@ class Gold:
                 is_equal = abs(answer.value * scale - gold.value) <= (0 if is_whole else tolerance)
             elif _as_text(gold) == _as_text(answer):
                 is_equal = True
-            elif _is_words(gold) or _is_words(answer):
+            elif _is_words(gold) or _is_words(answer) or _is_garbage(answer.formula, gold.formula):
                 is_equal = False
             else:
                 is_equal = symbolic(_as_latex(gold), _as_latex(answer), scale, tolerance)
@@ -102,6 +103,13 @@ def _is_words(quantity: Quantity) -> bool:
         or len(quantity.formula) > LONGEST_FORMULA
         or (bool(_LABEL.fullmatch(quantity.formula)))
     )
+
+
+def _is_garbage(answer: str, gold: str) -> bool:
+    """A policy that loops writes such formulas, and each would hold sympy until its time is up."""
+    is_balanced = sum(map(answer.count, "([{")) == sum(map(answer.count, ")]}"))
+    # The French write a half-open interval as [1, 2[.
+    return len(answer) > _SPARE_CHARACTERS + 4 * len(gold) or not (is_balanced or len(answer) < 24)
 
 
 def _as_text(quantity: Quantity) -> str:

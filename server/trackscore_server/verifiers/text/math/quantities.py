@@ -78,7 +78,8 @@ _NO_UNIT = re.compile(
 _DEGREES = re.compile(r" ?(?:\^ ?\{? ?\\circ ?\}?|\\degree)")
 # One letter is a unit only in a font of its own, or if it is a common one and stands apart: 6x has none.
 _LETTER_IN_TEXT = re.compile(r"\\(?:text|mathrm|mbox) ?\{[ ~]?([A-Za-dfghj-z])\}")
-_UNIT_WORD = rf"(?:[A-Za-z]{{3,20}}|{_SYMBOLS}|[msghLNJWVAK]|\ue000[A-Za-z]|[\u4e00-\u9fff]{{1,3}})(?:\^\{{?-?[0-9]\}}?)?"
+_UNIT_NAME = rf"[A-Za-z]{{3,20}}|{_SYMBOLS}|[msghLNJWVAK]|\ue000[A-Za-z]|[\u4e00-\u9fff]{{1,3}}"
+_UNIT_WORD = rf"(?:{_UNIT_NAME})(?:\^\{{?-?[0-9]\}}?)?"
 _UNIT = re.compile(
     rf"(?<=[0-9}})a-z]) ?(%|\u00b0 ?[CF]?|(?:(?<= )|(?<=[0-9}}])(?![A-Za-z](?![A-Za-z/])))"
     rf"{_UNIT_WORD}(?:(?: | ?/ ?){_UNIT_WORD}){{0,3}})\Z"
@@ -96,7 +97,7 @@ _FRACTION = re.compile(
     rf"|\\frac ?([0-9]) ?([0-9])|({_DECIMAL}) ?/ ?(-?(?:{_DECIMAL})))"
 )
 _PROSE = re.compile(
-    r"(?:^|(?<= ))(?!(?:sin|cos|tan|log|exp|mod|inf)\b)(?=[A-Za-z]*[aeiou])[A-Za-z]{3,}(?=$|[ ,:!?])"
+    r"(?<!\S)(?!(?:sin|cos|tan|log|exp|mod|inf)\b)(?=[A-Za-z]*[aeiou])[A-Za-z]{3,}(?=$|[ ,:!?])"
 )
 
 

@@ -20,12 +20,6 @@ from trackscore_server.verifiers.text.math.memory import memory_errors_raised, w
 
 _GOLD_TARGETS = (LatexExtractionConfig(),)
 _COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
-# Units are off by now, and the library would take the m of 2m for one.
-_FORMULA_TARGETS = (
-    LatexExtractionConfig(
-        normalization_config=replace(LatexExtractionConfig().normalization_config, units=False)
-    ),
-)
 # For the decimals inside tuples and expressions, which the library would round to six places.
 _DECIMAL_PLACES = 14
 
@@ -132,3 +126,6 @@ def _check_library() -> None:
 logging.getLogger("math_verify").setLevel(logging.ERROR)
 _check_library()
 watch_library()
+# Units are off by now, and the library would take the m of 2m for one.
+_KEEPING_UNITS = replace(LatexExtractionConfig().normalization_config, units=False)
+_FORMULA_TARGETS = (LatexExtractionConfig(normalization_config=_KEEPING_UNITS),)

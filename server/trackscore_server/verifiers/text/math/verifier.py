@@ -12,7 +12,7 @@ from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.final import bare_gold
+from trackscore_server.verifiers.text.final import LONGEST_LINE, bare_gold
 from trackscore_server.verifiers.text.latex import NO_BOX, last_box
 from trackscore_server.verifiers.text.math.by_value import Gold
 from trackscore_server.verifiers.text.math.verl import verl_scorer
@@ -70,7 +70,7 @@ class MathVerifier:
             )
             if len(candidates) > 1 and not right:
                 return unanswered(SEVERAL_ANSWERS)
-            return answered(right=right, extracted=candidates[-1])
+            return answered(right=right, extracted=candidates[-1][:LONGEST_LINE])
 
         answers: list[tuple[str, ...] | None] = []
         with workspace(predictions, context.keep_alive):

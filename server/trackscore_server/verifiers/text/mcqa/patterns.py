@@ -9,7 +9,7 @@ from trackscore_server.sandbox.limits import cpu_limit
 def last_captures(
     pattern: str, texts: list[str], seconds: float
 ) -> tuple[int | None, list[tuple[int, int] | None]]:
-    """The number of groups (None for an invalid pattern), and where the last match's capture is in each text."""
+    """The number of groups (None for an invalid pattern), and where each text's last capture is."""
     try:
         with cpu_limit(seconds):
             compiled = re.compile(pattern, re.IGNORECASE)

@@ -13,6 +13,7 @@ from trackscore_server.verifiers import json_values, times
 from trackscore_server.verifiers.extraction import Parts
 from trackscore_server.verifiers.json_values import NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.formats.bare import bare_locations
 from trackscore_server.verifiers.tracks.formats.base import Request
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
@@ -21,7 +22,7 @@ from trackscore_server.verifiers.tracks.formats.native import (
     no_answer,
 )
 from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
-from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.geometry import Geometry, Location
 from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
 from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
@@ -101,6 +102,9 @@ class JsonList(NativeFormat):
         geometry, options = layout.task.geometry, layout.options
         size = options.answer_size[::-1] if self.y_first else options.answer_size
         answer, mentions = Answer(json_text=text), []
+        # Asked for reasoning and then an answer, some models make each a key.
+        finals = [(item, _under_answer_key(item, geometry)) for item in items if isinstance(item, dict)]
+        items = [{self.keys[geometry]: list(at), **item} for item, at in finals if at] or items
         for index, item in enumerate(items):
             if isinstance(mention := _mention(item), str):
                 answer.reject(index, mention)
@@ -126,6 +130,11 @@ def _typed_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
         "Item", [("location", location | None, None)], bases=(Mention,), rename={"location": key}
     )
     return msgspec.json.Decoder(list.__class_getitem__(item))
+
+
+def _under_answer_key(item: dict[str, Any], geometry: Geometry) -> Location | None:
+    locations = bare_locations(str(item["answer"]), geometry.width) if "answer" in item else []
+    return locations[0] if len(locations) == 1 else None
 
 
 def _swapped(place: Sequence[object]) -> list[object]:

@@ -67,12 +67,11 @@ class NativeFormat(AnswerFormat):
         blocks = fenced_blocks(text)
         if len(blocks) > 1:
             answers = [self._read_part(block.body, block, layout) for block in blocks]
+            readable = [answer for answer in answers if answer.silence_is_absence or _is_mended(answer)]
             # A damaged last block may have been meant to replace the others.
-            if answers[-1].reason != pb.REASON_INVALID_JSON or not blocks[-1].body.startswith(("[", "{")):
-                if readable := [
-                    answer for answer in answers if answer.silence_is_absence or _is_mended(answer)
-                ]:
-                    return _added_up(readable, layout)
+            ends_damaged = answers[-1].reason == pb.REASON_INVALID_JSON and blocks[-1].body[:1] in "[{"
+            if readable and not ends_damaged:
+                return _added_up(readable, layout)
         return self._read_part(text, blocks[-1] if blocks else unfenced_parts(text), layout)
 
     def _read_part(self, text: str, parts: Parts, layout: Layout) -> Answer:
