@@ -11,7 +11,6 @@ from examples.grpo.plot import Point, draw
 from examples.grpo.policy import CENTRE, write_answers
 from trackscore import Client
 
-_RULE = "idf1"
 _MEASURE_EVERY_STEPS = 20
 
 
@@ -26,7 +25,7 @@ def main() -> None:
     policy = train.new_policy(arguments.seed)
     curve: list[Point] = []
 
-    with trackscore.serve() as target, Client(target, reward_rule=_RULE) as client:
+    with trackscore.serve() as target, Client(target) as client:
 
         def reward_with(pictures: torch.Tensor, save_as: str | None = None) -> float:
             answers = write_answers(train.try_out(policy, pictures))
@@ -54,7 +53,7 @@ def main() -> None:
             elif step % _MEASURE_EVERY_STEPS == 0:
                 measure(step)
 
-        scoring = "--target", target, "--reward-rule", _RULE
+        scoring = "--target", target
         trackscore.run("compare", folder / "before.jsonl", folder / "after.jsonl", *scoring)
         trackscore.run("report", folder / "after.jsonl", "-o", folder / "report.html", *scoring)
 

@@ -1,3 +1,3 @@
 """What a client and a server must agree on, beyond the schema."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -13,10 +13,11 @@ _DEEPEST_WRAPPER = 8
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _BOX_OR_BRACE = re.compile(rf"({_BOX.pattern})|\\[\\{{}}]|[{{}}]")
 _GLM_BOX = re.compile(
-    rf"{re.escape(GLM_BOX[0])}([^|]*(?:\|(?!(?:begin|end)_of_box\|>)[^|]*)*)" + re.escape(GLM_BOX[1])
+    re.escape(GLM_BOX[0]) + r"([^|]*(?:\|(?!(?:begin|end)_of_box\|>)[^|]*)*)" + re.escape(GLM_BOX[1])
 )
 _MARKER = (
-    r"(?:answer|correct (?:option|choice))[*_} ]{0,4}(?:[:\uff1a]|(?:is|(?:would|should|must) be)\b[*_ ]{0,4}:?)"
+    r"(?:answer|correct (?:option|choice))[*_} ]{0,4}"
+    r"(?:[:\uff1a]|(?:is|(?:would|should|must) be)\b[*_ ]{0,4}:?)"
     r"|答案(?:[是为][:\uff1a]?|[:\uff1a])|(?<!#)####(?!#)|<answer>|\\boxed (?!\{)"
 )
 _MARKERS = re.compile(_MARKER, re.IGNORECASE)

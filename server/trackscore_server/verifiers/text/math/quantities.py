@@ -93,7 +93,8 @@ _PLAIN = re.compile(
     rf"| (?P<scale>{'|'.join(_SCALES)}))?"
 )
 _FRACTION = re.compile(
-    rf"(?:(?P<whole>[0-9]+)(?: |(?=\\)))?(?:\\frac ?\{{ ?(-?(?:{_DECIMAL})) ?\}} ?\{{ ?(-?(?:{_DECIMAL})) ?\}}"
+    rf"(?:(?P<whole>[0-9]+)(?: |(?=\\)))?"
+    rf"(?:\\frac ?\{{ ?(-?(?:{_DECIMAL})) ?\}} ?\{{ ?(-?(?:{_DECIMAL})) ?\}}"
     rf"|\\frac ?([0-9]) ?([0-9])|({_DECIMAL}) ?/ ?(-?(?:{_DECIMAL})))"
 )
 _PROSE = re.compile(
