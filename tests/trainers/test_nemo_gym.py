@@ -14,23 +14,26 @@ from nemo_gym.server_utils import ServerClient
 from omegaconf import OmegaConf
 from resources_servers.math_with_judge import app as math_with_judge
 
-from tests.client.integrations.first_release import first_release
 from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
+    CLOSED,
+    DRAFT,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
     MATH_SOURCE,
     PERFECT_BOX,
+    PLAIN,
     ROLLOUTS,
     SAMPLES,
+    SUM_ROW,
 )
 from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
 from tests.support.servers import closed_port
 from tests.support.shared import ROOT, read_jsonl, shared
 from tests.trainers.gym_replies import PROMPT, make_response
-from trackscore import ServerTooOldError, ServerUnavailableError
+from trackscore import ServerUnavailableError
 from trackscore._base_client import BaseClient
 from trackscore.integrations.nemo_gym import TrackscoreConfig, TrackscoreServer
 
@@ -237,13 +240,47 @@ def test_a_missing_server_fails_the_request():
         verify(ours(client={"target": target, "timeout_seconds": 0.2}), BOX_ROW, PERFECT_BOX)
 
 
-def test_a_server_that_is_too_old_fails_the_request_and_says_why(tmp_path):
-    with first_release(tmp_path) as old:
-        http = ours(client={"target": old.target, "format_weight": 0.1})
-        with pytest.raises(ServerTooOldError):
-            verify(http, BOX_ROW, PERFECT_BOX)
-        with pytest.raises(AssertionError, match="upgrade it"):
-            verify(TestClient(http.app, raise_server_exceptions=False), BOX_ROW, PERFECT_BOX)
+def unsplit(text):
+    """As from a model's server that has no reasoning parser."""
+    return make_response(text)["output"][1:]
+
+
+@pytest.mark.parametrize("path", ["/verify", BY_FASTAPI])
+def test_reasoning_that_was_cut_off_is_not_paid(path):
+    http, cut_off = ours(), {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+
+    def rewards(*texts, **response):
+        return [
+            verify(http, SUM_ROW, text, path, output=unsplit(text), **response)["reward"] for text in texts
+        ]
+
+    assert rewards(DRAFT, **cut_off) == [0]
+    assert rewards(DRAFT, CLOSED, CLOSED, CLOSED, DRAFT) == [1, 1, 1, 1, 0]
+    # What a parser has split needs no closing tag.
+    assert verify(http, SUM_ROW, PLAIN, path, **cut_off)["reward"] == 1
+    filtered = verify(
+        http, SUM_ROW, "", path, status="incomplete", incomplete_details={"reason": "content_filter"}
+    )
+    assert filtered["mask_sample"]
+
+
+def test_every_case_of_the_defaults_passes():
+    http = ours()
+    for case in read_jsonl(ROOT / "tests/conformance/defaults.jsonl"):
+        text, expect = case.pop("completion"), case.pop("expect")
+        reply = verify(http, case, text, output=unsplit(text))
+        assert reply["mask_sample"] == ("error" in expect), case["name"]
+        assert reply["reward"] == pytest.approx(expect.get("reward", 0)), case["name"]
+
+
+def test_gyms_string_match_rows_are_scored():
+    http = ours("string_match")
+    for row in read_jsonl(Path(mcqa.__file__).parents[1] / "string_match/data/example.jsonl"):
+        replies = [verify(http, row, rf"\boxed{{{answer}}}") for answer in (row["expected_answer"], "Mars")]
+        assert [(reply["reward"], reply["extracted_answer"]) for reply in replies] == [
+            (1, row["expected_answer"]),
+            (0, "Mars"),
+        ]
 
 
 def test_a_wrong_option_stops_the_start():
@@ -267,8 +304,8 @@ def test_the_tracking_metrics_have_the_names_of_sav_tracks():
     assert figures["majority@2/reward"] == 75
 
 
-def test_gyms_own_rows_get_the_rewards_that_gym_gave():
-    http = ours()
+def test_gyms_own_rows_get_the_rewards_that_gym_gave(original_server):
+    http = ours(client={"target": original_server.target})
     for row in read_jsonl(shared("data/nemo-gym/rows.jsonl")):
         texts, expected = row.pop("completions"), row.pop("gym_rewards")
         assert [verify(http, row, text)["reward"] for text in texts] == pytest.approx(expected, abs=1e-9)
@@ -283,10 +320,13 @@ def test_gyms_own_rows_get_the_rewards_that_gym_gave():
     ],
     ids=["mcqa", "mcqa with a grading mode", "math_with_judge"],
 )
-def test_replies_and_metrics_equal_those_of_gyms_server_on_its_example_rows(module, server_class, settings):
+def test_replies_and_metrics_equal_those_of_gyms_server_on_its_example_rows(
+    original_server, module, server_class, settings
+):
     folder = Path(module.__file__).parent
     classes = getattr(module, server_class), getattr(module, f"{server_class}Config")
-    servers = serve(*classes, folder / "configs", folder.name, **settings), ours(folder.name, **settings)
+    original = ours(folder.name, client={"target": original_server.target}, **settings)
+    servers = serve(*classes, folder / "configs", folder.name, **settings), original
     rows = read_jsonl(folder / "data/example.jsonl")
     forms = (r"\boxed{%s}", "Answer: %s", r"\boxed{A}, not %s")
     theirs, mine = (

@@ -32,6 +32,7 @@ AGENTS = {
     "mcqa": "mcqa_simple_agent",
     "math": "math_with_judge_simple_agent",
     "numeric": "math_with_judge_simple_agent",
+    "string_match": "string_match_simple_agent",
 }
 SERVER_FOLDERS = (
     "resources_servers/trackscore",
@@ -146,7 +147,7 @@ def test_gym_collects_rollouts_under_every_agent_name(
     monkeypatch.setenv(*variable.split("="))
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
     monkeypatch.delenv("TRACKSCORE_TARGET")
-    for name in ("temporal", "mcqa", "math_with_judge"):
+    for name in ("temporal", "mcqa", "math_with_judge", "string_match"):
         start += [f"--resources-server=trackscore/{name}"]
         start += [f"++{name}.resources_servers.trackscore.client.target={server.target}"]
     start += ["++sav_tracks.resources_servers.trackscore.num_workers=2"]

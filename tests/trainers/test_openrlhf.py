@@ -11,7 +11,16 @@ from openrlhf.datasets import PromptDataset
 from openrlhf.datasets.utils import blending_datasets
 from openrlhf.utils.agent import SingleTurnAgentExecutor
 
-from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
+from tests.client.integrations.samples import (
+    CLOSED,
+    DRAFT,
+    HALF_BOX,
+    INVALID_CAUSE,
+    INVALID_ROW,
+    PERFECT_BOX,
+    ROLLOUTS,
+    SUM_ROW,
+)
 from tests.support.rows import BOX_ROW
 from tests.trainers.models import make_processor, make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, blocks, commands, flag, substituted
@@ -44,15 +53,17 @@ def samples_of(labels, words="Go."):
     return load(make_tokenizer())
 
 
-def execute(file, samples, texts, *, processor=None, max_length=4000):
+def execute(file, samples, texts, *, processor=None, max_length=4000, end="<|im_end|>"):
     """The executor's outputs when the engine generates these texts."""
     executor, tokenizer = SingleTurnAgentExecutor([file]), make_tokenizer()
     sampling = SimpleNamespace(max_tokens=400, logprobs=None)
 
     def rollout(sample, text):
         async def generate(*_, **__):
-            tokens = tokenizer.encode(f"{text}<|im_end|>")
-            return SimpleNamespace(outputs=[SimpleNamespace(token_ids=tokens, finish_reason="stop")])
+            tokens = tokenizer.encode(text + end)
+            return SimpleNamespace(
+                outputs=[SimpleNamespace(token_ids=tokens, finish_reason="stop" if end else "length")]
+            )
 
         prompt, label, images = sample
         engine = SimpleNamespace(generate=generate)
@@ -126,3 +137,11 @@ def test_the_docs_flags_are_openrlhfs():
     flags = [word for word in LAUNCH[LAUNCH.index("--") + 1 :] if word.startswith("--")]
     assert flags and [word for word in flags if f'"{word}"' not in source] == []
     assert int(flag(LAUNCH, "--data.max_len")) == PROMPT_TOKENS + COMPLETION_TOKENS
+
+
+def test_reasoning_that_was_cut_off_is_not_paid(adapter):
+    samples = samples_of([json.dumps(SUM_ROW)] * 2)
+    opened = [(prompt + "<think>\n", *rest) for prompt, *rest in samples]
+    assert rewards(execute(adapter, samples, [DRAFT, CLOSED])) == [1, 1]
+    assert rewards(execute(adapter, samples, [DRAFT, CLOSED], end="")) == [0, 1]
+    assert rewards(execute(adapter, opened, [DRAFT, CLOSED])) == [0, 1]

@@ -16,11 +16,14 @@ from swift.utils import import_external_file
 
 from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
+    CLOSED,
+    DRAFT,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
     MATH_SOURCE,
     ROLLOUTS,
+    SUM_ROW,
 )
 from tests.support.recordings import groups_in
 from tests.support.rows import BOX_ROW
@@ -53,11 +56,12 @@ def rows_with(*columns):
     return load()
 
 
-def rewards(rows, texts):
+def rewards(rows, texts, finish_reason="stop"):
     samples = [GRPOSample.from_row(row) for row in rows]
     for index, (sample, text) in enumerate(zip(samples, texts, strict=True)):
         sample.messages.append({"role": "assistant", "content": text})
         sample.request_id, sample.response_token_ids = f"request {index}", [[index]]
+        sample.finish_reason = finish_reason
     functions, names = resolve_reward_funcs([flag(LAUNCH, "--reward_funcs")], args=object())
     assert names == ["Trackscore"]
     return compute_rewards_per_func(samples, functions, None, "cpu", trainer_state=object())[:, 0].tolist()
@@ -117,3 +121,9 @@ def test_the_callers_rollouts_are_recorded_with_their_prompt(monkeypatch):
     ((group, row),) = groups_in("run")
     assert [score.reward for score in group.scores] == [0.5, 0]
     assert [message["content"] for message in row["messages"]] == ["Go."]
+
+
+def test_reasoning_that_was_cut_off_is_not_paid():
+    rows = rows_with({"ground_truth": json.dumps(SUM_ROW)}) * 3
+    texts = [DRAFT, f"<think>{DRAFT}", f"<think>{CLOSED}"]
+    assert [rewards(rows, texts, reason) for reason in ("stop", "length")] == [[1, 0, 1], [0, 0, 1]]

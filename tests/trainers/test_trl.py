@@ -13,7 +13,16 @@ from transformers import Qwen2Config, Qwen2ForCausalLM
 from trl import GRPOConfig, GRPOTrainer
 from trl.data_utils import prepare_multimodal_messages
 
-from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, ROLLOUTS, SAMPLES
+from tests.client.integrations.samples import (
+    CLOSED,
+    DRAFT,
+    INVALID_CAUSE,
+    INVALID_ROW,
+    PLAIN,
+    ROLLOUTS,
+    SAMPLES,
+    SUM_ROW,
+)
 from tests.support.recordings import groups_in, rollouts_in
 from tests.trainers.models import make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, blocks
@@ -29,9 +38,10 @@ LAYOUTS = {
 }
 
 
-def train(rows, reward):
-    """One step on all the rows, by a random model that can only say one of the samples' answers."""
-    tokenizer, texts = make_tokenizer(), [text for _, text, _ in ROLLOUTS]
+def train(rows, reward, texts=tuple(text for _, text, _ in ROLLOUTS), *, limit=1, prompt_ending=""):
+    """One step on all the rows, by a random model that has one token for each of `texts`, and no others."""
+    tokenizer, texts = make_tokenizer(), list(texts)
+    tokenizer.chat_template += prompt_ending
     tokenizer.add_tokens(texts)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1, "num_key_value_heads": 1}
     others = set(range(len(tokenizer))) - set(tokenizer.convert_tokens_to_ids(texts))
@@ -47,7 +57,7 @@ def train(rows, reward):
             logging_steps=1,
             num_generations=GENERATIONS,
             per_device_train_batch_size=GENERATIONS * len(rows),
-            max_completion_length=1,
+            max_completion_length=limit,
             generation_kwargs={"suppress_tokens": sorted(others)},
             use_cpu=True,
             bf16=False,
@@ -150,3 +160,25 @@ def test_the_pictures_that_datasets_has_opened_are_recorded_as_their_paths(build
         == [part["image"] for part in row["prompt"][-1]["content"] if part.get("image")]
         == paths
     )
+
+
+def chat_rewards(texts, **options):
+    logs = train(
+        [{"prompt": [{"role": "user", "content": "Well?"}], **SUM_ROW}], Reward(), texts, **options
+    )._logs
+    return set(
+        zip((chat[0]["content"] for chat in logs["completion"]), logs["rewards"]["trackscore"], strict=True)
+    )
+
+
+def test_reasoning_that_the_template_opened_is_not_paid_until_it_is_closed():
+    assert chat_rewards([DRAFT, CLOSED], prompt_ending="<think>\n") == {(DRAFT, 0), (CLOSED, 1)}
+
+
+def test_a_completion_that_ran_into_the_token_limit_is_not_paid():
+    assert chat_rewards([PLAIN, "<|im_end|>"], limit=3) == {
+        ("", 0),
+        (PLAIN, 1),
+        (PLAIN * 2, 1),
+        (PLAIN * 3, 0),
+    }

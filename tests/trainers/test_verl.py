@@ -12,12 +12,15 @@ from verl.trainer.ppo.metric_utils import process_validation_metrics
 from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
 
 from tests.client.integrations.samples import (
+    CLOSED,
+    DRAFT,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
     MATH_SOURCE,
     ROLLOUTS,
     SAMPLES,
+    SUM_ROW,
 )
 from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
@@ -100,11 +103,11 @@ def test_a_prompts_rollouts_share_a_group(configure, monkeypatch):
     assert sum(sizes) == 64 > len(sizes)
 
 
-@pytest.mark.parametrize(("source", "expected"), [(MATH_SOURCE, [1, 0]), ("my_sums", [1, 1])])
-def test_a_plain_gold_is_routed_by_its_data_source(configure, source, expected):
+@pytest.mark.parametrize("source", [MATH_SOURCE, "openai/gsm8k", "my_sums"])
+def test_a_plain_gold_is_routed_by_its_data_source(configure, source):
     config = configure(options=True)
     dataset = dataset_of(config, ["0.50"] * 2, source)
-    assert rewards(reward_loop(config, list(dataset), [r"\boxed{0.50}", r"\boxed{1/2}"])) == expected
+    assert rewards(reward_loop(config, list(dataset), ["#### 1/2", r"\boxed{1/3}"])) == [1, 0]
 
 
 def test_options_and_a_quoted_list_of_addresses_reach_the_client(configure, server):
@@ -140,3 +143,10 @@ def test_the_reward_loop_is_recorded_with_the_step_of_the_weights(configure):
     reward_loop(config, [sample] * 4, [HALF_BOX] * 4)
     assert rollouts_in("run") == [(HALF_BOX, 0.5)] * 4
     assert {group.step for group, _ in groups_in("run")} == {9}
+
+
+def test_reasoning_that_was_cut_off_is_not_paid_once_a_few_rollouts_have_closed_theirs(configure):
+    config = configure()
+    sample = dataset_of(config, [json.dumps(SUM_ROW)])[0]
+    assert rewards(reward_loop(config, [sample] * 3, [CLOSED] * 3)) == [1] * 3
+    assert rewards(reward_loop(config, [sample] * 2, [DRAFT, CLOSED])) == [0, 1]

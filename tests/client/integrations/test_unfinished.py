@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.client.integrations.callers import by_easyr1, by_trl, by_verl, easyr1_module, together
+from tests.client.integrations.samples import CLOSED, DRAFT, PLAIN
+from tests.client.integrations.samples import SUM_ROW as ROW
 from trackscore.integrations import openrlhf, slime, swift, trl, verl
 from trackscore.integrations._groups import Merger
 
-ROW = {"verifier": "math", "expected_answer": "6"}
-DRAFT, CLOSED, PLAIN = r"Maybe \boxed{6}, but wait, I", r"Hm.</think>\boxed{6}", r"\boxed{6}"
 OPENING = "<|im_start|>user\nWell?<|im_end|>\n<|im_start|>assistant\n<think>\n"
 NOT_OPENING = OPENING + "\n</think>\n\n"
 _fresh_timeouts = itertools.count(61)
