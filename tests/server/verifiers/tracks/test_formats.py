@@ -226,6 +226,33 @@ def test_molmos_tag_as_its_checkpoints_and_imitators_write_it(text, invalid):
     assert (result.invalid_entry_count, result.reward) == (invalid, 8 / (8 + invalid))
 
 
+@pytest.mark.parametrize(
+    ("tag", "coords", "reward"),
+    [
+        ("points", "2 1 250 5 2 750 5;3 3 250 5 4 750 5", 1),
+        ("points", "0.5 1 250 5 2 750 5;1.0 3 250 5 4 750 5", 1),
+        ("tracks", "2 1 250 5 2 750 5;3 1 250 5 2 750 5", 1),
+        ("tracks", "1 1 250 5 2 750 5", 2 / 3),
+        ("points", "2.0 1 250 5 2 750 5;3.0 3 250 5 4 750 5", 0),
+        ("points", "2 1 250 5 2 750 5;3 2 250 5 1 750 5", 1 / 2),
+    ],
+)
+@pytest.mark.parametrize("first", [0, 1], ids=["with the reference's time", "without"])
+def test_molmo_numbers_separate_pictures_from_1_and_counts_its_points(tag, coords, reward, first):
+    times = [{"frame": frame, "seconds": frame / 2} for frame in range(first, 3)]
+    row = make_row("pt", [LEFT_HALF] * 2, [RIGHT_HALF] * 2, answer_format="molmo", frame_times=times)
+    result = score(row, f'<{tag} coords="{coords}">ducks</{tag}>', reward_rule="idf1", parsing="lenient")
+    assert result.reward == pytest.approx(reward)
+
+
+def test_molmos_ids_have_64_bits_as_every_other_formats_do():
+    points = "".join(f" {number * (2**61 - 1)} 250 5" for number in range(1, 11))
+    result = score(
+        DUCKS, f'<tracks coords="1.0{points}">a</tracks>', answer_format="molmo", parsing="lenient"
+    )
+    assert result.invalid_entry_count == 7
+
+
 def test_boxes_are_keyed_by_seconds_and_a_pictures_box_needs_no_key():
     row = make_row("ref_box", [WIDE, WIDE], answer_format="boxes", reward_rule="viou", parsing="lenient")
     assert score(row, json.dumps({"time": [7, 9], "boxes": {"1": WIDE, "2.0": WIDE}})).reward == 1

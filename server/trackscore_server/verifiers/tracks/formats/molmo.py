@@ -1,6 +1,7 @@
 """Molmo2's form: `<tracks coords="0.0 1 200 100 2 200 800;0.5 1 210 095">ducks</tracks>`, or in `<points>`.
 
-Each group is a time in seconds, and then an id, an x and a y for each point.
+Each group is a time in seconds, and then an id, an x and a y for each point. Shown separate pictures, the
+model writes a picture's number, from 1, in place of the time. In `<points>` its ids only count the points.
 """
 
 import math
@@ -22,11 +23,13 @@ from trackscore_server.verifiers.tracks.formats.native import (
     resolve,
 )
 from trackscore_server.verifiers.tracks.formats.salvage import mark_incomplete
-from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.geometry import Geometry, Location
 from trackscore_server.verifiers.tracks.geometry.points import POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
-_TAG = re.compile(r'<(?:tracks|points)(?=\s)[^<]*?(?<=\s)coords="([^"<>]*)(.?)')
+_TAG = re.compile(r'<(tracks|points)(?=\s)[^<]*?(?<=\s)coords="([^"<>]*)(.?)')
+# 18 digits always fit 64 bits. Longer ids could be chosen to collide in the tables that are keyed by them.
+_SAFE_DIGITS = 18
 _NOTHING = "No tracks available."
 
 
@@ -39,7 +42,8 @@ class Molmo(NativeFormat):
     def parse(self, text: str, parts: Parts, layout: Layout) -> Answer:
         answer, mentions = Answer(), list[Mention]()
         damaged = cut_off = False
-        for coords, after in _TAG.findall(text):
+        pictures = _pictures(layout)
+        for name, coords, after in _TAG.findall(text):
             if after != '"':
                 if not layout.options.salvage:
                     return no_answer("the tag's coords are never closed")
@@ -48,8 +52,12 @@ class Molmo(NativeFormat):
             groups = coords.replace("\t", ";").replace(":", ";").replace(",", ";").split(";")
             if not after:
                 groups[-1] = _complete_part(groups[-1])
+            is_numbered = _numbers_pictures(name, groups, len(pictures), layout)
+            start, frames = len(mentions), pictures if is_numbered else {}
             for group in groups:
-                _read_group(group.split(), mentions, answer)
+                _read_group(group.split(), frames, mentions, answer)
+            if name == "points":
+                _link_counted_points(mentions[start:])
         if not mentions and not answer.invalid_count:
             return no_answer("the answer has no <tracks> or <points> tag with a point in its coords")
         resolve(mentions, layout, answer)
@@ -110,7 +118,38 @@ def _complete_part(group: str) -> str:
     return " ".join(words[: 1 + 3 * points]) if points > 0 else ""
 
 
-def _read_group(words: list[str], mentions: list[Mention], answer: Answer) -> None:
+def _pictures(layout: Layout) -> dict[float, int]:
+    """Each picture's frame, by its number. Without `frame_times`, a number is read as the frame's own."""
+    frames = sorted(layout.frame_times, key=layout.frame_times.__getitem__)
+    if frames and layout.task.has_reference and frames[0] in layout.target_frames:
+        # The reference is the first picture, though a row need not give its time.
+        frames.insert(0, max(frames[0] - 1, json_values.INT64_MIN))
+    return dict(enumerate(frames, 1))
+
+
+def _numbers_pictures(tag: str, groups: list[str], count: int, layout: Layout) -> bool:
+    """Whether each group starts with the number of one of `count` pictures, and not with a time.
+
+    Molmo2 writes every time with a decimal point. Other models may not, so in `<tracks>` whole numbers
+    stay times if each is the time of a frame.
+    """
+    numbers = set()
+    for word in (word for group in groups for word in group.split(maxsplit=1)[:1]):
+        if not (word.isdecimal() and 1 <= float(word) <= count):
+            return False
+        numbers.add(float(word))
+    return tag == "points" or not all(layout.timeline[number] in layout.frame_times for number in numbers)
+
+
+def _link_counted_points(mentions: list[Mention]) -> None:
+    """Ids that run on from group to group follow no object, so the n-th point of each group is track n."""
+    if all(mention.id == count for count, mention in enumerate(mentions, 1)):
+        for _, group in groupby(mentions, attrgetter("time")):
+            for id_, mention in enumerate(group, 1):
+                mention.id = id_
+
+
+def _read_group(words: list[str], frames: dict[float, int], mentions: list[Mention], answer: Answer) -> None:
     if not words:
         return
     count, left_over = divmod(len(words) - 1, 3)
@@ -121,14 +160,18 @@ def _read_group(words: list[str], mentions: list[Mention], answer: Answer) -> No
     if not math.isfinite(time):
         answer.reject(len(mentions), "its group does not start with a time", max(count, 1))
         return
+    frame = frames.get(time)
     for at in range(1, 3 * count, 3):
+        word = words[at]
+        # Models that are prompted into this form write ids as 1.0.
+        id_ = int(word) if word.isdecimal() and len(word) <= _SAFE_DIGITS else json_values.integer(word)
+        if id_ is None:
+            answer.reject(len(mentions), "its id is not a whole number of 64 bits")
+            continue
         try:
-            mentions.append(Mention((float(words[at + 1]), float(words[at + 2])), time, int(words[at])))
+            point: Location | None = float(words[at + 1]), float(words[at + 2])
         except ValueError:
-            # Models that are prompted into this form write ids as 1.0.
-            if (id_ := json_values.integer(words[at])) is None:
-                answer.reject(len(mentions), "its id is not a whole number")
-            else:
-                mentions.append(Mention(json_values.numbers(words[at + 1 : at + 3], 2), time, id_))
+            point = json_values.numbers(words[at + 1 : at + 3], 2)
+        mentions.append(Mention(point, time, id_, "", frame))
     if left_over:
         answer.reject(len(mentions), "it is not an id, an x and a y")
