@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.build.stamps import stamp
 from trackscore_server.rows.shapes import Box
 
 
@@ -30,6 +31,8 @@ class Track:
     sightings: dict[int, Sighting] = field(default_factory=dict)
     unknown: set[int] = field(default_factory=set)
     """Frames for which the source says neither where the object is nor that it is hidden."""
+    covered: set[int] = field(default_factory=set)
+    """The sightings in which something else covers all of it, as MOTChallenge annotates them."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,12 @@ class Video:
 
 @dataclass
 class Notes:
-    """What was not built, and why."""
+    """What was not built and why, and what the rest depends on."""
 
     corrupt: list[str] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
+    stamps: dict[Path, str] = field(default_factory=dict)
+    """See `Reading.depend_on`."""
 
 
 @dataclass(frozen=True)
@@ -95,17 +100,23 @@ class Reading:
         """Counts things that are sound but cannot be used, under a description in the plural."""
         self.notes.left_out[what] += count
 
+    def depend_on(self, *paths: Path) -> None:
+        """For files and folders besides `Found.where`. If they change, a resumed build reads them again."""
+        self.notes.stamps |= {path: stamp(path) for path in paths if path not in self.notes.stamps}
+
 
 @dataclass(frozen=True)
 class Found:
     """A video that has yet to be read. It is pickled, so that any process can do that."""
 
     where: Path
-    """Its annotations: a file, or a folder."""
+    """Its annotations: a file, or the video's own folder."""
     load: Callable[[Reading], Video | None]
     """Raises `CorruptFile`. It gives None for a video that it has counted as left out."""
     is_held_out: bool | None = None
     """By the dataset's own list, if it has one."""
+    folder: Path | None = None
+    """The video's own folder, where that holds `where`."""
 
 
 @dataclass(frozen=True)
@@ -119,11 +130,20 @@ class Query:
     """By whole second, as fractions of the picture, and with an area."""
 
 
+def is_far_past(time: float, duration: float) -> bool:
+    """Annotators overshoot a video's end by a few seconds. A time this far past it is in another unit."""
+    return time > 2 * duration + 5
+
+
 @dataclass
 class QueriedVideo:
     """The form for sources that go by time, and come with video files in place of frames."""
 
     name: str
+    where: Path
+    """The first file that has queries about it."""
+    is_held_out: bool | None
+    """By the dataset's own split. A video that is on both sides has a `QueriedVideo` for each."""
     duration: float | None = None
     """In seconds."""
     size: tuple[int, int] | None = None
@@ -131,3 +151,5 @@ class QueriedVideo:
     queries: list[Query] = field(default_factory=list)
     footage: str | None = None
     """As for `Video`."""
+    file_name: str | None = None
+    """What the source calls its file, if that is more than its name."""

@@ -56,9 +56,12 @@ class Builder:
         metadata: Json,
         seconds: Sequence[float],
         sides: Sides | None,
-        reward_rule: str | None = None,
+        asks_for_one: bool = False,
     ) -> Finished | None:
-        """`seconds` has each picture's time, and `sides` is from `answer_sides`. None: it was left out."""
+        """`seconds` has each picture's time, and `sides` is from `answer_sides`. None: it was left out.
+
+        `asks_for_one` is for a text that, by its source, describes exactly one object.
+        """
         fields: Json = {
             # NeMo Gym has an agent for each of its own three tasks, and routes by that name alone.
             "agent_ref": {
@@ -80,8 +83,9 @@ class Builder:
             fields["frame_times"] = [{"frame": frame, "seconds": time} for frame, time in times]
         if sides:
             fields["answer_size"] = list(sides)
-        if reward_rule:
-            fields["reward_rule"] = reward_rule
+        if asks_for_one or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
+            # Under this rule two guesses earn what a coin toss between them does.
+            fields["reward_rule"] = "viou"
         return self._checked(fields)
 
     def _checked(self, fields: Json) -> Finished | None:

@@ -1,9 +1,11 @@
 """Takes frames out of video files."""
 
+import struct
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 from PIL import Image
@@ -14,6 +16,13 @@ from trackscore_server.build.resizing import save_jpeg
 
 # Decoding on is quicker than seeking, which starts again from a key frame, up to about this far.
 _NEAR_SECONDS = 3.0
+_BEYOND_ANY_END_SECONDS = 1_000_000
+
+
+class _Timed(NamedTuple):
+    tick: int
+    """When it is shown, in its stream's time base."""
+    frame: Any
 
 
 def extract_frames(movie: Path, wanted: Mapping[int, Path], size: Size) -> None:
@@ -35,12 +44,22 @@ def extract_moments(movie: Path, wanted: Mapping[float, Path]) -> None:
 
 
 def measure(movie: Path) -> tuple[float, Size]:
-    """Its length in seconds, and its upright size. Raises `CorruptFile`."""
+    """Its length in seconds from its first frame, and its upright size. Raises `CorruptFile`."""
     with _opened(movie) as (container, stream):
-        first = next(container.decode(stream), None)
-        if first is None or not container.duration:
-            raise ValueError("it has no frames, or does not say how long it is")
-        return container.duration / av.time_base, _upright(first).size[::-1]
+        start, first = _first(_timed_frames(container, stream))
+        size = _upright(first).size[::-1]
+        if _is_avi(container) and container.duration:
+            return container.duration / av.time_base, size
+        # Some containers count their stated length from 0 and some from the first frame, so the end is read.
+        container.seek(start + round(_BEYOND_ANY_END_SECONDS / stream.time_base), stream=stream)
+        ends = [
+            (packet.pts + (packet.duration or 0)) * packet.time_base
+            for packet in container.demux(stream, *container.streams.audio)
+            if packet.pts is not None and not packet.is_discard
+        ]
+        if (seconds := float(max(ends, default=0) - start * stream.time_base)) <= 0:
+            raise ValueError("its end cannot be read, as in a download that was cut short")
+        return seconds, size
 
 
 @contextmanager
@@ -71,24 +90,57 @@ def _by_number(movie: Path, numbers: set[int]) -> Iterator[tuple[int, Image.Imag
 
 
 def _by_time(movie: Path, times: list[float]) -> Iterator[tuple[float, Image.Image]]:
-    """`times` are in order. One that is past the end gets the last frame."""
+    """`times` are in order, and count from the first frame. One that is past the end gets the last frame."""
     with _opened(movie) as (container, stream):
-        start = stream.start_time or 0
-        shown: Any = None
+        frames = _timed_frames(container, stream)
+        shown, following = _first(frames), next(frames, None)
+        start = shown.tick
         for time in times:
             tick = start + round(time / stream.time_base)
-            if shown is None or (tick - shown.pts) * stream.time_base > _NEAR_SECONDS:
-                container.seek(tick, stream=stream)
-                frames = (frame for frame in container.decode(stream) if frame.pts is not None)
-                shown, following = next(frames, None), next(frames, None)
-                if shown is None:
-                    raise ValueError(f"it has no frame at {time:g} s")
-            while following is not None and following.pts <= tick:
+            if (tick - shown.tick) * stream.time_base > _NEAR_SECONDS and not _is_avi(container):
+                # A seek may land on a key frame that is decoded before the time but shown after it.
+                for target in (tick, tick - round(_NEAR_SECONDS / stream.time_base)):
+                    container.seek(target, stream=stream)
+                    frames = _timed_frames(container, stream)
+                    shown, following = _first(frames), next(frames, None)
+                    if shown.tick <= tick:
+                        break
+            while following is not None and following.tick <= tick:
                 shown, following = following, next(frames, None)
-            yield time, _upright(shown)
+            yield time, _upright(shown.frame)
+
+
+def _is_avi(container: Any) -> bool:
+    """AVI stores no times of showing, and FFmpeg's guesses are out of order where there are B-frames."""
+    return bool(container.format.name == "avi")
+
+
+def _timed_frames(container: Any, stream: Any) -> Iterator[_Timed]:
+    """In the order in which they are shown. An AVI file must be read from its start."""
+    if not _is_avi(container):
+        yield from (_Timed(frame.pts, frame) for frame in container.decode(stream) if frame.pts is not None)
+        return
+    # The decoder gives the frames in the right order, so the n-th of them takes the n-th packet's time.
+    ticks: deque[int] = deque()
+    for packet in container.demux(stream):
+        if packet.dts is not None:
+            ticks.append(packet.dts)
+        yield from (_Timed(ticks.popleft(), frame) for frame in packet.decode() if ticks)
+
+
+def _first(frames: Iterator[_Timed]) -> _Timed:
+    if (first := next(frames, None)) is None:
+        raise ValueError("it has no frames, or is cut short")
+    return first
 
 
 def _upright(frame: Any) -> Image.Image:
-    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-    # Phones store upright video on its side. Older releases of av cannot tell.
-    return image.rotate(getattr(frame, "rotation", 0), expand=True)
+    """As a player shows it. Phones store video on its side or mirrored, with a matrix that undoes that."""
+    pixels = frame.to_ndarray(format="rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        # A stored (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return Image.fromarray(pixels)

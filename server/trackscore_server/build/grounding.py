@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trackscore_server.build.annotations import QueriedVideo, Query
+from trackscore_server.build.annotations import CorruptFile, QueriedVideo, Query, is_far_past
 from trackscore_server.build.builder import Builder
 from trackscore_server.build.footage import Footage
 from trackscore_server.build.sampler import Json, Sampling, short_times, whole_box
@@ -28,13 +28,26 @@ class Grounding:
     """Whether rows name their video in place of frames."""
 
     def examples(self, video: QueriedVideo) -> Iterator[Example]:
-        """Raises `CorruptFile` if the video's file is damaged."""
+        """Raises `CorruptFile` if the video's file is damaged, or does not fit the annotations."""
         self.footage.inspect(video)
+        last = max((end for query in video.queries for _, end in query.spans), default=0)
+        if video.duration and is_far_past(last, video.duration):
+            raise CorruptFile(
+                f"{video.where}, video {video.name}",
+                f"a span ends at {last:g} in a video of {video.duration:g} s, so its times are not seconds",
+            )
         for query in video.queries[: self.sampling.rows_per_video]:
             if example := self._tube(video, query) if query.boxes else self._temporal(video, query):
                 yield example
 
-    def _temporal(self, video: QueriedVideo, query: Query) -> Example:
+    def _temporal(self, video: QueriedVideo, query: Query) -> Example | None:
+        spans = query.spans
+        # No right answer goes past the end. A benchmark's scorer still counts that part, so its rows keep it.
+        if video.duration and spans and not video.is_held_out:
+            spans = [(start, min(end, video.duration)) for start, end in spans if start < video.duration]
+            if not spans:
+                self.builder.leave_out("queries whose spans start after the end of their video")
+                return None
         # Frames cannot be spread over an unknown length. Going by the last span would give that span away.
         seconds = (
             _spread(video.duration, self.sampling.frames) if video.duration and not self.video_files else []
@@ -45,12 +58,12 @@ class Grounding:
             "verifier": "temporal",
             "source_id": f"{video.name}:{query.id}",
             "metadata": self._metadata(video, query, seconds),
-            "spans": [list(span) for span in query.spans],
+            "spans": [list(span) for span in spans],
             **({"duration": video.duration} if video.duration else {}),
         }
         chat = self.builder.prompter.temporal(query.text, video.duration, pictures, seconds)
         source, split_key = f"{self.builder.dataset}/temporal", video.footage or video.name
-        return Example(row, chat, "temporal", source, split_key, write_spans(query.spans))
+        return Example(row, chat, "temporal", source, split_key, write_spans(spans))
 
     def _tube(self, video: QueriedVideo, query: Query) -> Example | None:
         builder = self.builder
@@ -78,7 +91,7 @@ class Grounding:
             metadata=self._metadata(video, query, seconds),
             seconds=seconds,
             sides=sides,
-            reward_rule="viou",
+            asks_for_one=True,
         )
         if not finished:
             return None

@@ -1,18 +1,21 @@
 """The account of what a build did."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable
 
 from trackscore_server.build.annotations import Notes
+from trackscore_server.build.resizing import EASYR1_LEAST_PIXELS
 from trackscore_server.build.writers import Example
 from trackscore_server.files.chats import pictures_of, videos_of
+from trackscore_server.rows.pictures import QWEN_LEAST_PIXELS
 from trackscore_server.terminal import format_table, printable
 
 
 class Ledger:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self, warn: Callable[[str], None], *, for_easyr1: bool) -> None:
+        self._warn, self._watches_size = warn, for_easyr1
         self.rows: Counter[tuple[str, str]] = Counter()
         """By kind and side."""
         self.left_out: Counter[str] = Counter()
@@ -21,6 +24,14 @@ class Ledger:
 
     def add(self, example: Example, side: str) -> None:
         self.rows[example.kind, side] += 1
+        size = example.row.get("answer_size")
+        if self._watches_size and size and math.prod(size) < EASYR1_LEAST_PIXELS:
+            self._watches_size = False
+            self._warn(
+                f"warning: --max-side gives pictures of {size[0]} x {size[1]}. EasyR1 enlarges those by "
+                "default, and the model then answers in other pixels: "
+                f"train with data.min_pixels={QWEN_LEAST_PIXELS}"
+            )
         for what, shown, hint in (
             (
                 "pictures",

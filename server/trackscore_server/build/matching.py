@@ -1,6 +1,6 @@
 """Holds every source's annotations against the pictures that are really there."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -52,12 +52,37 @@ def check_shapes(video: Video, pictures: Sequence[Path]) -> None:
             read.check_shape(picture, size, (video.height, video.width), "it is")
 
 
+def keep_one_size(video: Video, used: Collection[int], reading: Reading) -> bool:
+    """Drops the frames at another size, if the pictures change size. It says whether it did.
+
+    A mask has a size of its own, but a box does not say in which picture's pixels it is. The ends and the
+    `used` frames are looked at first, since opening all of a dataset's pictures would take hours.
+    """
+    if all(seen.mask is not None for track in video.tracks for seen in track.sightings.values()):
+        return False
+    size_of = cache(lambda index: read.picture_size(video.pictures[index]))
+    every = range(len(video.pictures))
+    if len({size_of(index) for index in (*every[:1], *used, *every[-1:])} - {None}) < 2:
+        return False
+    sizes = list(dict.fromkeys(filter(None, map(size_of, every))))
+    kept = (video.height, video.width) if (video.height, video.width) in sizes else sizes[0]
+    indices = [index for index in every if size_of(index) == kept]
+    other = next(size for size in sizes if size != kept)
+    reading.leave_out(
+        f"frames of {video.name} whose size changes from {kept[1]} x {kept[0]} to {other[1]} x {other[0]}",
+        len(every) - len(indices),
+    )
+    keep_frames(video, indices)
+    return True
+
+
 def keep_frames(video: Video, indices: Sequence[int]) -> None:
     """Drops every other frame, so that no row can say anything about it."""
     new = {old: place for place, old in enumerate(indices)}
     for track in video.tracks:
         track.sightings = {new[old]: seen for old, seen in track.sightings.items() if old in new}
         track.unknown = {new[old] for old in track.unknown if old in new}
+        track.covered = {new[old] for old in track.covered if old in new}
     video.frames, video.pictures = [video.frames[i] for i in indices], [video.pictures[i] for i in indices]
     video.places = [video.places[i] for i in indices] if video.places else ()
     video.annotations_per_second /= median([later - earlier for earlier, later in pairwise(indices)] or [1])

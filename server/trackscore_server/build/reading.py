@@ -22,6 +22,7 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.build.annotations import CorruptFile, Reading, Sighting
 from trackscore_server.files.text import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_server.files.videos import VIDEO_KINDS
+from trackscore_server.rows.pictures import upright, upright_sides
 from trackscore_server.rows.shapes import Shapes
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
@@ -117,6 +118,12 @@ def as_phrase(value: Any, name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(values.as_text(value, name).split()))
 
 
+def video_stem(name: str) -> str:
+    """Without the ending of a video file. Any other dot is part of the name."""
+    stem, ending = os.path.splitext(name)
+    return stem if ending.lower() in CONTAINERS else name
+
+
 def frame_number(name: str | Path) -> int | None:
     """The digits that end a file's name, as in 00012.png or frame_12.jpg."""
     found = _LAST_DIGITS.search(Path(name).stem)
@@ -161,10 +168,11 @@ def names_in(path: Path) -> set[str]:
 
 
 def picture_size(path: Path) -> Size | None:
+    """When it is upright."""
     if not path.is_file():
         return None
     with blaming(path), Image.open(path) as image:
-        return image.height, image.width
+        return upright_sides(image)[::-1]
 
 
 def same_shape(one: Size, other: Size) -> bool:
@@ -184,7 +192,8 @@ def check_shape(file: Path, size: Size, annotated: Size, subject: str) -> None:
 
 def read_labels(path: Path, size: Size | None) -> tuple[NDArray[Any], bool]:
     """A PNG's stored values at the video's `size`, and whether they index a palette. Raises `CorruptFile`."""
-    with blaming(path), Image.open(path, formats=["PNG"]) as image:
+    with blaming(path), Image.open(path, formats=["PNG"]) as stored:
+        image = upright(stored)
         own = (image.height, image.width)
         if size and not same_shape(own, size):
             raise ValueError(f"the mask is {own[1]} x {own[0]}, and the video {size[1]} x {size[0]}")

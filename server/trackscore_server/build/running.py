@@ -85,8 +85,9 @@ class Progress:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             if self._folder.stat().st_uid == os.getuid() and not self._folder.stat().st_mode & 0o077:
                 done: Done = pickle.loads(file.read_bytes())
-                self.resumed += 1
-                return lambda: done
+                if done.is_current():
+                    self.resumed += 1
+                    return lambda: done
         return partial(_kept, runner.start(work), file)
 
 

@@ -118,7 +118,9 @@ def _clips(video: Video, sampling: Sampling) -> list[range]:
 def _follow(video: Video, task: Task, clip: range, count: int, rng: random.Random) -> Sample | None:
     """Objects that the first frame shows, of which at least one is seen again."""
     candidates = [
-        track for track in video.tracks if clip[0] in track.sightings and track.unknown.isdisjoint(clip)
+        track
+        for track in video.tracks
+        if clip[0] in track.sightings and clip[0] not in track.covered and track.unknown.isdisjoint(clip)
     ]
     tracks: list[Track] = []
     objects: list[Json] = []

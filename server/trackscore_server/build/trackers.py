@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class Results(ABC):
     def tracks(self, metadata: values.Fields, size: read.Size) -> list[Track]:
         """For a built row, the surest first. Their frames are the places of the row's pictures.
 
-        Raises `InvalidRowError` if the results cannot be matched to the row.
+        Raises `InvalidRowError` if the results cannot be matched to the row, and `CorruptFile`.
         """
 
 
@@ -36,37 +37,53 @@ def read_results(path: Path) -> Results:
 
 
 class _Lines(Results):
-    """A file `SEQUENCE.txt`, or a folder of them. A sequence's `gt.txt` does too."""
+    """A file `SEQUENCE.txt`, or a folder of them. Where there are no results, a sequence's `gt.txt` does."""
 
     def __init__(self, path: Path) -> None:
         files = read.find_files(path, ".txt")
         truths = [file for file in files if file.name == "gt.txt"]
-        self._files = {sequence_folder(f).name: f for f in truths} or {file.stem: file for file in files}
+        others = [file for file in files if file.name != "gt.txt"]
+        sequences = {sequence_folder(file).name for file in truths}
+        # TrackEval's layout has the truth and the results under one folder.
+        self._is_truth = bool(truths) and not any(
+            file.stem in sequences or _has_tracks(file) for file in others
+        )
+        self._files: defaultdict[str, list[Path]] = defaultdict(list)
+        for file in truths if self._is_truth else others:
+            self._files[sequence_folder(file).name if self._is_truth else file.stem].append(file)
         if not self._files:
             raise CorruptFile(path, "it has no SEQUENCE.txt")
-        self._name: str | None = None
-        self._by_frame: dict[int, list[Line]] = {}
+        # A video's rows follow one another, so one file at a time is enough.
+        self._by_frame = lru_cache(maxsize=1)(_by_frame)
 
     def tracks(self, metadata: values.Fields, size: read.Size) -> list[Track]:
         name = values.as_text(metadata.get("video_id"), "metadata.video_id")
-        if name not in self._files:
+        if not (files := self._files.get(name)):
             raise InvalidRowError(
                 f"there are no results for {name!r:.80}: they belong in a file {name!s:.80}.txt"
             )
-        if name != self._name:
-            # A video's rows follow one another, so one file at a time is enough.
-            self._name, self._by_frame = name, _by_frame(self._files[name])
-        tracks: dict[int, Track] = {}
+        if len(files) > 1:
+            raise InvalidRowError(f"both {files[0]} and {files[1]} are for one video: name the folder of one")
+        by_frame, tracks = self._by_frame(files[0]), dict[int, Track]()
         for place, frame in enumerate(_integers(metadata, "frame_numbers")):
-            for line in self._by_frame.get(frame, ()):
-                if (
-                    line.id != UNTRACKED
-                    and line.flag
-                    and not line.is_hidden
-                    and (seen := line.sighting(size))
-                ):
+            for line in by_frame.get(frame, ()):
+                # In results those columns are a confidence and anything at all, which no benchmark reads.
+                is_ignored = self._is_truth and (
+                    not line.flag or (line.is_hidden and not metadata.get("has_covered_boxes"))
+                )
+                if line.id != UNTRACKED and not is_ignored and (seen := line.sighting(size)):
                     tracks.setdefault(line.id, Track(str(line.id))).sightings[place] = seen
         return list(tracks.values())
+
+
+def _has_tracks(file: Path) -> bool:
+    """A dataset has other text files too: detections, parts of the truth, labels and lists of sequences."""
+    if file.parent.name == "gt":
+        return False
+    try:
+        return any(line.id != UNTRACKED for line in read_lines(file, lambda fault: None))
+    except CorruptFile:
+        return False
 
 
 class _Json(Results):

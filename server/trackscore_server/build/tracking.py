@@ -1,12 +1,13 @@
 """From one annotated video to its examples."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trackscore_server.build.annotations import Video
+from trackscore_server.build.annotations import Reading, Video
 from trackscore_server.build.builder import Builder
 from trackscore_server.build.extraction import extract_frames
-from trackscore_server.build.matching import check_shapes
+from trackscore_server.build.matching import check_shapes, keep_one_size
 from trackscore_server.build.sampler import Json, Sample, Sampling, sample_video, short_times
 from trackscore_server.build.writers import Example
 from trackscore_server.files.chats import Picture
@@ -16,12 +17,16 @@ NO_CLIP = "videos with no usable clip (too short for the stride, or with nothing
 
 
 def tracking_examples(
-    video: Video, builder: Builder, tasks: Sequence[Task], sampling: Sampling
+    video: Video, builder: Builder, tasks: Sequence[Task], sampling: Sampling, reading: Reading
 ) -> Iterator[Example]:
     """Raises `CorruptFile` if the video's movie or one of its pictures is damaged."""
     if builder.answer_format.one_object:
         video, sampling = _with_single_phrases(video, builder, tasks), replace(sampling, objects=1)
     samples = sample_video(video, tasks, sampling)
+    if keep_one_size(video, {index for sample in samples for index in sample.clip}, reading):
+        samples = sample_video(video, tasks, sampling)
+    if builder.format_name == "molmo":
+        samples = [_numbered_as_molmo_does(sample) for sample in samples]
     if not samples:
         builder.leave_out(NO_CLIP)
     if video.movie:
@@ -61,6 +66,18 @@ def _with_single_phrases(video: Video, builder: Builder, tasks: Sequence[Task]) 
     return replace(video, phrases=phrases)
 
 
+def _numbered_as_molmo_does(sample: Sample) -> Sample:
+    """Molmo2 numbers its tracks by first appearance and then from left to right, whatever it is told."""
+
+    def appearance(index: int) -> tuple[float, list[int]]:
+        targets = sample.objects[index]["targets"]
+        return next(((item["frame"], item["xy"]) for item in targets if item["visible"]), (math.inf, []))
+
+    order = sorted(range(len(sample.objects)), key=appearance)
+    objects = [{**sample.objects[index], "id": id_} for id_, index in enumerate(order, 1)]
+    return replace(sample, objects=objects, tracks=[sample.tracks[index] for index in order])
+
+
 def _metadata(video: Video, sample: Sample, dataset: str) -> Json:
     metadata: Json = {
         "dataset": dataset,
@@ -71,6 +88,8 @@ def _metadata(video: Video, sample: Sample, dataset: str) -> Json:
     }
     if sample.phrase:
         metadata["query"] = sample.phrase.text
+    if any(track.covered for track in sample.tracks):
+        metadata["has_covered_boxes"] = True
     # A tracker's results for these sources go by their own ids.
     if video.source_id is not None:
         metadata |= {

@@ -18,8 +18,11 @@ from trackscore_server.build.matching import match_pictures
 from trackscore_server.build.prompts import Prompter
 from trackscore_server.build.resizing import Resizer
 from trackscore_server.build.sampler import Sampling
+from trackscore_server.build.splits import Split
+from trackscore_server.build.stamps import stamp
 from trackscore_server.build.tracking import tracking_examples
 from trackscore_server.build.writers import Example
+from trackscore_server.files.chats import pictures_of
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.verifiers.tracks.tasks import TASKS
 
@@ -29,6 +32,10 @@ _shared_scorer = cache(InProcessScorer)
 class Done(NamedTuple):
     examples: list[Example]
     notes: Notes
+
+    def is_current(self) -> bool:
+        """Whether the files that it came from, and the pictures that it names, are still as they were."""
+        return all(stamp(path) == then for path, then in self.notes.stamps.items())
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Recipe:
     resizer: Resizer
     prompter: Prompter
     sampling: Sampling
+    split: Split
     reading: Reading
     """With no notes."""
 
@@ -68,34 +76,42 @@ class Work(ABC):
             reading.leave_out,
         )
         try:
-            return Done(list(self.examples(builder, reading)), reading.notes)
+            examples = list(self.examples(builder, reading))
         except CorruptFile as fault:
             reading.skip(fault)
             return Done([], reading.notes)
+        shown = (picture.path for example in examples for picture in pictures_of(example.chat))
+        reading.depend_on(*{Path(path).parent for path in shown if path})
+        return Done(examples, reading.notes)
 
     def fingerprint(self) -> str:
         """It changes with the options, the release, and the annotations' files."""
-        stats = [
-            (stat.st_size, stat.st_mtime_ns)
-            for path in self.inputs()
-            if path.is_file() and (stat := path.stat())
-        ]
-        return hashlib.sha256(pickle.dumps((__version__, self, stats))).hexdigest()
+        return hashlib.sha256(pickle.dumps((__version__, self, [*map(stamp, self.inputs())]))).hexdigest()
 
 
 @dataclass(frozen=True)
 class Clips(Work):
     found: Found
     tasks: Sequence[str]
+    is_held_out: bool | None
+    """By the dataset's own split."""
 
     def examples(self, builder: Builder, reading: Reading) -> Iterable[Example]:
         if not (video := self.found.load(reading)):
             return ()
+        if not video.movie:
+            reading.depend_on(*{picture.parent for picture in video.pictures})
+        if not self.recipe.split.holds_out(video.footage or video.name, self.is_held_out):
+            # A policy cannot learn to box what it cannot see. Benchmarks count such boxes all the same.
+            for track in video.tracks:
+                track.sightings = {i: seen for i, seen in track.sightings.items() if i not in track.covered}
+                track.covered = set()
         match_pictures(video, reading)
-        return tracking_examples(video, builder, [TASKS[name] for name in self.tasks], self.recipe.sampling)
+        tasks = [TASKS[name] for name in self.tasks]
+        return tracking_examples(video, builder, tasks, self.recipe.sampling, reading)
 
     def inputs(self) -> Iterable[Path]:
-        return [self.found.where, *sorted(self.found.where.rglob("*"))]
+        return [self.found.where, *sorted(self.found.where.glob("*/"))]
 
 
 @dataclass(frozen=True)

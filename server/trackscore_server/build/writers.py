@@ -49,6 +49,10 @@ class Example:
     """A completion that earns 1, in the form that the prompt asks for."""
 
 
+class UnfitLayout(Exception):
+    """The trainer would not show its model what the rows name."""
+
+
 Write = Callable[[Example], None]
 LAYOUTS = {
     "gym": "NeMo Gym's JSON Lines, with paths, for NeMo-RL",
@@ -85,7 +89,11 @@ def open_writer(path: str | None, layout: str) -> Iterator[Write]:
 
 
 class _Table:
-    """A Parquet file, which has a `videos` column only if some row has a video."""
+    """A Parquet file, which has a `videos` column only if some row has a video.
+
+    EasyR1's has `images` only if some row has a picture: where there is that column, it reads no videos, and
+    fails with a model for text alone.
+    """
 
     def __init__(self, sink: BinaryIO, layout: str) -> None:
         self._sink, self._layout = sink, layout
@@ -95,8 +103,14 @@ class _Table:
 
     def write(self, example: Example) -> None:
         row = _parquet_row(example, self._count, self._layout)
-        if row["videos"] and "videos" not in self._writer.schema.names:
-            self._add_videos_column()
+        for column in ("images", "videos"):
+            if row[column] and column not in self._writer.schema.names:
+                self._add_column(column)
+        if self._layout == "easyr1" and {"images", "videos"} <= set(self._writer.schema.names):
+            raise UnfitLayout(
+                f"with {example.row['source_id']}, the rows have both pictures and video files, and EasyR1 "
+                "would drop the videos: build the two kinds apart"
+            )
         self._waiting.append(row)
         self._count += 1
         if len(self._waiting) == BATCH_ROWS:
@@ -110,9 +124,9 @@ class _Table:
     def close(self) -> None:
         self._writer.close()
 
-    def _add_videos_column(self) -> None:
+    def _add_column(self, name: str) -> None:
         """A file's columns are fixed when it is opened, so the rows so far are written again."""
-        schema = self._writer.schema.append(pa.field("videos", pa.list_(pa.string())))
+        schema = self._writer.schema.append(pa.field(name, pa.list_(pa.string())))
         self._writer.close()
         self._sink.flush()
         self._sink.seek(0)
@@ -121,7 +135,7 @@ class _Table:
             self._sink.truncate()
             self._writer = pq.ParquetWriter(self._sink, schema)
             for batch in pq.ParquetFile(earlier).iter_batches(BATCH_ROWS):
-                rows = [{**row, "videos": []} for row in batch.to_pylist()]
+                rows = [{**row, name: []} for row in batch.to_pylist()]
                 self._writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
@@ -226,7 +240,8 @@ def _schema(layout: str) -> pa.Schema:
         # This makes the `datasets` library open each path, and hand TRL a picture.
         metadata = {"huggingface": _dumps({"info": {"features": {"images": [{"_type": "Image"}]}}})}
     chat = pa.list_(pa.struct([("role", text), ("content", content)]))
-    usual = [("images", pa.list_(image)), ("data_source", text), ("ground_truth", text)]
+    truth = [("data_source", text), ("ground_truth", text)]
+    usual = [("images", pa.list_(image)), *truth]
     of_verl = [
         ("reward_model", pa.struct([("style", text), ("ground_truth", text)])),
         ("extra_info", pa.struct([("index", pa.int64()), ("source_id", text), ("task", text)])),
@@ -235,7 +250,7 @@ def _schema(layout: str) -> pa.Schema:
         "verl": [("prompt", chat), *usual, *of_verl, ("datasource", text)],
         "trl": [("prompt", chat), *usual, *of_verl],
         "sft": [("prompt", chat), ("completion", chat), *usual, *of_verl],
-        "easyr1": [("prompt", text), *usual],
+        "easyr1": [("prompt", text), *truth],
         "swift": [("messages", chat), *usual],
         "slime": [("prompt", chat), *usual],
     }

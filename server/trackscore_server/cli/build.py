@@ -1,6 +1,7 @@
 """trackscore build"""
 
 import argparse
+import os
 import sys
 from contextlib import ExitStack, closing
 
@@ -10,8 +11,8 @@ from trackscore_server.build.ledger import Ledger
 from trackscore_server.build.running import Progress
 from trackscore_server.build.sampler import USUAL_ROWS_PER_VIDEO, Sampling
 from trackscore_server.build.sources import QUERY_SOURCES, SOURCES
-from trackscore_server.build.splits import is_validation
-from trackscore_server.build.writers import JSON_LINES, LAYOUTS, open_writer
+from trackscore_server.build.splits import Split, side_in_name
+from trackscore_server.build.writers import JSON_LINES, LAYOUTS, UnfitLayout, open_writer
 from trackscore_server.cli import status
 from trackscore_server.cli.build_sources import QUESTIONS, USUAL_TASKS, find_examples, why_none
 from trackscore_server.cli.checks import check_files, positive
@@ -106,7 +107,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     outputs, progress = _outputs(arguments), Progress(arguments.output)
-    code = _build(arguments, outputs, progress)
+    try:
+        code = _build(arguments, outputs, progress)
+    except UnfitLayout as error:
+        raise CommandError(error) from None
     progress.discard()
     return code
 
@@ -114,13 +118,15 @@ def run(arguments: argparse.Namespace) -> int:
 def _build(
     arguments: argparse.Namespace, outputs: dict[str, tuple[str | None, str]], progress: Progress
 ) -> int:
-    ledger = Ledger(warn)
-    examples = find_examples(arguments, ledger, progress)
+    ledger = Ledger(warn, for_easyr1=arguments.format == "easyr1")
     share = (arguments.validation_share or _DEFAULT_SHARE) if arguments.validation else 0
+    split = Split(share, is_for_training=side_in_name(os.path.basename(arguments.output or "")) is False)
+    examples, has_own_split = find_examples(arguments, split, ledger, progress), False
     with ExitStack() as stack:
         writers = {side: stack.enter_context(open_writer(*output)) for side, output in outputs.items()}
         for example, official in stack.enter_context(closing(examples)):
-            is_held_out = is_validation(example.split_key, share) if official is None else official
+            is_held_out = split.holds_out(example.split_key, official)
+            has_own_split |= official is True
             side = "validation" if is_held_out and arguments.validation else "train"
             writers[side](example)
             ledger.add(example, side)
@@ -134,9 +140,13 @@ def _build(
         for task in arguments.task or [None]:
             if not ledger.count(kind=task):
                 _refuse_or_warn(why_none(arguments, task, ledger), ledger)
+    held_out = f"{arguments.path} is the dataset's own validation or test split"
+    if has_own_split and not arguments.validation:
+        warn(f"{held_out}: these rows are for evaluation, and not to train on")
     for side in outputs:
         if not ledger.count(side=side):
-            warn(f"warning: the {side} side is empty; with so few videos, try another --validation-share")
+            why = held_out if has_own_split else "with so few videos, try another --validation-share"
+            warn(f"warning: the {side} side is empty; {why}")
     return status.PROBLEM_FOUND if ledger.skipped else status.OK
 
 

@@ -17,18 +17,18 @@ from trackscore_server.build.ledger import Ledger
 from trackscore_server.build.prompts import Prompter, UnfitTemplate
 from trackscore_server.build.questions import find_question_files, question_examples
 from trackscore_server.build.reading import read_text
-from trackscore_server.build.resizing import Resizer
+from trackscore_server.build.resizing import EASYR1_LEAST_PIXELS, Resizer
 from trackscore_server.build.running import Progress, on_ray, on_this_machine
 from trackscore_server.build.sampler import Sampling
 from trackscore_server.build.sources import QUERY_SOURCES, SOURCES
-from trackscore_server.build.splits import official_sides
+from trackscore_server.build.splits import HELD_OUT, Split, official_side, side_by_path
 from trackscore_server.build.tracking import NO_CLIP
 from trackscore_server.build.work import Clips, Queries, Recipe, Work
 from trackscore_server.build.writers import Example
 from trackscore_server.cli import status
 from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
-from trackscore_server.rows.pictures import QWEN_CELL_PIXELS
+from trackscore_server.rows.pictures import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats import format_named
@@ -43,7 +43,7 @@ Sided = tuple[Example, bool | None]
 
 
 def find_examples(
-    arguments: argparse.Namespace, ledger: Ledger, progress: Progress
+    arguments: argparse.Namespace, split: Split, ledger: Ledger, progress: Progress
 ) -> Generator[Sided, None, None]:
     # Rows hold full paths, since a trainer's workers start in folders of their own.
     frames_dir, videos_dir = (
@@ -59,19 +59,26 @@ def find_examples(
     in_pixels = arguments.answer_format in IN_PIXELS
     if in_pixels and arguments.max_side and arguments.max_side < 4 * QWEN_CELL_PIXELS:
         raise CommandError(f"--max-side must be {4 * QWEN_CELL_PIXELS} or more for {arguments.answer_format}")
+    least_pixels = EASYR1_LEAST_PIXELS if arguments.format == "easyr1" else QWEN_LEAST_PIXELS
     # Never under --frames-dir, which may be the dataset's own folder.
-    resizer = Resizer(beside_output / "resized", arguments.max_side, in_pixels)
+    resizer = Resizer(beside_output / "resized", arguments.max_side, in_pixels, least_pixels)
     if arguments.source == QUESTIONS:
-        for example in _questions(arguments, reading, resizer):
+        for sided in _questions(arguments, split, reading, resizer):
             ledger.take(reading.notes)
-            yield example, None
+            yield sided
         ledger.take(reading.notes)
         return
 
     name = IN_PIXELS.get(arguments.answer_format, arguments.answer_format or DEFAULT_FORMAT)
     sampling = Sampling(**{field.name: getattr(arguments, field.name) for field in fields(Sampling)})
     recipe = Recipe(
-        arguments.source, name, resizer, _prompter(arguments), sampling, replace(reading, notes=Notes())
+        arguments.source,
+        name,
+        resizer,
+        _prompter(arguments),
+        sampling,
+        split,
+        replace(reading, notes=Notes()),
     )
     works = (_clips if arguments.source in SOURCES else _queries)(arguments, reading, recipe)
     ledger.take(reading.notes)
@@ -105,6 +112,8 @@ def _run(
 
 
 def why_none(arguments: argparse.Namespace, task: str | None, ledger: Ledger) -> str:
+    if not ledger.rows and any(cause.endswith(HELD_OUT) for cause in ledger.left_out):
+        return "no rows were built: the dataset's own validation and test splits never go among training rows"
     if arguments.source == QUESTIONS:
         return "no rows were built: no question can be scored by a rule"
     if arguments.source in QUERY_SOURCES:
@@ -154,16 +163,11 @@ def _clips(
     except CorruptFile as fault:
         # Such as a list of the held-out videos, without which no row is safe to train on.
         raise CommandError(fault, status.PROBLEM_FOUND) from None
-    sided = list(zip(found, official_sides(found, reading.path), strict=True))
-    if not arguments.validation:
-        if listed := sum(video.is_held_out is True for video in found):
-            reading.leave_out(
-                "videos on the dataset's own validation list, which --validation FILE builds", listed
-            )
-        sided = [(video, side) for video, side in sided if not video.is_held_out]
-        if named := sum(side is True for _, side in sided):
-            warn(f"warning: {named:,} videos of a held-out split go in with the rest; see --validation")
-    return [(Clips(recipe, video, [task.name for task in tasks]), side) for video, side in sided]
+    names, is_listed = [task.name for task in tasks], any(video.is_held_out for video in found)
+    # The user may not know what a list holds out, so those videos are never taken for the ones wanted.
+    split = replace(recipe.split, is_for_training=True) if is_listed else recipe.split
+    sided = split.chosen([(video, official_side(video, reading.path)) for video in found], "videos", reading)
+    return [(Clips(recipe, video, names, side), side) for video, side in sided]
 
 
 def _queries(
@@ -180,12 +184,15 @@ def _queries(
         raise CommandError(
             "with --video-files the trainer sizes the frames, so their pixels cannot be set here"
         )
-    beside = reading.path if reading.path.is_dir() else reading.path.parent
     videos = source.find_queries(reading)
-    footage = find_footage(videos, reading.videos_dir or beside, reading.extracted_dir)
-    return [
-        (Queries(recipe, *pair, arguments.video_files), None) for pair in zip(videos, footage, strict=True)
-    ]
+    pairs = list(zip(videos, find_footage(videos, reading), strict=True))
+    held_out, sided = {footage.file for video, footage in pairs if video.is_held_out}, []
+    for video, footage in pairs:
+        if video.is_held_out or footage.file not in held_out:
+            sided.append((Queries(recipe, video, footage, arguments.video_files), video.is_held_out))
+        else:
+            reading.leave_out("training queries about a video that is also held out", len(video.queries))
+    return recipe.split.chosen(sided, "videos", reading)
 
 
 def _cannot_express(recipe: Recipe, task: Task) -> str | None:
@@ -194,15 +201,20 @@ def _cannot_express(recipe: Recipe, task: Task) -> str | None:
     return f"--answer-format {recipe.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
 
 
-def _questions(arguments: argparse.Namespace, reading: Reading, resizer: Resizer) -> Iterator[Example]:
+def _questions(
+    arguments: argparse.Namespace, split: Split, reading: Reading, resizer: Resizer
+) -> Iterator[Sided]:
     why = "a question set has no tracks, and each question brings its own prompt and answer"
     _refuse(arguments, "task", "answer_format", "prompt", why=why)
     written = {os.path.realpath(path) for path in (arguments.output, arguments.validation) if path}
     files = [file for file in find_question_files(reading.path) if os.path.realpath(file) not in written]
     if not files:
         raise CommandError(f"no .parquet or .jsonl file found in {arguments.path}")
+    sided = split.chosen([(file, side_by_path(file, reading.path)) for file in files], "files", reading)
     with InProcessScorer() as scorer:
         examples = (
-            example for file in files for example in question_examples(file, reading, resizer, scorer)
+            (example, side)
+            for file, side in sided
+            for example in question_examples(file, reading, resizer, scorer)
         )
         yield from tqdm(examples, unit=" rows", disable=None, leave=False)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from trackscore import InvalidRowError
@@ -16,6 +17,7 @@ from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.files.records import read_records
 from trackscore_server.files.text import write_text
+from trackscore_server.rows.metadata import IMPORTED_FROM
 from trackscore_server.rows.tracking import TrackingRow, without_limits
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.verifiers.settings import ScoringSettings
@@ -34,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     for source in (arguments.rows, arguments.results):
         check_files(source, arguments.output)
-    written, causes = 0, Counter[str]()
+    name, written, causes = Path(arguments.results).name, 0, Counter[str]()
     try:
         results = read_results(Path(arguments.results).absolute())
         with (
@@ -49,10 +51,11 @@ def run(arguments: argparse.Namespace) -> int:
                     answer = tracker_answer(
                         TrackingRow(record.fields, group.tracks, scorer.settings), results
                     )
-                except InvalidRowError as error:
+                except (InvalidRowError, CorruptFile) as error:
                     causes[str(error)] += 1
                 else:
-                    output.write(rollout_line(record, {Path(arguments.results).name: answer}))
+                    imported = replace(record, fields={**record.fields, IMPORTED_FROM: name})
+                    output.write(rollout_line(imported, {name: answer}))
                     written += 1
             for cause, count in causes.items():
                 warn(f"left out {count:,} rows: {cause}")

@@ -4,6 +4,13 @@ from trackscore._rows import InvalidRowError, values
 
 Sides = tuple[int, int]
 """Width and height in pixels."""
+IMPORTED_FROM = "imported_from"
+"""The field in which `import` names the results that a line's answer was picked from."""
+
+
+def is_imported(row: values.Fields) -> bool:
+    """The field outlasts the answer, so it counts only while the line's one policy is still those results."""
+    return IMPORTED_FROM in row and row.get("policies") == [row[IMPORTED_FROM]]
 
 
 def video_sides(row: values.Fields) -> Sides | None:

@@ -1,13 +1,14 @@
-"""The sizes of a row's pictures, and what Qwen2.5-VL's processor makes of them."""
+"""The sizes of a row's pictures when upright, and what Qwen2.5-VL's processor makes of them."""
 
 import base64
 import io
 import math
 import os
+import struct
 from contextlib import suppress
 from functools import lru_cache
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from trackscore._rows import values
 from trackscore_server.files.chats import Picture
@@ -17,12 +18,43 @@ from trackscore_server.rows.metadata import Sides, video_sides
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 QWEN_CELL_PIXELS = 28
 """The side of the square that becomes one token."""
-_QWEN_LEAST_PIXELS = 4 * QWEN_CELL_PIXELS**2
+QWEN_LEAST_PIXELS = 4 * QWEN_CELL_PIXELS**2
 QWEN_MOST_PIXELS = {"qwen-vl-utils": 12_845_056, "transformers": 1_003_520, "video": 602_112}
 """The default `max_pixels` of each way in which a picture reaches the model."""
+# By EXIF orientation, what makes the stored pixels upright. From 5 on, the sides change places.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-def qwen_resize(sides: Sides, most_pixels: int) -> Sides:
+def turn_of(image: Image.Image) -> int:
+    """The EXIF orientation of a picture that is stored turned or mirrored, as phones do; else 0."""
+    if image.format == "TIFF":
+        # Pillow turns these itself as it loads them, and drops the tag.
+        image.load()
+    try:
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):
+        # Damaged metadata says nothing, and the pixels may be sound.
+        return 0
+    return tag if tag in _TURNS else 0
+
+
+def upright(image: Image.Image) -> Image.Image:
+    return image.transpose(_TURNS[turn]) if (turn := turn_of(image)) else image
+
+
+def upright_sides(image: Image.Image) -> Sides:
+    return (image.height, image.width) if turn_of(image) >= 5 else image.size
+
+
+def qwen_resize(sides: Sides, most_pixels: int, least_pixels: int = QWEN_LEAST_PIXELS) -> Sides:
     """The size at which Qwen2.5-VL sees a picture, and in whose pixels it answers.
 
     >>> qwen_resize((640, 480), 12_845_056), qwen_resize((1920, 1080), 1_003_520)
@@ -34,8 +66,8 @@ def qwen_resize(sides: Sides, most_pixels: int) -> Sides:
     if area > most_pixels:
         shrink = math.sqrt(own_area / most_pixels)
         cells = [max(math.floor(side / shrink / QWEN_CELL_PIXELS), 1) for side in sides]
-    elif area < _QWEN_LEAST_PIXELS:
-        growth = math.sqrt(_QWEN_LEAST_PIXELS / own_area)
+    elif area < least_pixels:
+        growth = math.sqrt(least_pixels / own_area)
         cells = [math.ceil(side * growth / QWEN_CELL_PIXELS) for side in sides]
     return cells[0] * QWEN_CELL_PIXELS, cells[1] * QWEN_CELL_PIXELS
 
@@ -60,5 +92,5 @@ def _file_sides(path: str) -> Sides | None:
 def _sides(source: str | io.BytesIO) -> Sides | None:
     # Decoders fail on damaged files in many ways, and each means that the size is unknown.
     with suppress(Exception), Image.open(source, formats=FORMATS) as image:
-        return image.size
+        return upright_sides(image)
     return None

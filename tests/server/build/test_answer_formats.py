@@ -1,6 +1,7 @@
 import json
 import re
 
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -70,10 +71,61 @@ def test_the_perfect_answer_obeys_the_prompt_and_scores_1_and_the_prompt_itself_
 
 def test_frames_carry_their_times_and_rows_the_options(root):
     for row in build("davis", root, "--answer-format=qwen", "--frames=3", "--stride=3"):
-        assert (row["answer_format"], row["reward_rule"], row["task"] != "ref_box") == ("qwen", "idf1", True)
+        assert (row["answer_format"], row["task"] != "ref_box") == ("qwen", True)
         first = row["task"] == "ref"
         assert row["frame_times"] == [{"frame": n + first, "seconds": t} for n, t in enumerate([0, 0.1, 0.2])]
         assert made.prompt(row).startswith("<0.0 seconds><0.1 seconds><0.2 seconds>")
+
+
+@pytest.mark.parametrize(("name", "otherwise"), [("tracks", None), ("qwen", "idf1"), ("boxes", "viou")])
+def test_a_row_that_asks_for_exactly_one_object_has_the_viou_rule(root, name, otherwise):
+    flags = [f"--answer-format={name}", "--task=box", "--task=ref_box", "--frames=3", "--rows-per-video=24"]
+    rules = {(r["task"], len(r["objects"])): r.get("reward_rule") for r in build("davis", root, *flags)}
+    # A description asks for every object that fits, even where only one does.
+    assert (rules.pop(("box", 1)), rules.pop(("ref_box", 1))) == ("viou", otherwise)
+    assert list(rules.values()) == ([] if name == "boxes" else [otherwise] * 2)
+
+
+def test_the_reference_is_always_the_frame_before_the_first_target_so_no_row_names_it(root):
+    rows = build("davis", root, "--task=pt", "--task=box", "--frames=3", "--stride=1", "--rows-per-video=60")
+    firsts = [(item["reference_frame"], item["targets"][0]) for row in rows for item in row["objects"]]
+    assert {(frame, first["frame"], first["visible"]) for frame, first in firsts} == {
+        (0, 1, True),
+        (0, 1, False),
+    }
+
+
+def as_molmo_answers(row):
+    """Perfect, with ids by first appearance and then from left to right."""
+    ids, groups = {}, []
+    for time in row["frame_times"][1:]:
+        targets = [(item["id"], item["targets"][time["frame"] - 1]) for item in row["objects"]]
+        seen = sorted((target["xy"], id_) for id_, target in targets if target["visible"])
+        points = (f" {ids.setdefault(id_, len(ids) + 1)} {x} {y}" for (x, y), id_ in seen)
+        groups.append(f"{time['seconds']:.2f}" + "".join(points))
+    return f'<tracks coords="{";".join(groups)}">objects</tracks>'
+
+
+def test_molmos_own_numbering_earns_1_also_where_the_left_object_is_hidden_at_first(tmp_path, client):
+    mirrored = [lambda step, shape=shape: shape(step)[:, ::-1] for shape in (made.ring, made.block)]
+    flags = ["--task=pt", "--answer-format=molmo", "--frames=3", "--stride=1", "--rows-per-video=40"]
+    rows = build("sa-v", made.sa_v_json(tmp_path, shapes=mirrored), *flags)
+    pairs = {r["metadata"]["frame_numbers"][0] // 4: r for r in rows if len(r["objects"]) == 2}
+    assert pairs[2]["metadata"]["object_ids"] == ["manual/1", "manual/0"]
+    assert pairs[4]["metadata"]["object_ids"] == ["manual/0", "manual/1"]
+    assert {client.score(row, [as_molmo_answers(row)])[0].reward for row in rows} == {1}
+    head, _, last = as_molmo_answers(pairs[2]).rpartition(";")
+    time, one, x, y, two, rest = last.split(" ", 5)
+    assert rewards(client.score(pairs[2], [f"{head};{time} {two} {x} {y} {one} {rest}"])) == [1 / 2]
+
+
+def test_easyr1_gets_pictures_that_it_does_not_enlarge_or_the_setting_that_stops_it(root):
+    call = ["build", "davis", root, "--answer-format=qwen2.5-vl", "--format=easyr1", "--rows-per-video=1"]
+    for flags, size, is_warned in (([], (672, 420), False), (["--max-side=112"], (84, 56), True)):
+        assert ("data.min_pixels=3136" in run(*call, *flags, "-o", "rows.parquet").err) == is_warned
+        [row] = pq.read_table("rows.parquet").to_pylist()
+        assert {Image.open(path).size for path in row["images"]} == {size}
+        assert tuple(json.loads(row["ground_truth"])["answer_size"]) == size
 
 
 def test_gemini_is_given_its_references_with_y_first(root):

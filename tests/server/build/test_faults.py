@@ -27,7 +27,6 @@ def videos(rows):
     ("source", "fault", "names"),
     [
         ("davis", "davis-png-frames", 1),
-        ("davis", "davis-same-folder-name", 2),
         ("davis", "davis-white-palette", 1),
         ("mot", "mot-picture-names", 1),
         ("mot", "mot-size-from-pictures", 2),
@@ -171,7 +170,7 @@ def test_the_official_validation_videos_never_go_into_training(tmp_path, folder,
     for name, text in (("val.txt", line), ("train.txt", line.replace("held", "kept"))):
         (root / "ImageSets" / folder / name).write_text(text + "\r\n")
     result = run("build", "davis", root)
-    assert videos(result.rows) == {"kept"} and "own validation list" in result.err
+    assert videos(result.rows) == {"kept"} and "own validation or test split" in result.err
     for share in ("0.01", "0.99"):
         assert videos(build("davis", root, "--validation=val.jsonl", "--validation-share", share)) == {"kept"}
         assert videos(map(json.loads, Path("val.jsonl").read_text().splitlines())) == {"held"}
@@ -179,8 +178,9 @@ def test_the_official_validation_videos_never_go_into_training(tmp_path, folder,
 
 def test_split_folders_are_honoured_when_both_are_given():
     root = FAULTS / "davis-same-folder-name/data"
-    assert "1 videos of a held-out split go in with the rest" in run("build", "davis", root).err
+    assert videos(build("davis", root)) == {"train/Annotations/0001"}
     assert videos(build("davis", root, "--validation=val.jsonl")) == {"train/Annotations/0001"}
+    assert videos(map(json.loads, Path("val.jsonl").read_text().splitlines())) == {"valid/Annotations/0001"}
     assert videos(build("davis", root / "valid")) == {"0001"}
 
 

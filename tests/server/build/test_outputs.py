@@ -10,7 +10,7 @@ from tests.server.build.sources import build, run
 from tests.support.shared import read_jsonl
 from trackscore._rows import Encoder
 from trackscore_server.build import tracking
-from trackscore_server.build.writers import JSON_LINES, LAYOUTS, Example, open_writer
+from trackscore_server.build.writers import JSON_LINES, LAYOUTS, Example, UnfitLayout, open_writer
 from trackscore_server.files.chats import Message, Picture, VideoFile, read_chat
 from trackscore_server.files.parquet import BATCH_ROWS
 from trackscore_server.files.records import read_records
@@ -118,7 +118,17 @@ def chat_in(row):
     return read_chat({"prompt": row.get("messages"), **row})
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+def test_easyr1_has_a_column_only_for_what_its_rows_show_and_never_both():
+    pictured, filmed = [Picture("/a.jpg"), "Who?"], [VideoFile("/a.mp4"), "Who?"]
+    assert list(written("easyr1", ["Who?"])[0]) == ["prompt", "data_source", "ground_truth"]
+    assert [row["images"] for row in written("easyr1", ["Who?"], pictured)] == [[], ["/a.jpg"]]
+    [row] = written("easyr1", filmed)
+    assert ("images" in row, row["videos"]) == (False, ["/a.mp4"])
+    with pytest.raises(UnfitLayout, match="EasyR1 would drop the videos"):
+        written("easyr1", pictured, filmed)
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "easyr1"])
 @pytest.mark.parametrize("before", [0, BATCH_ROWS + 1], ids=["first", "after a full batch"])
 def test_a_video_keeps_its_place_and_changes_no_other_row(layout, before):
     picture = Picture("data:image/png;base64,AAAA")
@@ -142,7 +152,7 @@ def test_a_trainers_own_layout_has_a_mark_for_each_path(tmp_path, layout, column
     assert run("build", "davis", tmp_path, "--format", layout, "-o", "rows.parquet").status == 0
     stored = pq.read_table("rows.parquet").to_pylist()
     for row, item in zip(rows, stored, strict=True):
-        assert list(item) == [column, "images", "data_source", "ground_truth"]
+        assert set(item) == {column, "images", "data_source", "ground_truth"}
         assert type(item[column]) is kind
         assert item["images"] == made.pictures(row)
         assert str(item[column]).count("<image>") == len(item["images"]) > 0

@@ -88,6 +88,57 @@ def test_a_bad_line_is_named_and_costs_only_itself(charades):
     assert "does not end after it starts: 1" in result.err
 
 
+def captions(tmp_path, name, spans, **more):
+    entry = {"timestamps": spans, "sentences": ["?"] * len(spans), **more}
+    return write_json(tmp_path / name, {"v": entry})
+
+
+def test_a_span_is_clipped_at_0_always_and_at_the_videos_end_for_training(tmp_path):
+    spans = [[-0.2, 3], [8, 11.5], [10, 11], [-2, -1]]
+    training = run("build", "activitynet", captions(tmp_path, "train.json", spans, duration=10))
+    assert [row["spans"] for row in training.rows] == [[[0, 3]], [[8, 10]]]
+    assert "after the end of their video: 1" in training.err and "lies before 0" in training.err
+    benchmark = build("activitynet", captions(tmp_path, "val_2.json", spans, duration=10))
+    assert [row["spans"] for row in benchmark] == [[[0, 3]], [[8, 11.5]], [[10, 11]]]
+
+
+@pytest.mark.parametrize(
+    ("span", "more"),
+    [
+        ([60, 240], {"fps": 30, "num_frames": 1800}),
+        ([60, 240], {"fps": 30, "duration": 60}),
+        ([2, 8], {"fps": 30, "num_frames": 1800, "duration": 60}),
+    ],
+)
+def test_spans_that_count_frames_become_seconds(tmp_path, span, more):
+    [row] = build("activitynet", captions(tmp_path, "a.json", [span], **more))
+    assert (row["spans"], row["duration"]) == ([[2, 8]], 60)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"), [({"fps": 30}, "may be frames or seconds"), ({"duration": 60}, "are not seconds")]
+)
+def test_spans_in_an_unknown_unit_are_refused(tmp_path, more, cause):
+    result = run("build", "activitynet", captions(tmp_path, "a.json", [[30, 240]], **more))
+    assert (
+        (result.status, result.rows) == (1, []) and "a.json, video v: " in result.err and cause in result.err
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("a.avi", "a.avi"), ("a.mov", "a.mkv"), ("b.1", "b.1.mp4"), ("two/c", "two/c.mp4"), ("c", "val/c.mp4")],
+)
+def test_a_video_is_found_under_the_name_that_the_annotations_give(tmp_path, name, file):
+    for other in ("a.avi", "b.mp4", "one/c.mp4", "train/c.mp4", file):
+        if name != "a.mov" or other == file:
+            (tmp_path / other).parent.mkdir(exist_ok=True)
+            made.movie(tmp_path / other, frames=2)
+    (tmp_path / "val.txt").write_text(f"{name} 0 0.05##it moves")
+    [row] = build("charades", tmp_path / "val.txt", "--video-files")
+    assert parts(row)[0]["video_url"] == str(tmp_path / file)
+
+
 def test_clips_of_one_long_video_stay_on_one_side_of_the_split(tmp_path):
     lines = [
         {"qid": 1, "query": "?", "vid": f"v{video}_{start}.0_{start + 150}.0", "relevant_windows": [[0, 2]]}

@@ -1,21 +1,25 @@
-"""ActivityNet Captions: `{video: {"duration", "timestamps", "sentences"}}`. Charades-STA also comes so."""
+"""ActivityNet Captions: `{video: {"duration", "timestamps", "sentences"}}`.
 
+Charades-STA also comes so. So does TACoS, with `fps` and `num_frames`, and its timestamps count frames.
+"""
+
+from pathlib import Path
 from typing import Any
 
 from trackscore._rows import values
 from trackscore_server.build import reading as read
-from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_by_video
+from trackscore_server.build.annotations import QueriedVideo, Query, Reading, is_far_past
+from trackscore_server.build.sources.queries import Videos, add_query, as_duration, as_spans, read_by_video
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
-    videos: dict[str, QueriedVideo] = {}
+    videos = Videos(reading)
 
-    def read_entry(name: str, entry: Any) -> None:
-        _read_video(videos.setdefault(name, QueriedVideo(name)), entry, reading)
+    def read_entry(file: Path, name: str, entry: Any) -> None:
+        _read_video(videos.get(name, file), entry, reading)
 
     read_by_video(reading, read_entry, key="timestamps")
-    return list(videos.values())
+    return videos.all()
 
 
 def _read_video(video: QueriedVideo, entry: Any, reading: Reading) -> None:
@@ -26,7 +30,24 @@ def _read_video(video: QueriedVideo, entry: Any, reading: Reading) -> None:
     ]
     if len(spans) != len(texts):
         raise ValueError(f"it has {len(spans)} timestamps and {len(texts)} sentences")
-    if fields.get("duration") is not None:
-        video.duration = as_duration(fields["duration"], "duration")
-    for span, text in zip(spans, texts, strict=True):
-        add_query(video, Query(str(len(video.queries)), text, [span]), reading)
+    length, rate = _timing(fields, [time for span in spans for time in span])
+    video.duration = length or video.duration
+    for (start, end), text in zip(spans, texts, strict=True):
+        add_query(video, Query(str(len(video.queries)), text, [(start / rate, end / rate)]), reading)
+
+
+def _timing(fields: values.Fields, times: list[float]) -> tuple[float | None, float]:
+    """The video's length in seconds, if the entry gives it, and how many of the times' units are a second."""
+
+    def given(key: str) -> float | None:
+        return None if fields.get(key) is None else as_duration(fields[key], key)
+
+    last = max(times, default=0)
+    if duration := given("duration"):
+        return duration, (is_far_past(last, duration) and given("fps")) or 1
+    fps, frames, are_whole = given("fps"), given("num_frames"), all(time % 1 == 0 for time in times)
+    if fps and frames:
+        return frames / fps, fps if are_whole or is_far_past(last, frames / fps) else 1
+    if (fps or frames) and are_whole:
+        raise ValueError("its timestamps may be frames or seconds: give a duration, or fps and num_frames")
+    return None, 1

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans, read_table
+from trackscore_server.build.sources.queries import Videos, add_query, as_duration, as_spans, read_table
+from trackscore_server.build.splits import side_in_name
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
-    videos: dict[str, QueriedVideo] = {}
+    videos = Videos(reading)
     for file in read.find_files(reading.path, ".txt", ".txt.gz"):
         with read.skipping(file, reading):
             text = read.read_text(file)
@@ -19,23 +20,25 @@ def find_queries(reading: Reading) -> list[QueriedVideo]:
             else:
                 raise ValueError("no line is VIDEO START END##sentence; for the JSON form, build activitynet")
     folder = reading.path if reading.path.is_dir() else reading.path.parent
-    for file in read.find_files(folder, "_v1_test.csv", "_v1_train.csv") if videos else ():
+    for file in read.find_files(folder, "_v1_test.csv", "_v1_train.csv") if videos.all() else ():
         with read.skipping(file, reading):
             for number, (name, length) in read_table(file, ("id", "length")):
-                if name in videos:
+                for video in videos.named(name):
+                    if video.is_held_out is None:
+                        video.is_held_out = side_in_name(file.name)
                     with read.skipping(f"{file}, line {number}", reading):
-                        videos[name].duration = as_duration(length, "length")
-    return list(videos.values())
+                        video.duration = as_duration(length, "length")
+    return videos.all()
 
 
-def _read_lines(file: Path, text: str, videos: dict[str, QueriedVideo], reading: Reading) -> None:
+def _read_lines(file: Path, text: str, videos: Videos, reading: Reading) -> None:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             with read.skipping(f"{file}, line {number}", reading):
                 head, mark, sentence = line.partition("##")
                 if not mark or len(words := head.split()) != 3:
                     raise ValueError(f"{line[:60]!r} is not VIDEO START END##sentence")
-                video = videos.setdefault(words[0], QueriedVideo(words[0]))
+                video = videos.get(words[0], file)
                 spans = as_spans([words[1:]], "a time")
                 query = Query(str(len(video.queries)), read.as_phrase(sentence, "the sentence"), spans)
                 add_query(video, query, reading)

@@ -20,6 +20,7 @@ _FRAMES_PER_SECOND = 24
 _RESOLUTION = re.compile("[0-9]+p|Full-Resolution")
 # The first that a download has. 2017's lists hold 2016's videos on the same sides.
 _LISTS = ("ImageSets/2017", "ImageSets/2016", "ImageSets/480p", "ImageSets")
+_HELD_OUT_LISTS = ("val", "test", "test-dev", "test-challenge")
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ def _is_an_object(folder: Path, annotations: Path) -> bool:
 def _official_lists(root: Path) -> dict[str, bool]:
     """Whether each listed video is held out."""
     for folder in _LISTS:
-        train, held = (read.names_in(root / folder / name) for name in ("train.txt", "val.txt"))
+        train = read.names_in(root / folder / "train.txt")
+        held = set().union(*(read.names_in(root / folder / f"{name}.txt") for name in _HELD_OUT_LISTS))
         if held:
             # DAVIS 2016 lists each picture's path.
             sides = ((train, False), (held, True))
@@ -114,6 +116,7 @@ def _read_expressions(root: Path, *, named: Path | None, reading: Reading) -> tu
 def _load(
     place: _Place, name: str, home: Path, text_file: Path, texts: Any, reading: Reading
 ) -> Video | None:
+    reading.depend_on(home)
     if place.is_by_object:
         video = read_object_folders(place.masks, home, _FRAMES_PER_SECOND, reading)
     else:

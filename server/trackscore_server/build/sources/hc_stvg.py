@@ -1,13 +1,14 @@
 """HC-STVG, versions 1 and 2: one person's boxes, on consecutive frames of a 20-second clip."""
 
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from trackscore._rows import values
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
 from trackscore_server.build.sources.queries import add_query, finite, fraction_box, read_by_video
+from trackscore_server.build.splits import side_by_path
 
 _CLIP_SECONDS = 20
 # A clip is named by a number and the film that it is cut from.
@@ -16,11 +17,11 @@ _CLIP_NUMBER = re.compile(r"^[0-9]+_")
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
     videos: list[QueriedVideo] = []
-    read_by_video(reading, lambda name, entry: videos.append(_read_clip(name, entry, reading)), key="bbox")
+    read_by_video(reading, lambda *listed: videos.append(_read_clip(*listed, reading=reading)), key="bbox")
     return videos
 
 
-def _read_clip(file_name: str, entry: Any, reading: Reading) -> QueriedVideo:
+def _read_clip(file: Path, file_name: str, entry: Any, *, reading: Reading) -> QueriedVideo:
     fields = values.as_mapping(entry, "the entry")
     if fields.get("img_size") is not None:
         sides = values.as_list(fields["img_size"], "img_size")
@@ -36,9 +37,9 @@ def _read_clip(file_name: str, entry: Any, reading: Reading) -> QueriedVideo:
             if box := fraction_box(x / width, y / height, (x + w) / width, (y + h) / height):
                 boxes[second] = box
 
-    path = PurePosixPath(file_name)
-    name = path.stem if path.suffix.lower() in read.CONTAINERS else path.name
-    video = QueriedVideo(name, _CLIP_SECONDS, (height, width), footage=_CLIP_NUMBER.sub("", name))
+    name = read.video_stem(PurePosixPath(file_name).name)
+    video = QueriedVideo(name, file, side_by_path(file, reading.path), _CLIP_SECONDS, (height, width))
+    video.footage, video.file_name = _CLIP_NUMBER.sub("", name), file_name
     text = read.as_phrase(fields.get("English", fields.get("caption")), "caption")
     if boxes:
         add_query(video, Query("0", text, boxes=boxes), reading)

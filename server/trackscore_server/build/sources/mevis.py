@@ -44,6 +44,7 @@ def _load(
             if len(values.as_list(listed, f"anno_id {id_}")) != len(stems):
                 raise ValueError(f"anno_id {id_} has {len(listed)} masks for {len(stems)} frames")
         home = (reading.frames_dir or file.parent / "JPEGImages") / name
+        reading.depend_on(home)
         first = next((mask for listed in masks.values() for mask in listed if mask), None)
         size = read.mask_size(first) if first else read.first_size(home)
         if size is None:

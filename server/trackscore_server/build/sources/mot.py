@@ -18,7 +18,7 @@ _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
 def find_videos(reading: Reading) -> list[Found]:
     path = reading.path.parent if reading.path.name == "seqinfo.ini" else reading.path
     files = [file for file in read.find_files(path, "gt.txt") if file == path or file.name == "gt.txt"]
-    return [Found(file, partial(_load, file)) for file in files]
+    return [Found(file, partial(_load, file), folder=sequence_folder(file)) for file in files]
 
 
 def sequence_folder(file: Path) -> Path:
@@ -27,6 +27,7 @@ def sequence_folder(file: Path) -> Path:
 
 def _load(file: Path, reading: Reading) -> Video | None:
     folder, sound_until = sequence_folder(file), len(reading.notes.corrupt)
+    reading.depend_on(folder / "seqinfo.ini")
     lines = read_lines(file, reading.skip)
     has_odd_lines = len(reading.notes.corrupt) > sound_until
     with read.blaming(folder / "seqinfo.ini"):
@@ -34,6 +35,7 @@ def _load(file: Path, reading: Reading) -> Video | None:
         home = (reading.frames_dir / folder.name if reading.frames_dir else folder) / info.get(
             "imdir", "img1"
         )
+        reading.depend_on(home)
         numbers = {
             key: as_number(info[key.lower()], key)
             for key in ("imHeight", "imWidth", "frameRate", "seqLength")
@@ -99,8 +101,10 @@ def _tracks(lines: list[Line], frames: range, size: read.Size, reading: Reading,
             track.unknown.add(index)
         elif line.flag != 1:
             track.unknown.add(index)
-        elif not line.is_hidden and (sighting := line.sighting(size)):
+        elif sighting := line.sighting(size):
             track.sightings[index] = sighting
+            if line.is_hidden:
+                track.covered.add(index)
     return [tracks[id_] for id_ in sorted(tracks)]
 
 

@@ -8,6 +8,7 @@ from trackscore_server.build.annotations import CorruptFile, Reading, Track, Vid
 
 def read_object_folders(folder: Path, home: Path, annotations_per_second: float, reading: Reading) -> Video:
     """`home` is the folder of its pictures."""
+    reading.depend_on(home)
     with read.blaming(folder):
         objects = {name: read.numbered_pngs(folder / name) for name in next(read.walk(folder), ("", []))[1]}
     stems = dict(sorted((frame, png.stem) for pngs in objects.values() for frame, png in pngs.items()))

@@ -4,16 +4,38 @@ import csv
 import io
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from trackscore._rows import values
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
+from trackscore_server.build.splits import side_by_path
 from trackscore_server.rows.shapes import Box
 
 
-def read_by_video(reading: Reading, read_entry: Callable[[str, Any], None], *, key: str) -> None:
+class Videos:
+    """Gathers the queries about each video, and keeps those of the dataset's two sides apart."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._side = cache(partial(side_by_path, root=reading.path))
+        self._videos: dict[tuple[str, bool | None], QueriedVideo] = {}
+
+    def get(self, name: str, file: Path) -> QueriedVideo:
+        """The video that this file calls so."""
+        side = self._side(file)
+        return self._videos.setdefault((name, side), QueriedVideo(name, file, side))
+
+    def named(self, name: str) -> list[QueriedVideo]:
+        return [video for side in (False, True, None) if (video := self._videos.get((name, side)))]
+
+    def all(self) -> list[QueriedVideo]:
+        return list(self._videos.values())
+
+
+def read_by_video(reading: Reading, read_entry: Callable[[Path, str, Any], None], *, key: str) -> None:
     """For JSON files that are one object with an entry for each video. Such an entry has this `key`."""
     for file in read.find_files(reading.path, ".json", ".json.gz"):
         with read.skipping(file, reading):
@@ -22,7 +44,7 @@ def read_by_video(reading: Reading, read_entry: Callable[[str, Any], None], *, k
             if any(isinstance(entry, dict) and key in entry for entry in entries.values()):
                 for name, entry in entries.items():
                     with read.skipping(f"{file}, video {name}", reading):
-                        read_entry(name, entry)
+                        read_entry(file, name, entry)
             elif reading.path.is_dir():
                 reading.leave_out(f"JSON files with no {key}, such as a test split or a list of ids")
             else:
@@ -53,10 +75,11 @@ def as_spans(items: Iterable[Any], name: str) -> list[tuple[float, float]]:
 def add_query(video: QueriedVideo, query: Query, reading: Reading) -> None:
     if not query.text:
         reading.leave_out("queries without text")
-    elif not all(0 <= start < end for start, end in query.spans):
-        reading.leave_out("queries with a span that is negative or does not end after it starts")
+    elif not all(max(start, 0) < end for start, end in query.spans):
+        reading.leave_out("queries with a span that lies before 0 or does not end after it starts")
     else:
-        video.queries.append(query)
+        # Annotation tools let a span start a moment before its video.
+        video.queries.append(replace(query, spans=[(max(start, 0.0), end) for start, end in query.spans]))
 
 
 def fraction_box(x1: float, y1: float, x2: float, y2: float) -> Box | None:

@@ -1,11 +1,12 @@
 """QVHighlights: a JSON line for each query, with `qid`, `query`, `vid`, `duration` and `relevant_windows`."""
 
 import re
+from pathlib import Path
 
 from trackscore._rows import values
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
-from trackscore_server.build.sources.queries import add_query, as_duration, as_spans
+from trackscore_server.build.sources.queries import Videos, add_query, as_duration, as_spans
 from trackscore_server.files.records import read_records
 
 # A video is a clip of a longer one, whose name it has before its own start and end.
@@ -13,24 +14,25 @@ _CLIP_TIMES = re.compile(r"(_[0-9]+\.[0-9]+){2}$")
 
 
 def find_queries(reading: Reading) -> list[QueriedVideo]:
-    videos: dict[str, QueriedVideo] = {}
+    videos = Videos(reading)
     for file in read.find_files(reading.path, ".jsonl", ".jsonl.gz"):
         with read.skipping(file, reading):
             for record in read_records(file):
                 with read.skipping(f"{file}, line {record.line}", reading):
                     if record.error:
                         raise ValueError(record.error)
-                    _read_query(record.fields, videos, reading)
-    return list(videos.values())
+                    _read_query(record.fields, file, videos, reading)
+    return videos.all()
 
 
-def _read_query(fields: values.Fields, videos: dict[str, QueriedVideo], reading: Reading) -> None:
+def _read_query(fields: values.Fields, file: Path, videos: Videos, reading: Reading) -> None:
     if fields.get("relevant_windows") is None:
         reading.leave_out("lines without relevant_windows, as in the test split or a model's predictions")
         return
     name, id_ = (read.as_name(fields.get(key), key) for key in ("vid", "qid"))
     spans = as_spans(values.as_list(fields["relevant_windows"], "relevant_windows"), "relevant_windows")
-    video = videos.setdefault(name, QueriedVideo(name, footage=_CLIP_TIMES.sub("", name)))
+    video = videos.get(name, file)
+    video.footage = _CLIP_TIMES.sub("", read.video_stem(name))
     if fields.get("duration") is not None:
         video.duration = as_duration(fields["duration"], "duration")
     add_query(video, Query(id_, read.as_phrase(fields.get("query"), "query"), spans), reading)

@@ -9,6 +9,7 @@ from trackscore._rows import values
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import CorruptFile, Found, Reading, Track, Video
 from trackscore_server.build.sources.object_folders import read_object_folders
+from trackscore_server.build.stamps import frames_folder
 
 _FRAMES_PER_ANNOTATION = 4
 _ANNOTATIONS_PER_SECOND = 6
@@ -54,6 +55,7 @@ def _json_loaders(files: list[Path], reading: Reading) -> list[Found]:
 
 def _from_json(movie: Path, files: dict[str, Path], reading: Reading) -> Video:
     """The manual and the automatic masklets as one video; either can do without the other."""
+    reading.depend_on(movie, *files.values())
     video, faults = None, []
     for kind, file in sorted(files.items(), reverse=True):
         try:
@@ -103,7 +105,8 @@ def _read_masklets(file: Path, kind: str, movie: Path, reading: Reading) -> Vide
     name = fields.get("video_id")
     name = name if isinstance(name, str) and _PLAIN_NAME.fullmatch(name) else movie.stem
     frames = [index * _FRAMES_PER_ANNOTATION for index in range(len(by_frame))]
-    pictures = [reading.extracted_dir / name / f"{frame:05d}.jpg" for frame in frames]
+    home = frames_folder(reading.extracted_dir / name, movie, file, is_users=reading.frames_dir is not None)
+    pictures = [home / f"{frame:05d}.jpg" for frame in frames]
     return Video(
         name,
         *size,

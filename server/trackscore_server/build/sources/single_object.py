@@ -27,7 +27,8 @@ class Layout:
         videos = []
         for file in files:
             held = next(filter(None, map(lists, file.parents[1:3])), None)
-            videos.append(Found(file, partial(_load, file, self), file.parent.name in held if held else None))
+            is_held_out = file.parent.name in held if held else None
+            videos.append(Found(file, partial(_load, file, self), is_held_out, file.parent))
         return videos
 
 
@@ -43,6 +44,7 @@ def _load(file: Path, layout: Layout, reading: Reading) -> Video | None:
         reading.leave_out("sequences with only their first box, as in a test split")
         return None
     home = (reading.frames_dir / folder.name if reading.frames_dir else folder) / layout.pictures
+    reading.depend_on(folder, home)
     size = _stated_size(folder / "meta_info.ini") or read.first_size(home)
     if size is None:
         raise CorruptFile(file, f"the picture's size is unknown: there is no picture in {home}")

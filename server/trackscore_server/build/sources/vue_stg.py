@@ -7,6 +7,7 @@ from pathlib import Path
 from trackscore_server.build import reading as read
 from trackscore_server.build.annotations import QueriedVideo, Query, Reading
 from trackscore_server.build.sources.queries import (
+    Videos,
     add_query,
     as_duration,
     finite,
@@ -22,14 +23,13 @@ def find_queries(reading: Reading) -> list[QueriedVideo]:
     # The benchmark's download also has a tubes.csv for each model, with no queries beside it.
     path = reading.path
     folders = [file.parent for file in read.find_files(path, "query.csv")]
-    videos: dict[str, QueriedVideo] = {}
+    videos = Videos(reading)
     for folder in folders:
         named = path.is_file() and path.name not in ("query.csv", "video.csv")
-        tubes = _read_tubes(path if named else folder / "tubes.csv", reading)
-        if tubes:
+        if tubes := _read_tubes(path if named else folder / "tubes.csv", reading):
             _read_queries(folder / "query.csv", tubes, videos, reading)
             _read_durations(folder / "video.csv", videos, reading)
-    return list(videos.values())
+    return videos.all()
 
 
 def _read_tubes(file: Path, reading: Reading) -> dict[str, dict[int, Box]]:
@@ -50,23 +50,21 @@ def _read_tubes(file: Path, reading: Reading) -> dict[str, dict[int, Box]]:
     return {id_: tubes[id_] for id_ in whole - broken}
 
 
-def _read_queries(
-    file: Path, tubes: dict[str, dict[int, Box]], videos: dict[str, QueriedVideo], reading: Reading
-) -> None:
+def _read_queries(file: Path, tubes: dict[str, dict[int, Box]], videos: Videos, reading: Reading) -> None:
     with read.skipping(file, reading):
         for _, (id_, text, name) in read_table(file, ("query_id", "query_text", "video_id")):
             if tubes.get(id_) and name:
                 query = Query(id_, read.as_phrase(text, "query_text"), boxes=tubes[id_])
-                add_query(videos.setdefault(name, QueriedVideo(name)), query, reading)
+                add_query(videos.get(name, file), query, reading)
             else:
                 reading.leave_out("queries without a video or a sound tube")
 
 
-def _read_durations(file: Path, videos: dict[str, QueriedVideo], reading: Reading) -> None:
+def _read_durations(file: Path, videos: Videos, reading: Reading) -> None:
     with read.skipping(file, reading):
         for number, (name, duration) in (
             read_table(file, ("video_id", "video_duration")) if file.exists() else ()
         ):
-            if name in videos:
+            for video in videos.named(name):
                 with read.skipping(f"{file}, line {number}", reading):
-                    videos[name].duration = as_duration(duration, "video_duration")
+                    video.duration = as_duration(duration, "video_duration")
