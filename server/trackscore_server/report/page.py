@@ -36,6 +36,11 @@ def notes(step: Step, gallery: Gallery) -> list[str]:
         lines.append(f"Pictures not found or not readable, and left blank: {missing:,}. See --frames-dir.")
     if gallery.left_out:
         lines.append(f"Rollouts left out to keep the page under 10 MB: {gallery.left_out:,}.")
+    if step.imported:
+        lines.append(
+            "IDF1 and HOTA are left out: an imported answer has only a row's few frames and objects, "
+            "and a tracker's figures count all its tracks on whole sequences."
+        )
     if step.unmeasured:
         lines.append("IDF1 and HOTA are left out: the server is too old to tell its parsing. Pass --parsing.")
     return lines

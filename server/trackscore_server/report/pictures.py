@@ -11,7 +11,7 @@ from PIL import Image
 from trackscore_server.files.chats import Picture
 from trackscore_server.files.records import Record
 from trackscore_server.report.finding import Finder
-from trackscore_server.rows.pictures import FORMATS
+from trackscore_server.rows.pictures import FORMATS, upright, upright_sides
 
 MEDIA_TYPE = "image/webp"
 MOST_PIXELS = 960 * 540
@@ -33,20 +33,20 @@ def thumbnail(
     """None for a picture that is missing or damaged. Decoders fail on those in many ways."""
     with suppress(Exception), _open(finder, picture, record) as image:
         scale = min(math.sqrt(pixels / (image.width * image.height)), 1)
-        size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
-        image.draft("RGB", size)
-        small = image.convert("RGB").resize(size, Image.Resampling.LANCZOS)
+        width, height = (max(round(side * scale), 1) for side in upright_sides(image))
+        image.draft("RGB", (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        small = upright(image).convert("RGB").resize((width, height), Image.Resampling.LANCZOS)
         small.info.clear()
         encoded = io.BytesIO()
         small.save(encoded, "WEBP", quality=_QUALITY, method=2)
-        return Thumbnail(encoded.getvalue(), *size)
+        return Thumbnail(encoded.getvalue(), width, height)
     return None
 
 
 def picture_size(finder: Finder, picture: Picture, record: Record) -> tuple[int, int] | None:
-    """Width and height, from the start of the file alone."""
+    """Width and height, when it is upright."""
     with suppress(Exception), _open(finder, picture, record) as image:
-        return image.size
+        return upright_sides(image)
     return None
 
 

@@ -9,6 +9,7 @@ from trackscore_server.report.cards import is_parsing_known, label_of, rules_in_
 from trackscore_server.report.finding import Finder
 from trackscore_server.report.predictions import compare, read_predictions
 from trackscore_server.report.selection import Group, Selection
+from trackscore_server.rows.metadata import is_imported
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.runs.groups import Grouper
 from trackscore_server.runs.identity import prompt_key, video_of
@@ -30,6 +31,8 @@ class Step:
         """By kind, for tracking rows."""
         self.unmeasured = 0
         """Tracking rollouts that are not in `counts`, since it is not known how they were parsed."""
+        self.imported = 0
+        """Those that `import` wrote. They lack a tracker's other tracks and frames, which HOTA counts."""
         self.rules: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By kind, how many rollouts were scored under each set of options."""
         self.invalid: defaultdict[str, list[str]] = defaultdict(list)
@@ -51,6 +54,9 @@ class Step:
             self._measure(item)
 
     def _measure(self, item: ScoredRecord) -> None:
+        if is_imported(item.record.fields):
+            self.imported += len(item.scores)
+            return
         if not is_parsing_known(item):
             self.unmeasured += len(item.scores)
             return

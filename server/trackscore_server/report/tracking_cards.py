@@ -17,6 +17,7 @@ from trackscore_server.report.numbering import frame_numbers
 from trackscore_server.report.numbers import fixed
 from trackscore_server.report.outlines import outline
 from trackscore_server.report.predictions import Predictions, compare, read_predictions
+from trackscore_server.rows.metadata import is_imported
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.scoring.in_process import InProcessScorer
 
@@ -81,7 +82,7 @@ class TrackingCards:
         text = "" if score.reason == "too_large" else completion
         (again,) = self._scorer.scores(self._scorer.encoder.group(row.fields, [text], details=True))
         objects = again.tracks.object_scores[:]
-        counts = measure(compare(row, found)) if measured else Counts()
+        counts = measure(compare(row, found)) if measured and not is_imported(row.fields) else Counts()
         marks = self._marks(found, objects)
         notes = [self._extras_in_words(score, objects)]
         if abs(again.reward - (score.reward or 0)) > 1e-6:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from tests.server.build.sources import run, save
+from tests.server.build.sources import mot, run, save
 from tests.support.rows import BOX_ROW, make_answer, make_row
 from tests.support.servers import Server
 from trackscore_server.demo.synthetic import make_step
+from trackscore_server.report.numbers import NONE
 
 
 def data_of(page):
@@ -47,6 +48,27 @@ def test_the_figures_on_top_with_groups_by_line_and_by_prompt(report):
     }
     text = page.read_text(encoding="utf-8")
     assert "line 2: objects must be a list" in text and "<code>no_answer</code></td><td>1<" in text
+
+
+def test_an_imported_tracker_gets_no_hota_since_its_false_tracks_are_not_in_its_answers(report, tmp_path):
+    lines = [f"{frame},{id_},{40 * id_},11,30,30,1,1,1" for frame in (1, 2, 3) for id_ in (1, 2, 3, 4)]
+    (tmp_path / "SEQ-01.txt").write_text("\n".join(lines))
+    run("build", "mot", mot(tmp_path, lines[::4]), "-o", tmp_path / "rows.jsonl")
+    [line] = run("import", tmp_path / "rows.jsonl", tmp_path / "SEQ-01.txt").rows
+    figures = figures_of(page := report([line]))
+    assert [figures[name] for name in ("mean reward", "IDF1", "HOTA")] == ["1.000", NONE, NONE]
+    assert [(card["idf1"], card["hota"]) for card in data_of(page)["rollouts"]] == [(None, None)]
+    assert "an imported answer has only" in page.read_text(encoding="utf-8")
+    assert figures_of(report([{**line, "policies": ["a model"]}]))["HOTA"] == "1.000"
+
+
+def test_a_picture_that_is_stored_on_its_side_is_shown_upright(report, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = save(Image.new("RGB", (96, 64)), tmp_path / "phone.jpg", exif=exif)
+    page = report([{**BOX_ROW, "prompt": "<image>", "images": [str(path)], "completion": earning(1)}])
+    [embedded] = re.findall('data:image/webp;base64,([^"]+)', page.read_text(encoding="utf-8"))
+    assert Image.open(io.BytesIO(base64.b64decode(embedded))).size == (64, 96)
 
 
 def test_the_worst_and_the_best_are_the_ends_of_the_step(report):
