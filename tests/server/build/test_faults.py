@@ -109,7 +109,10 @@ def boxes(frames, id_=1, flag=1):
     return [f"{frame},{id_},11,11,20,20,{flag},1,1" for frame in frames]
 
 
-@pytest.mark.parametrize("odd", ["3,1,11,11", "3,1,oops,11,20,20,1,1,1", "3,1,11,11,-5,20,1,1,1", "three"])
+@pytest.mark.parametrize(
+    "odd",
+    ["3,1,11,11", "3,1,oops,11,20,20,1,1,1", "3,1,11,11,-5,20,1,1,1", "three", "#N/A,1,11,11,20,20,1,1,1"],
+)
 def test_an_odd_line_is_named_and_neither_loses_its_sequence_nor_hides_its_object(tmp_path, odd):
     folder = made.mot(tmp_path, [*boxes([1, 2]), odd, *boxes(range(4, 9)), *boxes(range(1, 9), id_=2)])
     result = run("build", "mot", folder, "--frames=3", "--rows-per-video=50")

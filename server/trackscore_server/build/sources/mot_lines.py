@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,8 @@ from trackscore_server.build.annotations import CorruptFile, Sighting
 _COLUMNS = "frame, id, left, top, width, height[, flag, class, visibility]"
 # With ten columns, as in MOT15, the last three are a position in the world.
 _COLUMNS_WITH_VISIBILITY = 9
+# A spreadsheet's error in the first column, such as #N/A or #REF!, is a damaged line and no comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _MOST_FRAMES = 1_000_000
 UNTRACKED = -1
 """The id of a box that belongs to no track."""
@@ -38,7 +41,7 @@ def read_lines(file: Path, skip: Callable[[CorruptFile], None]) -> list[Line]:
     """An odd line is given to `skip`. Raises `CorruptFile` if most are."""
     with read.blaming(file):
         texts = enumerate(read.read_text(file).split("\n"), 1)
-    rows = [(n, cells) for n, text in texts if (cells := _cells(text.strip())) and not text.startswith("#")]
+    rows = [(n, cells) for n, text in texts if (cells := _cells(text.strip())) and not _COMMENT.match(text)]
     if rows and rows[0][1][0].lower().startswith("frame"):
         del rows[0]
     if not rows:
