@@ -11,6 +11,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.rows import check_numbered, numbered_pairs
+from tests.support.servers import closed_port
 from tests.support.shared import ROOT
 from trackscore import Client, TrackscoreError
 
@@ -62,6 +63,25 @@ def test_forks_that_close_a_programs_only_channels_never_hang(server):
         for program in programs:
             with suppress(ProcessLookupError):
                 os.killpg(program.pid, signal.SIGKILL)
+
+
+def test_threads_may_fork_at_once_while_others_make_clients(server):
+    command = [sys.executable, "-m", "tests.client.forking_in_threads", server.target]
+    program = subprocess.Popen(command, cwd=ROOT, start_new_session=True)
+    try:
+        assert program.wait(120) == 0
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(program.pid, signal.SIGKILL)
+
+
+def test_a_connection_takes_no_proxy_from_the_environment(server, monkeypatch):
+    # gRPC would read these without the GIL, and crash if another thread set a variable just then.
+    with closed_port() as proxy:
+        monkeypatch.setenv("GRPC_ADDRESS_HTTP_PROXY", proxy)
+        monkeypatch.setenv("GRPC_ADDRESS_HTTP_PROXY_ENABLED_ADDRESSES", "127.0.0.1")
+        with Client(server.target, timeout_seconds=20) as client:
+            score_and_check(client)
 
 
 def test_a_fork_in_mid_stream_loses_nothing(client):

@@ -35,6 +35,11 @@ CLIENT_OPTIONS = [
     ("grpc.enable_retries", 0),
     # Clusters set http_proxy for downloads, and the scorer is never behind that.
     ("grpc.enable_http_proxy", 0),
+    # Without these two, gRPC looks for another proxy in the environment at each connection. It does so
+    # without the GIL, and crashes if a Python thread adds a variable just then. The list of addresses
+    # that go through this proxy is empty, so nothing ever connects to it.
+    ("grpc.address_http_proxy", "127.0.0.1:1"),
+    ("grpc.address_http_proxy_enabled_addresses", ""),
     ("grpc.max_receive_message_length", -1),
 ]
 SERVER_OPTIONS = [

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import threading
 import weakref
+from contextlib import suppress
 from typing import Protocol
 
 import grpc
@@ -15,7 +17,14 @@ class Suspendable(Protocol):
 
 
 _watched: weakref.WeakSet[Suspendable] = weakref.WeakSet()
-watch = _watched.add
+# A thread holds this from before its fork until after it. So forks take turns, and no client is made
+# during one, which would miss being suspended.
+_forking = threading.RLock()
+
+
+def watch(item: Suspendable) -> None:
+    with _forking:
+        _watched.add(item)
 
 
 @functools.cache
@@ -28,16 +37,24 @@ def keep_grpc_running() -> grpc.Channel:
 
 
 def _before() -> None:
+    _forking.acquire()
     for item in list(_watched):
         item.suspend()
 
 
 def _in_parent() -> None:
-    for item in list(_watched):
-        item.resume()
+    try:
+        for item in list(_watched):
+            item.resume()
+    finally:
+        # Python forks even if Ctrl-C interrupted `_before` while it waited for the lock.
+        with suppress(RuntimeError):
+            _forking.release()
 
 
 def _in_child() -> None:
+    global _forking
+    _forking = threading.RLock()
     for item in list(_watched):
         item.reset()
 
