@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -114,7 +115,56 @@ def test_a_kill_leaves_every_earlier_group_whole(server, tmp_path):
     assert len(found) > 100 and found == [divmod(number, 10) for number in range(len(found))]
 
 
-def test_a_full_disk_is_one_warning_and_recording_goes_on_when_there_is_room(server, tmp_path):
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_that_ends_its_workers_loses_no_group(server, tmp_path, method):
+    code = f"""
+import multiprocessing
+with multiprocessing.get_context({method!r}).Pool(2) as pool:
+    pool.starmap(client.score, [numbered_group(index)[0] for index in range(8)])
+"""
+    assert start(server, tmp_path, code).wait() == 0
+    assert len(groups_in(tmp_path)) == 8
+
+
+def test_a_forked_child_that_leaves_at_once_loses_no_group(server, tmp_path):
+    assert start(server, tmp_path, "if not os.fork():\n    step(0), os._exit(0)\nos.wait()").wait() == 0
+    assert len(groups_in(tmp_path)) == 10
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", ""), ("", "client.close(), os._exit(0)"), ("if os.fork(): sys.exit(os.wait()[1])", "os._exit(0)")],
+    ids=["exit", "close", "forked"],
+)
+def test_the_last_warning_counts_exactly_the_groups_that_are_missing(server, tmp_path, before, after):
+    # A file has room for a few groups, so that a write fails after some are whole.
+    code = f"""
+import resource
+from tests.support.recordings import written
+resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+{before}
+for number in range(3):
+    step(number, groups=20), written()
+{after}
+"""
+    errors = start(server, tmp_path, code, stderr=subprocess.PIPE).communicate()[1]
+    kept = len(groups_in(tmp_path))
+    assert 0 < kept < 60 and int(re.findall(r"left out so far: (\d+)", errors)[-1]) == 60 - kept
+
+
+def test_groups_are_recorded_when_no_thread_can_be_started_for_them(server, tmp_path, monkeypatch):
+    def start_any_other(thread, start=threading.Thread.start):
+        if thread.name == "trackscore-record":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_any_other)
+    with Client(server.target, record=tmp_path) as client:
+        client.score(BOX_ROW, [HALF])
+    assert rollouts_in(tmp_path) == [(HALF, 0.5)]
+
+
+def test_a_full_disk_is_one_warning_and_a_total_and_recording_goes_on_when_there_is_room(server, tmp_path):
     code = """
 import shutil
 from tests.support.recordings import groups_in, written
@@ -136,7 +186,8 @@ print([group.step for group, _ in groups_in(sys.argv[2])])
     output, errors = process.communicate()
     assert process.returncode == 0, errors
     assert json.loads(output) == [0] * 10 + [4] * 10
-    assert errors.count("cannot record") == errors.count("No space left on device") == 1
+    assert errors.count("cannot record") == errors.count("No space left on device") == 2
+    assert "left out so far: 30)" in errors
 
 
 def test_a_disk_that_hangs_does_not_stop_the_scoring(server, tmp_path, monkeypatch, caplog):
@@ -150,7 +201,8 @@ def test_a_disk_that_hangs_does_not_stop_the_scoring(server, tmp_path, monkeypat
     finally:
         thawed.set()
         written()
-    assert "the disk does not answer" in caplog.text
+    left_out = re.findall(r"left out so far: (\d+)\): the disk does not answer", caplog.text)[-1]
+    assert int(left_out) + int(re.findall(r"has yet to record (\d+) groups", caplog.text)[-1]) == 100
 
 
 def test_a_row_that_was_left_short_is_completed(server, tmp_path):

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 
 from trackscore._protocol import recording
 
@@ -21,6 +22,14 @@ def store_row(path: str, row: bytes) -> None:
         _write(file, row)
 
 
+class PartlyWritten(OSError):
+    """A write failed on the way. The first `whole` messages are in the file all the same."""
+
+    def __init__(self, cause: OSError, whole: int) -> None:
+        super().__init__(*cause.args)
+        self.whole = whole
+
+
 class GroupsFile:
     """The file that one process appends to."""
 
@@ -31,16 +40,20 @@ class GroupsFile:
         if not self._path:
             name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}"
             self._path = os.path.join(self._folder, recording.GROUPS_FOLDER, name + recording.GROUPS_SUFFIX)
-        parts = [part for message in messages for part in (recording.header_of(message), message)]
+        framed = [recording.header_of(message) + message for message in messages]
         with _opened(self._path) as file:
             size = os.lseek(file, 0, os.SEEK_END)
+            start = b"" if size else recording.FIRST_LINE
             try:
-                _write(file, b"".join(parts if size else [recording.FIRST_LINE, *parts]))
-            except OSError:
+                _write(file, b"".join([start, *framed]))
+            except OSError as error:
+                written = os.lseek(file, 0, os.SEEK_END) - size
+                if not written:
+                    raise
                 # Readers take half a message at the end of a file for granted, but nothing may follow it.
-                if os.lseek(file, 0, os.SEEK_END) != size:
-                    self._path = ""
-                raise
+                self._path = ""
+                whole = sum(len(start) + end <= written for end in accumulate(map(len, framed)))
+                raise PartlyWritten(error, whole) from None
 
 
 @contextmanager
