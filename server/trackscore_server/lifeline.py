@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def when_stdin_closes(action: Callable[[], object]) -> None:
@@ -23,5 +23,18 @@ def when_stdin_closes(action: Callable[[], object]) -> None:
 
 def die_with_parent_thread() -> None:
     """On Linux, the kernel kills this process, even a stuck one, once the thread that started it ends."""
+    signal_when_parent_thread_ends(signal.SIGKILL)
+
+
+def signal_when_parent_thread_ends(number: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number)
+
+
+def adopt_orphans() -> None:
+    """On Linux, a descendant whose parent ends becomes a child of this process."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(option, value)

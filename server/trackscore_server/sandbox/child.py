@@ -14,7 +14,7 @@ from contextlib import suppress
 from io import BufferedRWPair
 
 from trackscore_server import lifeline
-from trackscore_server.sandbox import limits
+from trackscore_server.sandbox import keeper, limits
 
 
 def _describe(error: Exception) -> str:
@@ -28,7 +28,12 @@ def _describe(error: Exception) -> str:
 
 
 def _serve(channel: BufferedRWPair, module_name: str, memory_bytes: int, prepare: list[str]) -> None:
+    pid = os.getpid()
+
     def reply(value: object, failure: str | None, *, worn_out: bool) -> None:
+        if os.getpid() != pid:
+            # The function forked, and its copy came back too. A second reply would pass for the next call's.
+            os._exit(0)
         channel.write(pickle.dumps((value, failure, worn_out)))
         channel.flush()
 
@@ -59,14 +64,16 @@ def _is_bloated(memory_bytes: int) -> bool:
 
 
 def main() -> None:
-    lifeline.die_with_parent_thread()
-    module_name, memory_bytes = sys.argv[1], int(sys.argv[2])
+    module_name, memory_bytes, has_keeper = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     limits.confine(memory_bytes)
+    if has_keeper:
+        keeper.fork_under_keeper()
+    lifeline.die_with_parent_thread()
     # The channel moves off standard input, where the module's code could read from it.
     descriptor = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     with suppress(ConnectionError), socket.socket(fileno=descriptor).makefile("rwb") as channel:
-        _serve(channel, module_name, memory_bytes, prepare=sys.argv[3:])
+        _serve(channel, module_name, memory_bytes, prepare=sys.argv[4:])
 
 
 if __name__ == "__main__":

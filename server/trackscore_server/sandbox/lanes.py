@@ -16,6 +16,7 @@ from typing import Any
 
 from trackscore_server.sandbox.process import (
     STALL_SECONDS,
+    KeptWaiting,
     Lost,
     OutOfMemory,
     OutOfTime,
@@ -49,10 +50,20 @@ class Sandbox:
     """Calls the functions of `module` in up to `2 * width` processes, which start on first use.
 
     With `prepare`, each process first gives that text to the module's `prepare`, on no call's time.
+    With `starts_processes`, the processes that a function starts end with its own, and their work counts
+    as its work.
     """
 
-    def __init__(self, module: str, *, width: int, memory_bytes: int, prepare: str | None = None) -> None:
-        self._prepare = prepare
+    def __init__(
+        self,
+        module: str,
+        *,
+        width: int,
+        memory_bytes: int,
+        prepare: str | None = None,
+        starts_processes: bool = False,
+    ) -> None:
+        self._prepare, self._starts_processes = prepare, starts_processes
         self._module, self._width, self._memory_bytes = module, width, memory_bytes
         # Both are keyed by whether the lane is the slow one.
         self._lanes = {
@@ -67,8 +78,9 @@ class Sandbox:
         """Gives `run(function_name, *arguments, cpu_seconds=...)`, for the calls of one group.
 
         The function sets its own `cpu_limit`; `cpu_seconds` is the most that those add up to.
-        For a function that may wait rather than work, give `clock_seconds` instead: they count
-        working and sleeping, and leave out the waits for a CPU.
+        For a function that may wait rather than work, give `clock_seconds` instead. It may compute for
+        so long, past which it is `OutOfTime`, and wait for so long, past which it is `KeptWaiting`.
+        Waiting for a CPU is neither.
         `run` raises `OutOfTime` or `CallFailed` for what the arguments caused, and else `SandboxError`.
         """
         slow = False
@@ -133,9 +145,10 @@ class Sandbox:
                         return False
                 call.value = process.receive()
                 return True
-            except OutOfMemory:
-                # What earlier calls left behind must not count against this one.
-                if call.needs_new_process or process.calls == 1:
+            except (OutOfMemory, OutOfTime) as failure:
+                # What earlier calls left behind, in memory or still running, must not count against this one.
+                is_in_doubt = isinstance(failure, OutOfMemory) or process.has_older_helpers()
+                if call.needs_new_process or process.calls == 1 or not is_in_doubt:
                     raise
                 self._release(call)
                 call.needs_new_process = True
@@ -179,11 +192,14 @@ class Sandbox:
         if process.has_replied(wait_seconds=_POLL_SECONDS):
             return True
         self._check_wanted(call)
-        seconds = process.look(may_sleep=not process.started or call.clock_seconds is not None).own_seconds
+        activity = process.look(may_sleep=not process.started or call.clock_seconds is not None)
         if process.started and call.clock_seconds is not None:
-            if seconds > call.clock_seconds:
+            # Each has a budget of its own, so that time lost to a slow service never ends in `OutOfTime`.
+            if activity.computing_seconds > call.clock_seconds:
                 raise OutOfTime("out of time")
-        elif seconds > STALL_SECONDS + call.cpu_seconds:
+            if activity.waiting_seconds > call.clock_seconds:
+                raise KeptWaiting(f"it waited for over {call.clock_seconds:g} s")
+        elif activity.own_seconds > STALL_SECONDS + call.cpu_seconds:
             process.reusable = False
             raise SandboxError(f"a sandbox process gave no answer in {process.busy_seconds:.0f} s")
         return False
@@ -215,6 +231,6 @@ class Sandbox:
 
     def _spawn(self) -> Process:
         try:
-            return Process(self._module, self._memory_bytes, self._prepare)
+            return Process(self._module, self._memory_bytes, self._prepare, has_keeper=self._starts_processes)
         except OSError as error:
             raise SandboxError(f"a sandbox process could not start: {error}") from None

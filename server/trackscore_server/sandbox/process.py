@@ -14,12 +14,15 @@ from typing import Any
 
 from trackscore_server.sandbox.activity import Activity
 from trackscore_server.sandbox.channel import Channel
+from trackscore_server.sandbox.family import Family, uptime_seconds
 from trackscore_server.sandbox.limits import OUT_OF_MEMORY, OUT_OF_TIME_SIGNAL
 
 STALL_SECONDS = 120.0
 """How long a process may take over what needs next to no work, before it counts as stalled."""
 # A process that a signal has stopped for so long is replaced, and so is one that should work and only sleeps.
 _FROZEN_SECONDS = 2.5
+# A keeper needs milliseconds to end its processes, unless one of them cannot be killed.
+_KEEPER_SECONDS = 10.0
 _CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 _ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",
@@ -40,6 +43,10 @@ class Lost(SandboxError):
     """Something outside the sandbox ended or froze the process."""
 
 
+class KeptWaiting(SandboxError):
+    """The function spent its time waiting, as for a service that is down."""
+
+
 class CallFailed(Exception):
     """The function raised an exception, ran out of memory or crashed."""
 
@@ -55,14 +62,17 @@ class OutOfMemory(CallFailed):
 class Process:
     """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
 
-    def __init__(self, module: str, memory_bytes: int, prepare: str | None = None) -> None:
+    def __init__(
+        self, module: str, memory_bytes: int, prepare: str | None = None, *, has_keeper: bool = False
+    ) -> None:
+        self._has_keeper = has_keeper
         self.started = False
         self.reusable = True
         """False while it works on a request, and once it is unfit for another."""
         self.calls = 0
         self._asked_at = time.monotonic()
         self._activity: Activity | None = None
-        arguments = [module, str(memory_bytes), *([] if prepare is None else [prepare])]
+        arguments = [module, str(memory_bytes), str(int(has_keeper)), *([] if prepare is None else [prepare])]
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # A session of its own keeps Ctrl-C from it.
@@ -74,6 +84,7 @@ class Process:
                 start_new_session=True,
             )
             kept = ours.dup()
+        self._family = Family(self._process.pid)
         self._channel = Channel(kept, self._check_transfer)
         self._replies = io.BufferedReader(self._channel)
         self._poll = select.poll()
@@ -85,13 +96,22 @@ class Process:
 
     def look(self, *, may_sleep: bool) -> Activity:
         """What it has done since it was asked, or started. Raises `Lost` if it is frozen."""
-        activity = self._activity = self._activity or Activity(self._process.pid)
+        helpers = self._family.descendants if self._has_keeper else None
+        activity = self._activity = self._activity or Activity(self._process.pid, helpers)
         activity.look()
         frozen_seconds = max(activity.stopped_seconds, 0 if may_sleep else activity.dormant_seconds)
         if frozen_seconds > _FROZEN_SECONDS:
             self.reusable = False
             raise Lost(f"a sandbox process was frozen for {frozen_seconds:.0f} s")
         return activity
+
+    def has_older_helpers(self) -> bool:
+        """Whether processes that it started before the present request are still there."""
+        if not self._has_keeper or not (descendants := self._family.descendants()):
+            return False
+        asked_at = uptime_seconds() - self.busy_seconds
+        # One of the keeper's descendants is the process that answers.
+        return sum(stat.started_at <= asked_at for stat in descendants.values()) > 1
 
     def send(self, request: bytes) -> None:
         self.reusable, self._asked_at, self._activity = False, time.monotonic(), None
@@ -101,7 +121,8 @@ class Process:
             self._channel.send_all(request)
 
     def has_replied(self, *, wait_seconds: float) -> bool:
-        return bool(self._poll.poll(wait_seconds * 1000))
+        """Also true once it has ended, even if a process that it forked holds the channel open."""
+        return bool(self._poll.poll(wait_seconds * 1000)) or self._process.poll() is not None
 
     def is_fit(self) -> bool:
         """False for one that has ended, or that a signal has stopped."""
@@ -128,15 +149,27 @@ class Process:
         return value
 
     def kill(self) -> None:
+        if self._has_keeper:
+            self._process.terminate()
+            self._process.send_signal(signal.SIGCONT)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_KEEPER_SECONDS)
+            # If the keeper was killed itself, what it has left behind is still in its process group.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.wait()
         self._replies.close()
 
     def _check_transfer(self) -> None:
+        if self._process.poll() is not None:
+            raise ConnectionResetError
         if self.look(may_sleep=True).own_seconds > STALL_SECONDS:
             raise SandboxError(f"a sandbox process gave no answer in {self.busy_seconds:.0f} s")
 
     def _cause_of_death(self) -> Exception:
+        # A keeper that has been stopped would not pass the status on.
+        self._process.send_signal(signal.SIGCONT)
         status = self._process.wait(STALL_SECONDS)
         if not self.started:
             return Lost(f"a sandbox process could not start: it ended with status {status}")

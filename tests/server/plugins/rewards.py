@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
@@ -42,6 +44,26 @@ def obey(row, completion):
         time.sleep(600)
     elif order == "spin":
         return 9**9**9
+    elif order == "poll":
+        while True:
+            time.sleep(0.05)
+    elif order == "spin-then-sleep":
+        until = time.process_time() + 0.7
+        while time.process_time() < until:
+            pass
+        time.sleep(600)
+    elif order == "run":
+        subprocess.run(rest, shell=True)
+    elif order == "run-apart":
+        subprocess.run(rest, shell=True, start_new_session=True)
+    elif order == "fork-and-return":
+        if not (child := os.fork()):
+            return 1
+        os.waitpid(child, 0)
+    elif order == "fork-and-die":
+        if not os.fork():
+            time.sleep(600)
+        os.kill(os.getpid(), signal.Signals[rest])
     elif order == "raise":
         raise KeyError("no such thing")
     elif order == "exit":

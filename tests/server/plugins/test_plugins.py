@@ -5,12 +5,13 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.server.build.sources import run, write_lines
 from tests.support import raw
 from tests.support.rows import BOX_ROW, make_answer, rewards
-from tests.support.servers import Server, run_cli
+from tests.support.servers import Server, is_gone, run_cli, wait_until
 from tests.support.shared import ROOT
 from trackscore import Client, InvalidRowError, Track
 from trackscore.integrations import openrlhf, trl, verl
@@ -18,6 +19,7 @@ from trackscore.v1 import scoring_pb2 as pb
 
 CONFIG = Path(__file__).with_name("server.toml")
 BRIEF, OBEY = {"verifier": "brevity"}, {"verifier": "obey"}
+HASTY, SPIN = {"verifier": "hasty"}, "while :; do :; done"
 TEXTS = ["A duck.", "It may well be a duck."]
 
 
@@ -86,11 +88,48 @@ def test_printing_and_reading_are_harmless(client):
     assert rewards(client.score(OBEY, ["print", "print again", "plain"])) == [0.5] * 3
 
 
-@pytest.mark.parametrize("order", ["sleep", "spin"])
-def test_running_out_of_time_is_0_with_a_reason(client, order):
-    (late,) = client.score({"verifier": "hasty"}, [order])
+@pytest.mark.parametrize(
+    "order", ["spin", f"run {SPIN}", f"run-apart ({SPIN}) & exec sleep 600", "run while :; do sh -c :; done"]
+)
+def test_computing_for_too_long_is_0_with_a_reason(client, order):
+    (late,) = client.score(HASTY, [order])
     assert (late.reward, late.format_ok, late.reason) == (0, False, "timeout")
-    assert rewards(client.score(OBEY, ["plain"])) == [0.5]
+
+
+@pytest.mark.parametrize(
+    "orders",
+    [["sleep"], ["poll"], ["spin-then-sleep"], ["run sleep 600"], [f"run ({SPIN}) & sleep 0.1", "sleep"]],
+    ids=["asleep", "polling", "after work", "in a program", "beside an earlier call's orphan"],
+)
+def test_waiting_for_too_long_is_an_error(client, orders):
+    scores = client.score(HASTY, orders)
+    assert {(s.reward, s.error) for s in scores} == {(None, "plug-in 'hasty' failed: it waited for over 1 s")}
+
+
+def test_a_forked_copy_of_a_plugin_cannot_answer_for_it(client):
+    assert rewards(client.score(OBEY, ["fork-and-return", "return 0"])) == [0.5, 0]
+
+
+def leave_a_program(client, row, note):
+    """It has a session of its own, and no parent."""
+    assert rewards(client.score(row, [f"run-apart sleep 600 & echo $! > {note}"])) == [0.5]
+    return psutil.Process(int(note.read_text()))
+
+
+def test_what_a_plugin_started_ends_with_a_call_that_is_cut_short(client, tmp_path):
+    note = tmp_path / "pid"
+    assert rewards(client.score(HASTY, [f"run-apart sleep 600 & echo $! > {note}; wait"])) == [None]
+    assert not psutil.pid_exists(int(note.read_text()))
+
+
+def test_what_a_plugin_started_ends_with_its_worker_and_with_its_server(tmp_path):
+    with Server("--config", CONFIG) as server, Client(server.target) as client:
+        first = leave_a_program(client, OBEY, tmp_path / "pid")
+        server.workers()[0].kill()
+        wait_until(lambda: is_gone(first))
+        second = leave_a_program(client, OBEY, tmp_path / "pid")
+        assert not is_gone(second)
+    assert is_gone(second)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +138,8 @@ def test_running_out_of_time_is_0_with_a_reason(client, order):
         ("raise", r"raised KeyError: 'no such thing' \(rewards.py:\d+\)"),
         ("exit", "raised SystemExit"),
         ("die", "ended with status 1"),
+        ("fork-and-die SIGKILL", "ended with status -9"),
+        ("fork-and-die SIGSEGV", "crashed with SIGSEGV"),
         ("hoard", "out of memory"),
         ("return NaN", "returned nan"),
         ("return 1.5", "returned 1.5"),

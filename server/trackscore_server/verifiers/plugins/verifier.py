@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trackscore._rows.values import sendable
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.sandbox.lanes import Sandbox
-from trackscore_server.sandbox.process import CallFailed, Lost, OutOfTime, SandboxError
+from trackscore_server.sandbox.process import CallFailed, KeptWaiting, Lost, OutOfTime, SandboxError
 from trackscore_server.verifiers.base import WITHHELD, Context, InvalidRow, Prediction
 from trackscore_server.verifiers.settings import PluginSettings
 from trackscore_server.verifiers.text.scores import score_each, unanswered
@@ -21,6 +21,7 @@ class PluginVerifier:
             width=_PROCESSES,
             memory_bytes=settings.max_memory_bytes,
             prepare=settings.function,
+            starts_processes=True,
         )
 
     def score(
@@ -35,9 +36,9 @@ class PluginVerifier:
             try:
                 verdict = run("score", row.fields_json, text, clock_seconds=self._seconds)
             except OutOfTime:
-                detail = f"{self._name} took over {self._seconds:g} s"
+                detail = f"{self._name} computed for over {self._seconds:g} s"
                 return pb.Score(reward=0, reason=pb.REASON_TIMEOUT, reason_detail=detail)
-            except (CallFailed, Lost) as failure:
+            except (CallFailed, KeptWaiting, Lost) as failure:
                 raise InvalidRow(f"{self._name} failed: {failure}") from None
             except SandboxError as error:
                 raise SandboxError(f"{self._name}: {error}") from None
