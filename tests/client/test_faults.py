@@ -143,6 +143,16 @@ def test_a_slow_producer_consumer_or_group_is_not_a_fault():
         assert server.log.count("working") == 1
 
 
+def test_one_long_step_of_work_is_not_silence_but_a_thread_that_is_stuck_is():
+    with faulty_server() as server, Client(server.target, timeout_seconds=2) as client:
+        assert client.score(BOX_ROW, ["compute 3"])[0].reason == "no_answer"
+        client.score(BOX_ROW, ["allow_silence 0.05"])
+        for order in ("block", "compute 1000"):
+            with pytest.raises(ServerUnavailableError):
+                client.score(BOX_ROW, [order])
+        server.kill()
+
+
 def test_a_pause_of_the_client_is_not_blamed_on_the_server(server):
     with Client(server.target, timeout_seconds=2) as client:
         first, stream = start_step(client)

@@ -14,10 +14,12 @@ import time
 import grpc._server
 
 from trackscore_server.config import Config
+from trackscore_server.sandbox.limits import resident_bytes
 from trackscore_server.scoring.registry import VERIFIERS
-from trackscore_server.service import worker
+from trackscore_server.service import admission, streaming, worker
 from trackscore_server.service.launch import log_to_stderr
 from trackscore_server.service.supervisor import supervise
+from trackscore_server.verifiers.settings import MIB
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 
@@ -37,6 +39,27 @@ class Orders:
         for _ in range(round(seconds / step)):
             pause(step)
             self._keep_alive()
+
+    def compute(self, seconds):
+        """Works without a word, as the reading of one long completion does."""
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            pass
+
+    def block(self):
+        time.sleep(1000)
+
+    def allow_silence(self, cpu_seconds):
+        streaming._MOST_SILENT_CPU_SECONDS = cpu_seconds
+
+    def allow_memory(self, mebibytes):
+        """Puts the point at which work is handed back so far above the memory now in use."""
+        admission._HIGH_WATER_BYTES = resident_bytes() + mebibytes * MIB
+
+    def hoard(self, mebibytes, seconds):
+        held = b"x" * int(mebibytes * MIB)
+        self.work(seconds)
+        del held
 
     def hog(self, seconds):
         """Works in long steps that keep the GIL, as parsing megabytes does."""

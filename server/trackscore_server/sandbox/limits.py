@@ -42,8 +42,17 @@ def has_neared_memory_limit() -> bool:
 
 def memory_in_use() -> int:
     """The bytes that count against the memory limit; 0 where the system does not say."""
+    return _statm_bytes(0)
+
+
+def resident_bytes() -> int:
+    """The part of those that takes real memory; 0 where the system does not say."""
+    return _statm_bytes(1)
+
+
+def _statm_bytes(field: int) -> int:
     try:
         with open("/proc/self/statm", "rb", buffering=0) as file:
-            return int(file.read(32).split()[0]) * resource.getpagesize()
+            return int(file.read(64).split()[field]) * resource.getpagesize()
     except OSError:
         return 0

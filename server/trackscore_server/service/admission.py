@@ -4,10 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 
 from trackscore._protocol import wire
+from trackscore_server.sandbox.limits import resident_bytes
+from trackscore_server.verifiers.base import Abandoned
 from trackscore_server.verifiers.settings import Limits
 
 # When a worker is full, calls take turns of this length.
@@ -17,10 +20,20 @@ _MOST_LEAVING = 4
 _BYTES_PER_MESSAGE = 64
 # Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
 _REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
+# A packed number takes one byte on the wire, and eight in an array that grows by doubling.
+_BYTES_PER_WIRE_BYTE = 16
+# Half of the 4 GB that a worker may use for scoring. The other half is for what work in hand may yet take:
+# the lanes of the workspace, and the results of the one request that is never handed back.
+_HIGH_WATER_BYTES = 2_000_000_000
+_MEMORY_CHECK_SECONDS = 0.02
+Request = TypeVar("Request")
 
 
-class Refused(Exception):
-    """The call should be tried again later; the argument is a value for the handback trailer."""
+class Refused(Abandoned):
+    """The call should be tried again later; the argument is a value for the handback trailer.
+
+    Raised in the middle of a group, it stops the scoring as a client that has gone does.
+    """
 
 
 class Call:
@@ -34,6 +47,7 @@ class Call:
         self.idle_since: float | None = None
         self.sending_since: float | None = None
         self.evicted = False
+        self.memory_check_at = 0.0
 
 
 class Admission:
@@ -41,7 +55,8 @@ class Admission:
         self._limits, self._max_calls = limits, max_calls
         self._changed = threading.Condition()
         self._calls: list[Call] = []
-        self._working_bytes = 0
+        self._working: dict[Call, int] = {}
+        """The share of `max_working_bytes` that each call at work holds, the oldest request first."""
         self._draining = False
 
     @contextmanager
@@ -60,24 +75,39 @@ class Admission:
                 self._calls.remove(call)
                 self._changed.notify_all()
 
-    def share_of(self, request: bytes) -> int:
-        """How much of `max_working_bytes` a request takes."""
-        # With this cap, one request that swells can be scored beside ordinary ones, but never two.
-        return max(len(request), min(_parsed_bytes(request), self._limits.max_working_bytes * 3 // 4))
-
     @contextmanager
-    def work_on(self, size_bytes: int) -> Iterator[None]:
-        """Holds a share of `max_working_bytes`. A message that is alone is always taken."""
+    def work_on(self, call: Call, request: bytes, parse: Callable[[bytes], Request]) -> Iterator[Request]:
+        """Gives the parsed request, if there is room for it. One that is alone is always taken."""
+        nested_bytes, most = _nested_bytes(request), self._limits.max_working_bytes
+        # With this cap, one request that swells can be scored beside ordinary ones, but never two.
+        share = max(len(request), min(nested_bytes, most * 3 // 4))
+        needed_bytes = nested_bytes + _BYTES_PER_WIRE_BYTE * len(request)
         with self._changed:
-            if self._working_bytes and self._working_bytes + size_bytes > self._limits.max_working_bytes:
-                self._cancel_unread()
-                raise Refused(wire.OVERLOADED)
-            self._working_bytes += size_bytes
+            is_full = self._working and sum(self._working.values()) + share > most
+            # Results that a peer has yet to read take memory too.
+            is_alone = not self._working and all(c is call or c.sending_since is None for c in self._calls)
+            if is_full or not (is_alone or _has_memory_for(needed_bytes)):
+                raise self._overloaded()
+            # Under the lock, so that the next request is judged with this one's memory in use.
+            parsed = parse(request)
+            self._working[call] = share
+        del request
         try:
-            yield
+            yield parsed
         finally:
             with self._changed:
-                self._working_bytes -= size_bytes
+                del self._working[call]
+
+    def check_memory(self, call: Call) -> None:
+        """For a call at work. Near the bound, it raises `Refused` for all but the oldest request.
+
+        No request shows beforehand how large its results will be.
+        """
+        if len(self._working) > 1 and (now := time.monotonic()) >= call.memory_check_at:
+            call.memory_check_at = now + _MEMORY_CHECK_SECONDS
+            with self._changed:
+                if call is not next(iter(self._working)) and not _has_memory_for(0):
+                    raise self._overloaded()
 
     def drain(self, grace_seconds: float) -> None:
         """Refuses new calls, hands back the open ones, and waits for them to end."""
@@ -89,6 +119,10 @@ class Admission:
             while self._calls and time.monotonic() < deadline:
                 self._cancel_unread()
                 self._changed.wait(0.1)
+
+    def _overloaded(self) -> Refused:
+        self._cancel_unread()
+        return Refused(wire.OVERLOADED)
 
     def _cancel_unread(self) -> None:
         """No status can reach a peer that does not read."""
@@ -107,7 +141,11 @@ class Admission:
         return True
 
 
-def _parsed_bytes(request: bytes) -> int:
+def _has_memory_for(size_bytes: int) -> bool:
+    return resident_bytes() + size_bytes <= _HIGH_WATER_BYTES
+
+
+def _nested_bytes(request: bytes) -> int:
     """Roughly, what a request's nested messages take once parsed: an empty one is 2 bytes on the wire."""
     data = np.frombuffer(request, np.uint8)
     return _BYTES_PER_MESSAGE * sum(int(np.count_nonzero(data == tag)) for tag in _REPEATED_MESSAGE_TAGS)

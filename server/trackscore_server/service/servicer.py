@@ -85,8 +85,9 @@ class Servicer:
         response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
         # All its groups were accepted at once, so there is nothing to hand back.
         call = Call(hand_back=lambda why: None, cancel=context.cancel)
-        with self._serving(call, context), self._admission.work_on(self._admission.share_of(request)):
-            for result in self._score(pb.ScoreBatchRequest.FromString(request).groups, keep_alive):
+        work = self._admission.work_on(call, request, pb.ScoreBatchRequest.FromString)
+        with self._serving(call, context), work as parsed:
+            for result in self._score(call, parsed.groups, keep_alive):
                 room -= result.ByteSize()
                 if room < 0:
                     context.abort(
@@ -107,8 +108,6 @@ class Servicer:
                         yield
                 else:
                     yield
-        except Abandoned:
-            context.abort(grpc.StatusCode.CANCELLED, "the client has gone")
         except DecodeError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the request cannot be read: {error}")
         except Refused as refusal:
@@ -117,8 +116,12 @@ class Servicer:
                 self._metrics.handbacks.labels(why).inc()
             context.set_trailing_metadata(((wire.HANDBACK_TRAILER, why),))
             context.abort(grpc.StatusCode.UNAVAILABLE, f"{why}: resend the unanswered groups after a pause")
+        except Abandoned:
+            context.abort(grpc.StatusCode.CANCELLED, "the client has gone")
 
-    def _score(self, groups: Sequence[pb.Group], keep_alive: Callable[[], None]) -> Iterator[pb.GroupResult]:
+    def _score(
+        self, call: Call, groups: Sequence[pb.Group], keep_alive: Callable[[], None]
+    ) -> Iterator[pb.GroupResult]:
         due_at = 0.0
 
         def keep_both_alive() -> None:
@@ -128,6 +131,7 @@ class Servicer:
                 due_at = now + _KEEP_ALIVE_SECONDS
                 # Under load a self-check can wait long for its turn, so work shows life as well.
                 self._link.show_life()
+                self._admission.check_memory(call)
                 keep_alive()
 
         started_at = time.perf_counter()

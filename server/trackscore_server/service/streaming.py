@@ -1,9 +1,11 @@
 """One streaming call.
 
 gRPC's handler thread cannot be woken while it waits for a request, and cannot send while it scores.
-So a second thread reads and scores, and the handler only sends, which leaves it free to end the call.
+So a second thread reads and scores, and the handler only sends. That leaves it free to end the call, and to
+send heartbeats while one step of the scoring takes long.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +20,31 @@ from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 
 HEARTBEAT_SECONDS = 0.25
-ScoreGroups = Callable[[Sequence[pb.Group], Callable[[], None]], Iterator[pb.GroupResult]]
+# The largest completion takes a few seconds of CPU time to read. Work that goes on for this long without
+# a word is stuck in a loop, and the client must get to see its silence.
+_MOST_SILENT_CPU_SECONDS = 60.0
+_LARGE_RESPONSE_BYTES = 1 << 20
+ScoreGroups = Callable[[Call, Sequence[pb.Group], Callable[[], None]], Iterator[pb.GroupResult]]
+
+
+class _Pulse:
+    """Shows another thread that the one which built this is computing, even where it cannot say so itself."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+        self._seen_seconds = self._spoke_at_seconds = self._cpu_seconds()
+
+    def note_response(self) -> None:
+        self._seen_seconds = self._spoke_at_seconds = self._cpu_seconds()
+
+    def beats(self) -> bool:
+        before, self._seen_seconds = self._seen_seconds, self._cpu_seconds()
+        return before < self._seen_seconds < self._spoke_at_seconds + _MOST_SILENT_CPU_SECONDS
+
+    def _cpu_seconds(self) -> float:
+        if sys.platform != "linux":
+            return 0.0
+        return time.clock_gettime(time.pthread_getcpuclockid(self._thread))
 
 
 class StreamSession:
@@ -29,6 +55,7 @@ class StreamSession:
         self._outbox: pb.ScoreStreamResponse | None = None
         self._results: list[pb.GroupResult] = []
         self._flushed_at = 0.0
+        self._pulse: _Pulse | None = None
         self._busy = self._ending = False
         self._failure: Exception | None = None
         self._gone = not context.add_callback(self._abandon)
@@ -37,26 +64,40 @@ class StreamSession:
         """Raises `Refused` when the call is handed back."""
         if not self._threads.start_now(lambda: self._work(requests)):
             raise Refused(wire.OVERLOADED)
-        while True:
-            with self._changed:
-                self._changed.wait_for(
-                    lambda: self._outbox is not None or self._gone or (self._ending and not self._busy)
-                )
-                response, self._outbox = self._outbox, None
-                self._changed.notify_all()
-            if response is None:
-                break
+        while (response := self._next_response()) is not None:
             self.call.sending_since = time.monotonic()
             yield response
+            if response.ByteSize() > _LARGE_RESPONSE_BYTES:
+                # gRPC keeps a stream's last response until the next one, however long the stream idles.
+                yield (response := pb.ScoreStreamResponse())
             self.call.sending_since = None
         if self._failure and not self._gone:
             raise self._failure
 
+    def _next_response(self) -> pb.ScoreStreamResponse | None:
+        """None once the call is over. An empty response is a heartbeat."""
+        with self._changed:
+            while not self._changed.wait_for(
+                lambda: self._outbox is not None or self._gone or (self._ending and not self._busy),
+                HEARTBEAT_SECONDS,
+            ):
+                if self._busy and self._pulse and self._pulse.beats():
+                    return pb.ScoreStreamResponse()
+            if self._pulse:
+                self._pulse.note_response()
+            response, self._outbox = self._outbox, None
+            self._changed.notify_all()
+            return response
+
     def _work(self, requests: Iterator[bytes]) -> None:
         failure: Exception | None = None
+        self._pulse = _Pulse()
         try:
             while self._answer_next(requests):
                 pass
+        except Refused as refusal:
+            # The traceback would keep the request in memory for as long as the peer does not read.
+            self._results, failure = [], Refused(*refusal.args)
         except (grpc.RpcError, Abandoned):
             self._abandon()
         except Exception as error:
@@ -74,14 +115,14 @@ class StreamSession:
                 return False
             self._busy = True
         self._flushed_at = time.monotonic()
-        with self._admission.work_on(self._admission.share_of(request)):
-            groups = pb.ScoreStreamRequest.FromString(request).groups
-            del request
-            for result in self._score(groups, self._keep_alive):
+        work = self._admission.work_on(self.call, request, pb.ScoreStreamRequest.FromString)
+        del request
+        with work as parsed:
+            for result in self._score(self.call, parsed.groups, self._keep_alive):
                 self._results.append(result)
                 if self._is_flush_due():
                     self._flush()
-            del groups
+            del parsed
         if self._results:
             self._flush()
         with self._changed:

@@ -14,10 +14,11 @@ import pytest
 from tests.server.build.sources import write_lines
 from tests.support import raw
 from tests.support.loops import looping
-from tests.support.rows import check_numbered, numbered_pairs
+from tests.support.rows import BOX_ROW, check_numbered, numbered_pairs
 from tests.support.servers import TRACKSCORE, Server, faulty_server, wait_until
 from trackscore import Client
 from trackscore._protocol.wire import SERVICE_NAME
+from trackscore._rows import Encoder
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.metrics import tracking
 
@@ -60,6 +61,52 @@ def test_two_requests_that_swell_when_parsed_are_not_taken_at_once():
         assert second.rest()[2] == "overloaded"
         with Client(server.target) as ordinary:
             check_numbered(ordinary.score_groups(numbered_pairs(range(5))), 5)
+
+
+def ordered(text):
+    group = raw.group(0)
+    group.predictions[0].text = text
+    return group
+
+
+def test_a_worker_near_its_bound_finishes_its_oldest_request_and_hands_back_the_others():
+    overloaded = ([], grpc.StatusCode.UNAVAILABLE, "overloaded")
+    with faulty_server() as server, raw.connect(server.target) as stub, Client(server.target) as client:
+        stub.ScoreBatch(pb.ScoreBatchRequest(groups=[ordered("allow_memory 100")]))
+        oldest, growing, large = (raw.OpenStream(stub) for _ in range(3))
+        oldest.send(ordered("work 200"))
+        wait_until(lambda: "working" in server.log)
+        # One that may swell past the mark is never parsed, and one that grows past it is stopped.
+        large.send(raw.group(1, size=1, padding=7 * MIB))
+        assert large.rest() == overloaded
+        growing.send(ordered("hoard 150 200"))
+        assert growing.rest() == overloaded
+        check_numbered(client.score_groups(numbered_pairs(range(5))), 5)
+        assert not oldest.call.done()
+        oldest.call.cancel()
+
+        # Each of these is past the mark alone, so they take turns.
+        with ThreadPoolExecutor(3) as pool:
+            results = pool.map(lambda _: score_alone(server, "hoard 150 0.2"), range(3))
+            assert [score.reason for score in results] == ["no_answer"] * 3
+
+
+def score_alone(server, text):
+    with Client(server.target) as client:
+        return client.score(BOX_ROW, [text])[0]
+
+
+def test_idle_streams_do_not_keep_their_last_results():
+    echoed = '<answer>{"tracks": [], "note": "' + "x" * (7 * MIB) + '"}</answer>'
+    group = Encoder().group(BOX_ROW, [echoed] * 2, details=True)
+    with Server() as server, raw.connect(server.target, ("grpc.max_receive_message_length", -1)) as stub:
+        (worker,) = server.workers()
+        before, streams = worker.memory_info().rss, [raw.OpenStream(stub) for _ in range(16)]
+        for stream in streams:
+            stream.send(group)
+            assert next(response for response in stream.call if response.results).ByteSize() > 14 * MIB
+        # Kept, they would take over 220 MiB.
+        assert worker.memory_info().rss - before < 170 * MIB
 
 
 @pytest.mark.parametrize("method", ["ScoreBatch", "ScoreStream"])
