@@ -27,7 +27,7 @@ _KEEPALIVE = [
     ("grpc.http2.max_pings_without_data", 0),
 ]
 
-CLIENT_OPTIONS = [
+CLIENT_OPTIONS: list[tuple[str, int | str]] = [
     *_KEEPALIVE,
     # A connection of its own for each channel, so that channels can reach different workers.
     ("grpc.use_local_subchannel_pool", 1),

@@ -71,7 +71,8 @@ class Writer:
         if waiter:
             while self._disk_answers():
                 with suppress(queue.Empty):
-                    return waiter.get(timeout=_QUIET_SECONDS)
+                    waiter.get(timeout=_QUIET_SECONDS)
+                    return
             self._warn_of_unwritten()
 
     def wait(self) -> None:
