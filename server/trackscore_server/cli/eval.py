@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import json
 import math
 import os
 from collections.abc import Callable, Iterable
@@ -16,8 +17,9 @@ from trackscore_server.cli.checks import check_files, positive
 from trackscore_server.cli.progress import RequestProgress, warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.files.records import Record, read_records
+from trackscore_server.runs.asking.bodies import Bodies, Json, Sampling
 from trackscore_server.runs.asking.dispatch import Dispatch
-from trackscore_server.runs.asking.endpoint import KEY_VARIABLE, Endpoint, Failure, Sampling
+from trackscore_server.runs.asking.endpoint import KEY_VARIABLE, Endpoint, Failure, UnknownExtraField
 from trackscore_server.runs.asking.journal import CannotResume, open_journal
 from trackscore_server.runs.asking.questions import Question, find_faults, questions_of
 from trackscore_server.runs.identity import video_of
@@ -51,14 +53,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--request-timeout", positive, 600, "SECONDS", "for one reply, its time in the queue included"),
     ):
         group.add_argument(flag, type=kind, default=default, metavar=metavar, help=f"{meaning} (%(default)s)")
+    group.add_argument(
+        "--extra-body",
+        type=_extra_body,
+        default={},
+        metavar="JSON",
+        help="an object of more fields for each request, in which null removes a field",
+    )
     options.add_scoring_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     _check_output(arguments.file, arguments.output)
-    endpoint = Endpoint(arguments.endpoint, key=_key(), timeout_seconds=arguments.request_timeout)
-    encoder, records = options.encoder(arguments), _rereadable(arguments.file)
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__annotations__})
+    bodies = Bodies(sampling, on_change=warn)
+    endpoint = Endpoint(arguments.endpoint, bodies, key=_key(), timeout_seconds=arguments.request_timeout)
+    encoder, records = options.encoder(arguments), _rereadable(arguments.file)
     folders = [Path(arguments.file).parent, Path()]
 
     with options.connect(arguments) as client:
@@ -72,24 +82,28 @@ def run(arguments: argparse.Namespace) -> int:
                 wanted.add(question.digest)
         if not wanted:
             raise CommandError("the file has no row that can be asked", status.PROBLEM_FOUND)
+
+        def questions() -> Iterable[Question]:
+            return (question for question in questions_of(records()) if question.digest in wanted)
+
         try:
             with open_journal(arguments.output, sampling, digests) as journal:
                 done = sum(row in wanted and sample < arguments.samples for row, sample in journal.answered)
                 with closing(RequestProgress(done=done, total=len(wanted) * arguments.samples)) as progress:
-                    dispatch = Dispatch(endpoint, journal, sampling, folders, progress.add)
-                    questions = (q for q in questions_of(records()) if q.digest in wanted)
-                    _ask(dispatch, questions, arguments)
+                    _ask(Dispatch(questions, endpoint, journal, folders, progress.add), arguments)
                 return _summarize(arguments, client, encoder, invalid_rows=len(digests - wanted))
         except CannotResume as error:
             raise CommandError(f"cannot resume: {error}. Name another file with -o") from None
 
 
-def _ask(dispatch: Dispatch, questions: Iterable[Question], arguments: argparse.Namespace) -> None:
+def _ask(dispatch: Dispatch, arguments: argparse.Namespace) -> None:
     def kept() -> str:
         return f"Answers kept in {arguments.output}: {len(dispatch.journal.answered):,}. Run again to resume."
 
     try:
-        asyncio.run(dispatch.run(questions, samples=arguments.samples, concurrency=arguments.concurrency))
+        asyncio.run(dispatch.run(samples=arguments.samples, concurrency=arguments.concurrency))
+    except UnknownExtraField as failure:
+        raise CommandError(failure) from None
     except Failure as failure:
         warn(kept())
         raise CommandError(
@@ -113,7 +127,9 @@ def _summarize(arguments: argparse.Namespace, client: Client, encoder: Encoder, 
         if answered and item.error:
             warn(f"{arguments.output}, line {item.record.line}: {item.error}")
     print(summary)
-    print(f"answers: {answers:,}, of which cut off at --max-tokens {arguments.max_tokens}: {cut_off:,}")
+    own_limit = arguments.extra_body.keys() & {"max_tokens", "max_completion_tokens"}
+    limit = "the token limit" if own_limit else f"--max-tokens {arguments.max_tokens}"
+    print(f"answers: {answers:,}, of which cut off at {limit}: {cut_off:,}")
     if failed:
         print(f"failed requests, left out of the rewards: {failed:,}. Run again to retry them")
     if invalid_rows:
@@ -152,6 +168,22 @@ def _base_url(text: str) -> str:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError("it must be a base URL, such as http://127.0.0.1:8000/v1")
+
+
+def _extra_body(text: str) -> Json:
+    try:
+        fields = json.loads(text)
+        # Python reads NaN, and lone surrogates, which no request can hold.
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"it is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise argparse.ArgumentTypeError('it must be a JSON object, such as {"top_k": 20}')
+    if "messages" in fields or fields.get("stream") or fields.get("n") not in (None, 1):
+        raise argparse.ArgumentTypeError(
+            "it cannot set messages, stream or n: each request asks for one whole answer (see --samples)"
+        )
+    return fields
 
 
 def _number(low: float, high: float) -> Callable[[str], float]:

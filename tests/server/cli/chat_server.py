@@ -2,19 +2,20 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-HANG_UP = object()
+HANG_UP, DRIP = object(), object()
 
 
-def reply(content, finish_reason="stop", **message):
+def reply(content, finish_reason="stop", *, tokens=None, **message):
     choice = {"index": 0, "message": {"content": content, **message}, "finish_reason": finish_reason}
-    return 200, {"choices": [choice]}
+    return 200, {"choices": [choice], "usage": None if tokens is None else {"completion_tokens": tokens}}
 
 
 class ChatServer(ThreadingHTTPServer):
-    """`respond(body)` gives a status and a JSON value, or `HANG_UP`."""
+    """`respond(body)` gives a status and a JSON value, `HANG_UP`, or `DRIP` for spaces without end."""
 
     request_queue_size = 64
 
@@ -41,6 +42,9 @@ class _Handler(BaseHTTPRequestHandler):
         outcome = self.server.respond(body) if self.path == "/v1/chat/completions" else (404, "no such path")
         if outcome is HANG_UP:
             return
+        if outcome is DRIP:
+            self._drip()
+            return
         status, value = outcome
         text = json.dumps(value).encode()
         with suppress(OSError):
@@ -50,6 +54,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Retry-After", "0.001")
             self.end_headers()
             self.wfile.write(text)
+
+    def _drip(self):
+        with suppress(OSError):
+            self.send_response(200)
+            self.end_headers()
+            while True:
+                self.wfile.write(b" ")
+                time.sleep(0.02)
 
     def log_message(self, *_):
         pass

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -10,11 +11,12 @@ from collections import Counter
 import pytest
 
 from tests.server.build.sources import run, write_lines
-from tests.server.cli.chat_server import HANG_UP, reply
+from tests.server.cli.chat_server import DRIP, HANG_UP, reply
 from tests.support.rows import BOX_ROW, make_answer
 from tests.support.servers import TRACKSCORE, run_cli, wait_until
-from tests.support.shared import read_jsonl
+from tests.support.shared import ROOT, read_jsonl
 from trackscore_server.cli import progress
+from trackscore_server.runs.asking import endpoint
 
 RIGHT = make_answer("box", (1, 1, [0, 0, 1000, 1000]))
 
@@ -97,12 +99,83 @@ def test_a_failed_request_is_an_error_until_a_later_run_gets_its_answer(
     assert (list(map(number, model.bodies)), len(read_jsonl(out))) == ([1], 3)
 
 
-@pytest.mark.parametrize(("status", "requests"), [(401, 1), (404, 1), (503, 3 * 7)])
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (404, 1), (503, (3 + 1) * 7)])
 def test_it_stops_when_no_request_can_succeed(model, evaluate, rows, status, requests):
     model.respond = lambda body: (status, "no")
     result = evaluate(rows(50), "--concurrency=1")
     assert (result.status, len(model.bodies)) == (3, requests)
     assert f"HTTP {status}" in result.err
+
+
+@pytest.mark.parametrize(
+    ("outcome", "attempts"),
+    [
+        (reply("", "content_filter"), 1),
+        (reply(RIGHT[:20], "content_filter"), 1),
+        ((200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}), 1),
+        (reply("half an", "insufficient_system_resource"), 7),
+        (reply(None, tokens=0), 7),
+        (reply("", tokens=0), 7),
+        (reply(None), 7),
+    ],
+)
+def test_a_failure_inside_a_successful_reply_is_no_zero(
+    model, evaluate, rows, out, monkeypatch, outcome, attempts
+):
+    monkeypatch.setattr(endpoint, "backoff_seconds", lambda attempt: 0)
+    model.respond = lambda body: outcome if number(body) else reply(RIGHT)
+    result = evaluate(rows(2), "--concurrency=1")
+    assert (result.status, len(model.bodies)) == (1, 1 + attempts)
+    assert re.search(r"^all +2 +1 +1 +1.0000", result.out, re.M)
+    assert read_jsonl(out)[1]["response"]["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [reply(""), reply(None, tokens=1), reply(None, "length", tokens=0), reply(None, reasoning="Hm")],
+)
+def test_a_model_that_ran_and_said_nothing_earns_0(model, evaluate, rows, outcome):
+    model.respond = lambda body: outcome
+    result = evaluate(rows(1))
+    assert result.status == 0 and re.search(r"^all +1 +0 +1 +0.0000", result.out, re.M)
+
+
+def test_a_reply_that_drips_for_ever_is_given_up(model, evaluate, rows, out, monkeypatch):
+    monkeypatch.setattr(endpoint, "RETRIES", 0)
+    model.respond = lambda body: DRIP
+    assert evaluate(rows(1), "--request-timeout=1").status == 3
+    assert "no reply in time" in read_jsonl(out)[0]["response"]["error"]
+
+
+@pytest.mark.parametrize(("refused", "concurrency"), [(range(4, 14), 1), (range(4, 14), 3), (range(3), 1)])
+def test_rows_that_the_server_cannot_take_do_not_hold_up_the_others(
+    model, evaluate, rows, out, monkeypatch, refused, concurrency
+):
+    monkeypatch.setattr(endpoint, "RETRIES", 0)
+    model.respond = lambda body: (503, "busy") if number(body) in refused else reply(RIGHT)
+    for count in (16, 20):
+        assert evaluate(rows(count), f"--concurrency={concurrency}").status == 1
+        lines = sorted((int(line["prompt"]), "completion" in line) for line in read_jsonl(out))
+        assert lines == [(n, n not in refused) for n in range(count)]
+
+
+def test_it_stops_when_the_server_goes_down_on_the_way(model, evaluate, rows, monkeypatch):
+    monkeypatch.setattr(endpoint, "RETRIES", 0)
+    model.respond = lambda body: reply(RIGHT) if len(model.bodies) <= 2 else (503, "gone")
+    assert evaluate(rows(50), "--concurrency=1").status == 3
+    assert list(map(number, model.bodies)) == [0, 1, 2, 3, 4, 1]
+
+
+def test_a_file_of_the_last_release_resumes_and_its_false_zeros_are_asked_again(model, evaluate, out, server):
+    stored = ROOT / "tests/releases/d24310e-eval"
+    shutil.copy(stored / "answers.jsonl", out)
+    scores = run("score", out, "--target", server.target).rows
+    assert [scores[place]["reward"] for place in (0, 1, 2, 5)] == [1, 0, None, 1]
+    model.respond = lambda body: reply(RIGHT)
+    assert evaluate(stored / "rows.jsonl", "--concurrency=1").status == 0
+    assert list(map(number, model.bodies)) == [2, 3, 4]
+    before = read_jsonl(stored / "answers.jsonl")
+    assert read_jsonl(out)[:3] == [before[0], before[1], before[5]]
 
 
 @pytest.mark.parametrize("status", [400, 401])
@@ -171,6 +244,7 @@ def test_more_samples_can_be_added_and_equal_rows_are_each_asked(model, eval_fla
     [
         (2, ["--model=other"], "--model tiny, not other"),
         (2, ["--seed=1"], "--seed 0"),
+        (2, ['--extra-body={"top_k": 5}'], '--extra-body {}, not {"top_k": 5}'),
         (1, [], "not in the input"),
     ],
 )
@@ -193,7 +267,14 @@ def test_a_file_that_eval_did_not_write_is_left_alone(evaluate, rows, out, text)
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("-o-", "plain JSON Lines"), ("--endpoint=127.0.0.1", "base URL"), ("--top-p=nan", "from 0 to 1")],
+    [
+        ("-o-", "plain JSON Lines"),
+        ("--endpoint=127.0.0.1", "base URL"),
+        ("--top-p=nan", "from 0 to 1"),
+        ("--extra-body=[1]", "must be a JSON object"),
+        ('--extra-body={"top_k": NaN}', "not JSON"),
+        ('--extra-body={"stream": true}', "cannot set"),
+    ],
 )
 def test_a_wrong_call_exits_with_2(eval_flags, rows, flag, message):
     result = run_cli("eval", rows(1), *eval_flags, flag)

@@ -104,6 +104,7 @@ def test_rows_that_cannot_be_asked_or_scored_are_named_and_never_sent(model, eva
         ({**BOX_ROW, "prompt": "<image>", "images": ["gone.jpg"]}, "missing: gone.jpg"),
         ({**BOX_ROW, "prompt": "Go", "objects": [{"id": 1, "targets": []}]}, "object 1"),
         ([], "must be a JSON object"),
+        ({**BOX_ROW, "prompt": "Go", "verifier": "trakcs"}, "not 'trakcs'"),
         ({**BOX_ROW, "prompt": "<image>", "images": ["notes.txt"]}, "notes.txt: it is not a picture"),
     ]
     model.respond = lambda body: reply("There")
@@ -115,4 +116,15 @@ def test_rows_that_cannot_be_asked_or_scored_are_named_and_never_sent(model, eva
         zip(re.findall("^line .*", result.err, re.M), faults, strict=True), 2
     ):
         assert line.startswith(f"line {number}: ") and cause in line
-    assert "invalid rows, not asked: 5" in result.out
+    assert "invalid rows, not asked: 6" in result.out
+
+
+def test_a_plugins_row_is_checked_without_calling_the_plugin(model, out, tmp_path):
+    (tmp_path / "first.py").write_text("def first(row, completion):\n    return completion[0] == 'T'\n")
+    (tmp_path / "server.toml").write_text('[plugins.first]\nfunction = "first.py:first"\n')
+    rows = [{"verifier": "first", "prompt": "Go"}, {"verifier": "first", "prompt": "No", "format_weight": 7}]
+    model.respond = lambda body: reply("There")
+    flags = "--endpoint", model.url, "--model=tiny", "-o", out, "--config", tmp_path / "server.toml"
+    result = run("eval", write_lines(tmp_path / "rows", rows), *flags)
+    assert [body["messages"][0]["content"] for body in model.bodies] == ["Go"]
+    assert "line 2: format_weight" in result.err and re.search(r"^all +1 +0 +1 +1.0000", result.out, re.M)

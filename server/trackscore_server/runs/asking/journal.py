@@ -7,13 +7,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 from trackscore_server.files.text import replacing
-from trackscore_server.runs.asking.endpoint import Answer, Sampling
+from trackscore_server.runs.asking.bodies import Sampling
+from trackscore_server.runs.asking.replies import Answer, is_an_answer
 from trackscore_server.runs.plain_json import plain_json
 
 Json = dict[str, Any]
 _START = b'{"eval": {"row": "'
 # An earlier answer in the input, or the perfect one in an sft file, must not pass for this model's.
-_REPLACED = {"eval", "completion", "completions", "response", "finish_reason", "reasoning", "usage"}
+ANSWER_FIELDS = {"eval", "completion", "completions", "response", "finish_reason", "reasoning", "usage"}
 
 
 class CannotResume(Exception):
@@ -30,23 +31,24 @@ class Journal:
     def __init__(self, file: BinaryIO, sampling: Sampling, answered: set[Request]) -> None:
         self._file, self._sampling, self.answered = file, sampling, answered
 
-    def add_answer(self, request: Request, row: Json, answer: Answer) -> None:
-        self._append(request, row, plain_json(vars(answer)))
+    def add_answer(self, request: Request, row: Json, answer: Answer, unknown_fields: list[str]) -> None:
+        """`unknown_fields` are the sampling values that the server would not take under those names."""
+        self._append(request, row, plain_json(vars(answer)), unknown_fields=unknown_fields)
         self.answered.add(request)
 
     def add_failure(self, request: Request, row: Json, cause: str) -> None:
         """As a failed response, which every command reads as an error and never as a reward."""
         self._append(request, row, {"response": {"status": "failed", "error": cause}})
 
-    def _append(self, request: Request, row: Json, outcome: Json) -> None:
-        line = {"eval": {**request._asdict(), **vars(self._sampling)}, **row, **outcome}
+    def _append(self, request: Request, row: Json, outcome: Json, **notes: object) -> None:
+        line = {"eval": {**request._asdict(), **vars(self._sampling), **notes}, **row, **outcome}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
 
 
 def without_answers(fields: Json) -> Json:
     """The input row as the output keeps it."""
-    return {name: plain_json(value) for name, value in fields.items() if name not in _REPLACED}
+    return {name: plain_json(value) for name, value in fields.items() if name not in ANSWER_FIELDS}
 
 
 @contextmanager
@@ -85,7 +87,7 @@ def _read(
     for number, line in enumerate(file, 1):
         try:
             fields = json.loads(line)
-            made = fields["eval"]
+            made = {"extra_body": {}, **fields["eval"]}
             request, earlier = (
                 Request(made["row"], made["sample"]),
                 {name: made[name] for name in vars(sampling)},
@@ -96,13 +98,14 @@ def _read(
                 raise CannotResume(f"line {number} of {path} was not written by eval") from None
             unwanted.add(number)
             continue
-        if "completion" not in fields:
+        if not _holds_an_answer(fields):
             unwanted.add(number)
             continue
         for name, value in vars(sampling).items():
             if earlier[name] != value:
                 flag = "--" + name.replace("_", "-")
-                raise CannotResume(f"{path} has answers made with {flag} {earlier[name]}, not {value}")
+                then, now = (json.dumps(v) if isinstance(v, dict) else v for v in (earlier[name], value))
+                raise CannotResume(f"{path} has answers made with {flag} {then}, not {now}")
         if request.row not in rows:
             raise CannotResume(f"line {number} of {path} answers a row that is not in the input")
         answered.add(request)
@@ -111,3 +114,10 @@ def _read(
         file.write(b"\n")
         file.flush()
     return answered, unwanted
+
+
+def _holds_an_answer(fields: Json) -> bool:
+    """A stored line is judged as a new reply would be, so a withheld answer in it is asked again."""
+    return "completion" in fields and is_an_answer(
+        Answer(**{name: fields.get(name, "") for name in Answer.__annotations__})
+    )

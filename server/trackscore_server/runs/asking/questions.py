@@ -2,20 +2,17 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trackscore import Client, InvalidRowError
-from trackscore._rows import Encoder
-from trackscore._rows.routing import ROUTES
+from trackscore import Client, InvalidRowError, Row
+from trackscore._rows import Completion, Encoder
 from trackscore_server.files.records import Record
-from trackscore_server.rows.kinds import UNKNOWN
-from trackscore_server.runs.asking.journal import without_answers
+from trackscore_server.runs.asking.journal import ANSWER_FIELDS, without_answers
 from trackscore_server.runs.asking.messages import check_prompt
-from trackscore_server.runs.rollouts import score_records
 
 
 @dataclass(frozen=True)
@@ -39,17 +36,30 @@ def find_faults(
     records: Iterable[Record], client: Client, encoder: Encoder, folders: Sequence[Path]
 ) -> Iterator[str | None]:
     """For each record, why it cannot be asked or scored. No model's time should go to such a row."""
+    waiting: deque[tuple[str | None, str | None]] = deque()
 
-    def with_empty_answer(record: Record) -> Record:
-        fields = {**record.fields, "completion": "", "completions": None}
-        return replace(record, fields=fields)
+    def pairs() -> Iterator[tuple[Row, list[Completion]]]:
+        for record in records:
+            asked = {name: value for name, value in record.fields.items() if name not in ANSWER_FIELDS}
+            try:
+                row = replace(record, fields=asked).read(encoder)[0].fields
+            except InvalidRowError as error:
+                waiting.append((str(error), None))
+                yield {}, []
+                continue
+            waiting.append((None, _fault_of_prompt(row, folders)))
+            # The answer is an empty list of tracks. With it the server checks the row and its verifier's
+            # name, but calls no plug-in, which might fail on an empty text and still score the model's.
+            yield row, [[]]
 
-    for item in score_records(client, map(with_empty_answer, records), encoder):
-        # A plug-in may fail on an empty answer and still score the model's.
-        fault = item.error if item.verifier in (*ROUTES, UNKNOWN) else None
-        try:
-            if not fault:
-                check_prompt(item.record.fields, folders)
-        except InvalidRowError as error:
-            fault = str(error)
-        yield fault
+    for scores in client.score_groups(pairs()):
+        of_reading, of_prompt = waiting.popleft()
+        yield of_reading or scores[0].error or of_prompt
+
+
+def _fault_of_prompt(row: dict[str, Any], folders: Sequence[Path]) -> str | None:
+    try:
+        check_prompt(row, folders)
+    except InvalidRowError as error:
+        return str(error)
+    return None
