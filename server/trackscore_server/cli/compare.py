@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import datetime
 
 from trackscore_server.cli import options, status
 from trackscore_server.cli.checks import check_files, read_config
@@ -62,7 +63,7 @@ def _refusing_scores(items: Iterator[ScoredRecord], file: str) -> Iterator[Score
 
 
 def _paragraphs(result: Comparison, file_a: str, file_b: str) -> Iterator[str]:
-    yield f"A: {printable(file_a)}\nB: {printable(file_b)}"
+    yield f"A: {printable(file_a)}{_when(result, 'a')}\nB: {printable(file_b)}{_when(result, 'b')}"
     table = [["task", "rows", "videos", "A", "B", "B - A", "95% interval"]]
     for task, figures in (*result.tasks.items(), ("all", result.overall)):
         counts = f"{figures.rows:,}", f"{figures.videos:,}"
@@ -81,9 +82,20 @@ def _paragraphs(result: Comparison, file_a: str, file_b: str) -> Iterator[str]:
             )
             yield format_table([[heading, "line in A", "line in B", "A", "B", "B - A"], *lines])
     notes = ["unpaired rows, left out: {a:,} only in A, {b:,} only in B".format(**result.unpaired)]
+    if any(result.earlier_rollouts.values()):
+        notes.append("earlier rollouts, left out: {a:,} in A, {b:,} in B".format(**result.earlier_rollouts))
     if any(result.invalid_lines.values()):
         notes.append("invalid lines, left out: {a:,} in A, {b:,} in B".format(**result.invalid_lines))
     yield "\n".join([*notes, _verdict(result.overall)])
+
+
+def _when(result: Comparison, side: str) -> str:
+    if steps := result.steps[side]:
+        return f", at step {steps[0]}" if steps[0] == steps[1] else ", at steps {} to {}".format(*steps)
+    if times := result.times[side]:
+        first, last = (f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}" for time in times)
+        return f", which has no steps, from {first} to {last}"
+    return ""
 
 
 def _means(figures: Difference | Change) -> list[str]:

@@ -6,6 +6,11 @@ import pytest
 from tests.server.build.sources import run, write_lines
 from tests.support.rows import BOX_ROW, make_answer, make_row
 from tests.support.servers import run_cli
+from trackscore import Client, Score
+from trackscore._rows import Encoder
+from trackscore_server.files.records import Origin, Record
+from trackscore_server.runs.comparison import Rollouts
+from trackscore_server.runs.rollouts import ScoredRecord
 
 
 def earning(reward):
@@ -143,3 +148,63 @@ def test_temporal_rows_pair_by_their_spans(figures, compare):
     result = figures([said(half)], [said(whole), said(whole, end=30)])
     assert (result["difference"], result["unpaired"]) == (0.5, {"a": 0, "b": 1})
     assert compare([said(half, parsing="strict")], [said(half, parsing="lenient")]).status == 2
+
+
+def late(step):
+    return float(step >= 15)
+
+
+def collapsing(step):
+    return float(2 <= step < 19)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_runs_are_compared_at_their_last_steps(compare, figures, named):
+    def lines(reward):
+        return [row(name if named else None, reward(step), step=step) for step in range(20) for name in "xyz"]
+
+    a, b = lines(late), lines(collapsing)[::-1]
+    result = figures(a, b)
+    assert (result["a"], result["b"], result["rows"]) == (1, 0, 3)
+    assert (result["steps"], result["earlier_rollouts"]) == (
+        {"a": [19, 19], "b": [19, 19]},
+        {"a": 57, "b": 57},
+    )
+    text = compare(a, b).out
+    assert text.count(".jsonl, at step 19\n") == 2 and "B is worse than A" in text
+
+
+def test_rows_that_a_run_saw_only_early_are_left_out(compare, figures):
+    a, b = ([row(f"row {n}", float(good(n)), step=n) for n in range(30)] for good in (late, lambda n: n < 25))
+    result = figures(a, b)
+    assert (result["difference"], result["rows"], result["steps"]["b"]) == (-1, 3, [27, 29])
+    baseline = [{**line, "eval": {"sample": 0}} for line in a]
+    assert re.match(r"A: .*a.jsonl\nB: .*b.jsonl, at steps 27 to 29\n", compare(baseline, b).out)
+    refused = compare(a, b[:20])
+    assert refused.status == 2 and "Only the last steps of a run count" in refused.err
+
+
+@pytest.mark.parametrize("has_steps", [True, False])
+def test_recordings_are_compared_where_they_ended_even_without_steps(server, tmp_path, has_steps):
+    for name, reward in (("a", late), ("b", collapsing)):
+        with Client(server.target, record=tmp_path / name) as client:
+            for step in range(20):
+                for sample in ({**BOX_ROW, "name": "x"}, BOX_ROW):
+                    client.score(sample, [earning(reward(step))] * 2, step=step if has_steps else None)
+    call = "compare", tmp_path / "a", tmp_path / "b", "--target", server.target
+    result = json.loads(run(*call, "--json").out)
+    assert (result["a"], result["b"], result["rows"], result["earlier_rollouts"]["a"]) == (1, 0, 2, 76)
+    assert ("at step 19" if has_steps else "has no steps, from 2") in run(*call).out
+
+
+def test_without_steps_the_end_is_the_last_tenth_of_the_time_and_a_split_group_stays_whole():
+    def rewards_at_the_end(*groups):
+        rollouts = Rollouts("run", Encoder(), None)
+        for name, time, reward in groups:
+            record = Record(1, "", {**BOX_ROW, "name": name}, origin=Origin(name, time, None, True, "", {}))
+            rollouts.add(ScoredRecord(record, "tracks", [""], [Score(reward)]))
+        return {row.name: row.rewards for row in rollouts.rows_at_the_end().values()}
+
+    groups = ("x", 0, 0), ("early", 8900, 0), ("y", 9100, 1), ("x", 9990, 0.5), ("x", 10_000, 1)
+    assert rewards_at_the_end(*groups) == {"x": [0.5, 1], "y": [1]}
+    assert rewards_at_the_end(("x", 0, 0), ("y", 200, 1)) == {"x": [0], "y": [1]}
