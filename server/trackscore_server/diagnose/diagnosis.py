@@ -3,8 +3,9 @@
 import random
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from trackscore_server.diagnose.readings import Reading, Rollouts
 from trackscore_server.diagnose.search import Search
 from trackscore_server.diagnose.temporal import SpanCase, SpanRollouts
 from trackscore_server.diagnose.tracking import TrackingCase, TrackingRollouts
+from trackscore_server.files.chats import Picture, pictures_of, read_chat
+from trackscore_server.rows.pictures import picture_sides
 from trackscore_server.rows.temporal import SpanRow
 from trackscore_server.rows.tracking import TrackingRow, without_limits
 from trackscore_server.runs.rollouts import ScoredRecord
@@ -73,12 +76,21 @@ class Diagnosis:
         return {_SHARES[name]: share for name, share in self.shares.items()} | only_as
 
 
+class _Kept(NamedTuple):
+    """What is needed of a row. Its record is not kept, since a prompt may hold megabytes of pictures."""
+
+    kind: str
+    rewards: list[float]
+    case: TrackingCase | SpanCase | None
+    """None for the verifiers that have no other readings."""
+
+
 class Examination:
     """Takes a file's rows one by one, and keeps a random choice of them."""
 
     def __init__(self, encoder: Encoder, settings: ScoringSettings) -> None:
         self._encoder, self._settings = encoder, without_limits(settings)
-        self._kept: list[ScoredRecord] = []
+        self._kept: list[_Kept] = []
         self._random = random.Random(0)
         self.rows = self._rollouts = self._cut_off = 0
         self._reward = 0.0
@@ -93,18 +105,18 @@ class Examination:
         # This keeps the choice in random order as well, so that its first few rows are a fair choice too.
         place = self._random.randrange(self.rows)
         if len(self._kept) < _MOST_ROWS:
-            self._kept.insert(place, item)
+            self._kept.insert(place, self._keep(item))
         elif place < _MOST_ROWS:
-            self._kept[place] = item
+            self._kept[place] = self._keep(item)
 
     def conclude(self) -> Diagnosis:
-        by_kind: defaultdict[str, list[ScoredRecord]] = defaultdict(list)
+        by_kind: defaultdict[str, list[_Kept]] = defaultdict(list)
         for item in self._kept:
             by_kind[item.kind].append(item)
         searches = {
             kind: Search(found) for kind in sorted(by_kind) if (found := self._rollouts_of(by_kind[kind]))
         }
-        mean, examined = self._reward / self._rollouts, sum(len(item.scores) for item in self._kept)
+        mean, examined = self._reward / self._rollouts, sum(len(item.rewards) for item in self._kept)
         helpful = dict.fromkeys(
             reading for search in searches.values() for reading in search.helpful_readings()
         )
@@ -138,23 +150,29 @@ class Examination:
             )
         return result
 
-    def _rollouts_of(self, items: list[ScoredRecord]) -> Rollouts | None:
-        """None for the verifiers that have no other readings."""
-        settings, tracking, temporal = self._settings, [], []
-        for item in items:
-            fields = item.record.fields
-            group = self._encoder.group(fields)
-            weight = group.format_weight if group.HasField("format_weight") else settings.format_weight
-            texts = [
-                "" if s.reason == "too_large" else t
-                for t, s in zip(item.completions, item.scores, strict=True)
-            ]
-            if group.HasField("tracks"):
-                tracking.append(TrackingCase(TrackingRow(fields, group.tracks, settings), texts, weight))
-            elif group.HasField("temporal"):
-                temporal.append(SpanCase(SpanRow(fields, group.temporal, settings), texts, weight))
-        if tracking:
-            return TrackingRollouts(tracking, TracksVerifier(settings))
+    def _keep(self, item: ScoredRecord) -> _Kept:
+        settings, fields = self._settings, item.record.fields
+        group = self._encoder.group(fields)
+        weight = group.format_weight if group.HasField("format_weight") else settings.format_weight
+        texts = [
+            "" if s.reason == "too_large" else t for t, s in zip(item.completions, item.scores, strict=True)
+        ]
+        case: TrackingCase | SpanCase | None = None
+        if group.HasField("tracks"):
+            sides = picture_sides(next(iter(pictures_of(read_chat(fields))), Picture("")), fields)
+            row = TrackingRow({"objects": fields["objects"]}, group.tracks, settings)
+            case = TrackingCase(row, texts, weight, sides)
+        elif group.HasField("temporal"):
+            metadata = fields.get("metadata")
+            shown = {"frame_seconds": metadata.get("frame_seconds")} if isinstance(metadata, Mapping) else {}
+            needed = {"duration": fields.get("duration"), "metadata": shown}
+            case = SpanCase(SpanRow(needed, group.temporal, settings), texts, weight)
+        return _Kept(item.kind, [score.reward or 0 for score in item.scores], case)
+
+    def _rollouts_of(self, items: list[_Kept]) -> Rollouts | None:
+        if tracking := [item.case for item in items if isinstance(item.case, TrackingCase)]:
+            return TrackingRollouts(tracking, TracksVerifier(self._settings))
+        temporal = [item.case for item in items if isinstance(item.case, SpanCase)]
         return SpanRollouts(temporal) if temporal else None
 
 
@@ -176,17 +194,17 @@ def _finding(reading: Reading, searches: dict[str, Search], mean: float, examine
     )
 
 
-def _no_better_than_blind(items: list[ScoredRecord], rollouts: Rollouts) -> list[bool]:
+def _no_better_than_blind(items: list[_Kept], rollouts: Rollouts) -> list[bool]:
     """One for each rollout. The policy is the one that does best on this kind of row as a whole."""
     blind = max(rollouts.blind_rewards().values(), key=np.sum).tolist()
     return [
-        (s.reward or 0) <= floor + 1e-9 for item, floor in zip(items, blind, strict=True) for s in item.scores
+        reward <= floor + 1e-9 for item, floor in zip(items, blind, strict=True) for reward in item.rewards
     ]
 
 
-def _agree(items: list[ScoredRecord], search: Search) -> bool:
+def _agree(items: list[_Kept], search: Search) -> bool:
     """Whether the server scored these as they are scored here."""
-    means = [np.mean([score.reward or 0 for score in item.scores]) for item in items]
+    means = [np.mean(item.rewards) for item in items]
     return bool(np.allclose(means, search.rewards(()), atol=1e-3))
 
 

@@ -3,7 +3,6 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import cycle, product
 from typing import Any
 
@@ -13,10 +12,9 @@ import numpy as np
 from trackscore._rows.tracks import CHOICES
 from trackscore.v1.tracks_pb2 import TracksRow
 from trackscore_server.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of
-from trackscore_server.files.chats import Picture, pictures_of, read_chat
 from trackscore_server.metrics.arrays import Floats
 from trackscore_server.rows.metadata import Sides
-from trackscore_server.rows.pictures import QWEN_MOST_PIXELS, picture_sides, qwen_resize
+from trackscore_server.rows.pictures import QWEN_MOST_PIXELS, qwen_resize
 from trackscore_server.rows.policies import blind_answers
 from trackscore_server.rows.tracking import TrackingRow
 from trackscore_server.verifiers.base import Context, InvalidRow
@@ -59,10 +57,14 @@ _FARTHEST_FRAME = 1 << 62
 
 
 class TrackingCase:
-    """One row and its completions."""
+    """One row and its completions. `sides` are those of its pictures, if they are known."""
 
-    def __init__(self, row: TrackingRow, completions: Sequence[str], format_weight: float) -> None:
+    def __init__(
+        self, row: TrackingRow, completions: Sequence[str], format_weight: float, sides: Sides | None
+    ) -> None:
         self.row, self.completions, self.format_weight = row, completions, format_weight
+        masks = (target.message.mask for target in row.visible)
+        self.sides = sides or next(((mask.width, mask.height) for mask in masks if mask.width), None)
         self._parsed: dict[tuple[Any, ...], list[Answer]] = {}
 
     def answers(self, chosen: dict[str, Any]) -> list[Answer]:
@@ -87,15 +89,7 @@ class TrackingCase:
     def size(self, scale: str | None) -> tuple[float, float]:
         if scale in _FIXED_SCALES:
             return _FIXED_SCALES[scale], _FIXED_SCALES[scale]
-        return _PIXEL_SCALES[scale](self._sides) if scale and self._sides else self.row.options.answer_size
-
-    @cached_property
-    def _sides(self) -> Sides | None:
-        first = next(iter(pictures_of(read_chat(self.row.fields))), Picture(""))
-        masks = (target.message.mask for target in self.row.visible)
-        return picture_sides(first, self.row.fields) or next(
-            ((m.width, m.height) for m in masks if m.width), None
-        )
+        return _PIXEL_SCALES[scale](self.sides) if scale and self.sides else self.row.options.answer_size
 
 
 class TrackingRollouts(Rollouts):
@@ -104,7 +98,10 @@ class TrackingRollouts(Rollouts):
         self.counts = [len(case.completions) for case in cases]
 
     def few(self, rows: int, completions: int) -> "TrackingRollouts":
-        cases = [TrackingCase(c.row, c.completions[:completions], c.format_weight) for c in self.cases[:rows]]
+        cases = [
+            TrackingCase(c.row, c.completions[:completions], c.format_weight, c.sides)
+            for c in self.cases[:rows]
+        ]
         return TrackingRollouts(cases, self._verifier)
 
     def readings(self) -> Iterator[Reading]:

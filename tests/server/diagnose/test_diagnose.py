@@ -1,12 +1,21 @@
+import io
 import json
 import random
+import tracemalloc
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
 from tests.server.build.sources import run, write_lines
 from tests.support.native import native_answer
+from trackscore._rows import Encoder
+from trackscore._rows.stored import data_url
 from trackscore_server.demo.synthetic import Shape, make_step
+from trackscore_server.diagnose.diagnosis import Examination
+from trackscore_server.files.records import record_of_line
+from trackscore_server.rows.tracking import UNLIMITED
+from trackscore_server.runs.rollouts import score_records
 
 SHAPE = Shape(groups=24, completions=2, tasks=("box",), objects=(1, 2), frames=(4, 6), picture=(480, 640))
 PIXELS = {"metadata": {"original_video_size": {"width": 1920, "height": 1080}}}
@@ -151,3 +160,23 @@ def test_spans_in_other_units(diagnose, convert, cause):
     assert [(f["cause"], f["mean_reward"]) for f in findings[:1]] == [
         (f"read {cause}", pytest.approx(1))
     ] * bool(cause)
+
+
+def test_of_an_inline_picture_only_its_size_is_kept(masking_client):
+    Image.new("L", (640, 480)).save(picture := io.BytesIO(), "BMP")
+    url = data_url(picture.getvalue(), "image/bmp")
+    others = [{"spans": [[0, 1]]}, {"verifier": "math", "expected_answer": "1"}] * 4
+    rows = [*rollouts(size=(640, 480)), *({**row, "completion": "?"} for row in others)]
+    lines = (json.dumps({**row, "images": [url], "metadata": {"copy": url}}) for row in rows)
+    records = (record_of_line(number, line) for number, line in enumerate(lines))
+    examination = Examination(Encoder(), UNLIMITED)
+    tracemalloc.start()
+    try:
+        for item in score_records(masking_client, records, Encoder()):
+            examination.add(item)
+        kept = tracemalloc.take_snapshot().traces
+    finally:
+        tracemalloc.stop()
+    # The loop and the reader may still hold the last line: its text, and its two copies of the picture.
+    assert sum(trace.size >= len(url) for trace in kept) <= 3
+    assert "set answer_size to [640, 480]" in examination.conclude().findings[0].remedy
