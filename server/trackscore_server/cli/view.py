@@ -17,6 +17,7 @@ from trackscore_server.files.recording import is_recording
 from trackscore_server.rows.tracking import UNLIMITED
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.view.follower import Follower
+from trackscore_server.view.secret import secret_for
 from trackscore_server.view.server import HOST, Viewer
 from trackscore_server.view.sources import FileSource, RecordingSource, Source
 
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             stack.enter_context(viewer)
             threading.Thread(target=viewer.serve_forever, name="http", daemon=True).start()
             stack.callback(viewer.shutdown)
-            print(f"http://{HOST}:{viewer.server_port}/", flush=True)
+            print(viewer.address, flush=True)
             follower.run()
         except sqlite3.OperationalError as error:
             raise CommandError(f"the index in {folder} failed: {error}. TMPDIR says where it goes") from None
@@ -73,8 +74,9 @@ def _source(arguments: argparse.Namespace, stack: ExitStack) -> Source:
 
 
 def _listen(arguments: argparse.Namespace, follower: Follower, scorer: InProcessScorer) -> Viewer:
+    secret = secret_for(arguments.file)
     try:
-        return Viewer(follower, scorer, port=arguments.port, title=title(arguments))
+        return Viewer(follower, scorer, port=arguments.port, title=title(arguments), secret=secret)
     except OSError as error:
         if error.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise

@@ -1,5 +1,6 @@
-"""The viewer's HTTP: one page, its data and its pictures, for this machine alone."""
+"""The viewer's HTTP: one page, its data and its pictures, for whoever on this machine has its address."""
 
+import hmac
 import json
 import logging
 import re
@@ -29,6 +30,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Content-Security-Policy": "frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 _SCRIPTS = ["addresses.js", "charts.js", "overview.js", "list.js", "details.js", "view.js"]
@@ -38,7 +40,11 @@ class Viewer(ThreadingHTTPServer):
     # A page asks for many pictures at once.
     request_queue_size = 64
 
-    def __init__(self, follower: Follower, scorer: InProcessScorer, *, port: int, title: str) -> None:
+    def __init__(
+        self, follower: Follower, scorer: InProcessScorer, *, port: int, title: str, secret: str
+    ) -> None:
+        # In the path and not in a cookie, which a browser would send to every other port of this machine.
+        self._root = f"/{secret}/"
         self._follower, self._answers = follower, Answers(follower, scorer)
         self._page = make_page(
             __package__, "view", _SCRIPTS, title=title, allow="img-src 'self' data:; connect-src 'self'"
@@ -56,11 +62,18 @@ class Viewer(ThreadingHTTPServer):
         """By name, and the number of the address's further parts."""
         super().__init__((HOST, port), _Handler)
 
+    @property
+    def address(self) -> str:
+        return f"http://{HOST}:{self.server_port}{self._root}"
+
+    def admits(self, address: str) -> bool:
+        return hmac.compare_digest(address[: len(self._root)].encode(), self._root.encode())
+
     def reply(self, address: str) -> tuple[str, bytes]:
-        """The media type and the body. Raises `NotFound` or `BadQuery`."""
+        """The media type and the body, for an address that it admits. Raises `NotFound` or `BadQuery`."""
         url = urlsplit(address)
         with self._follower.index.reading() as db:
-            match url.path.split("/")[1:]:
+            match url.path.split("/")[2:]:
                 case [""]:
                     return "text/html; charset=utf-8", self._page.encode()
                 case ["picture", entry, place]:
@@ -79,6 +92,10 @@ class _Handler(BaseHTTPRequestHandler):
         hosts = self.headers.get_all("Host", [])
         if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
             return self._refuse(HTTPStatus.FORBIDDEN, "Open the viewer as 127.0.0.1 or localhost.")
+        if not self.server.admits(self.path):
+            return self._refuse(
+                HTTPStatus.FORBIDDEN, "Open the whole address that `trackscore view` printed."
+            )
         try:
             media_type, body = self.server.reply(self.path)
         except BadQuery as error:
@@ -88,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception as error:
             # An index that has just been replaced is gone, and the page will ask again.
             if not isinstance(error, sqlite3.OperationalError):
-                log.exception("the viewer failed on %r", self.path)
+                log.exception("the viewer failed on %r", self.path.split("/", 2)[2])
             return self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, f"The viewer failed: {error!r}")
         return self._send(HTTPStatus.OK, media_type, body)
 

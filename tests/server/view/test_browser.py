@@ -125,6 +125,25 @@ def test_every_view_survives_a_reload_and_back(page, view, server, tmp_path):
             page.browser.back()
 
 
+def test_a_link_needs_the_secret_and_survives_a_restart(page, view, server, tmp_path):
+    with Client(server.target, record=tmp_path) as client:
+        client.score(BOX_ROW, ["Private words."], step=1)
+    first = view(tmp_path).wait_for(1)
+    page.browser.get(f"{first.url}#/rollouts")
+    page.follow("#list td a")
+    page.shows(".completion pre", ["Private words."])
+    link = page.browser.current_url
+    page.browser.get(link.replace(first.root, ""))
+    page.shows("body", ["Open the whole address that `trackscore view` printed."])
+
+    first.process.terminate()
+    first.process.wait()
+    view(tmp_path, f"--port={first.port}").wait_for(1)
+    page.browser.get(link)
+    page.shows(".completion pre", ["Private words."])
+    assert page.browser.get_cookies() == []
+
+
 def test_markup_stays_text_in_every_view_and_a_wrong_filter_is_explained(page, view, server, tmp_path):
     markup = '</script><img id="x" src=x onerror="ran=1">$style ${a}'
     named = {"source_id": markup, "prompt": markup, "metadata": {"query": markup}}

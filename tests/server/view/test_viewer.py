@@ -21,6 +21,7 @@ from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf
 from trackscore_server.view import listing
 from trackscore_server.view.index import Index
+from trackscore_server.view.secret import secret_for
 from trackscore_server.view.sources import RecordingSource
 
 CHOICE = {"verifier": "mcqa", "options": [{"A": "no"}, {"B": "yes"}], "expected_answer": "B"}
@@ -204,6 +205,33 @@ def test_it_listens_on_loopback_and_refuses_other_hosts(run):
         assert [viewer.get(address, Host=host)[0] for host in ("localhost:9000", "127.0.0.1")] == [200] * 2
         others = (f"example.test:{viewer.port}", "localhost.example.test", "127.0.0.1:1@example.test", "")
         assert [viewer.get(address, Host=host)[0] for host in others] == [403] * 4
+
+
+def test_nothing_is_given_without_the_secret(run):
+    viewer, _ = run
+    entry = listed(viewer)[0]["address"].partition("/")[0]
+    for root in ("", "/", viewer.root[:-1], viewer.root + "0", "/" + "0" * 32, "/%C3%A9"):
+        for address in ("/", "/api/state", "/api/rollouts", f"/picture/{entry}/0"):
+            status, body = viewer.get(address, root=root)
+            assert (status, body) == (403, b"Open the whole address that `trackscore view` printed.")
+
+
+def test_the_secret_is_of_one_user_and_one_run_and_lasts(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "mine"))
+    first = secret_for("run")
+    assert first == secret_for(str(tmp_path / "run")) != secret_for("other")
+    (key,) = (tmp_path / "mine/trackscore").iterdir()
+    assert (key.stat().st_mode & 0o777, caplog.text) == (0o600, "")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "theirs"))
+    assert secret_for("run") != first
+
+    key.chmod(0o644)
+    for unusable in (tmp_path / "mine", key):
+        caplog.clear()
+        monkeypatch.setenv("XDG_STATE_HOME", str(unusable))
+        assert len({first, secret_for("run"), secret_for("run")}) == 3
+        assert "links will not survive a restart" in caplog.text
 
 
 def test_only_pictures_that_a_row_names_are_served(view, server, tmp_path, monkeypatch):

@@ -3,21 +3,25 @@
 import json
 import os
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
 from tests.support.servers import TRACKSCORE, wait_until
 
+# The viewers keep their key here, and not in the home of whoever runs the tests.
+_STATE = tempfile.TemporaryDirectory()
+
 
 class Viewer:
     def __init__(self, process):
         self.process, self.url = process, process.stdout.readline().strip()
-        self.port = urlsplit(self.url).port
+        self.port, self.root = urlsplit(self.url).port, urlsplit(self.url).path.rstrip("/")
 
-    def get(self, address, **headers):
+    def get(self, address, *, root=None, **headers):
         connection = HTTPConnection("127.0.0.1", self.port)
-        connection.request("GET", address, headers=headers)
+        connection.request("GET", (self.root if root is None else root) + address, headers=headers)
         with connection.getresponse() as response:
             return response.status, response.read()
 
@@ -35,6 +39,7 @@ class Viewer:
 @contextmanager
 def viewing(path, *flags, **environment):
     command = [*TRACKSCORE, "view", path, "--port=0", *flags]
+    environment = {"XDG_STATE_HOME": _STATE.name, **environment}
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
     ) as process:
