@@ -6,10 +6,12 @@ services:
     build: .
     command: [serve, --config, /etc/trackscore/scorer.toml]
     environment:
+      # Without one, the first replica to start makes a token, and keeps it in the volume for all.
       TRACKSCORE_TOKEN: ${TRACKSCORE_TOKEN:-}
     volumes:
       - ./deploy/scorer.toml:/etc/trackscore/scorer.toml:ro
       - ./deploy/plugins:/etc/trackscore/plugins:ro
+      - token:/var/lib/trackscore
     deploy:
       replicas: 2
     # Reaps the helper processes that a killed worker leaves behind.
@@ -45,3 +47,4 @@ services:
 
 volumes:
   metrics:
+  token:

@@ -1,8 +1,8 @@
 """Scorers on the nodes of a running Ray cluster.
 
     ray.init(address="auto")
-    target = start_scorers(workers=4)
-    with Client(target) as client: ...
+    target = start_scorers(workers=4, token=token)
+    with Client(target, token=token) as client: ...
 
 Ray only places them and keeps them alive. Groups go straight from clients to servers, over gRPC.
 """

@@ -15,11 +15,12 @@ class Stack(ExitStack):
     def __init__(self, dns, folder):
         super().__init__()
         self._dns, self._folder, self._services = dns, folder, compose_services()
-        self.replicas = []
+        self.replicas, self.volume = [], folder / "token-volume"
+        self.volume.mkdir()
 
     def scale(self, count, start=start_replica, **options):
         while len(self.replicas) < count:
-            self.replicas.append(self.enter_context(start(len(self.replicas) + 1, **options)))
+            self.replicas.append(self.enter_context(start(len(self.replicas) + 1, self.volume, **options)))
         self._dns.publish(self.replicas)
 
     def start_haproxy(self):
@@ -40,6 +41,11 @@ class Stack(ExitStack):
         flags = ["--config.file=prometheus.yml", "--web.listen-address=127.0.0.1:9090"]
         self.enter_context(running("prometheus", *flags, "--storage.tsdb.path=data", cwd=self._folder))
         wait_until(lambda: subprocess.run(["curl", "-sf", "127.0.0.1:9090/-/ready"]).returncode == 0)
+
+    @property
+    def token(self):
+        """The one that the replicas made."""
+        return (self.volume / "token").read_text().strip()
 
     @property
     def metrics_urls(self):

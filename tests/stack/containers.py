@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from pathlib import Path
 
 from tests.stack.programs import run
 from tests.support.servers import Server
@@ -36,9 +37,19 @@ IMAGE = dict(stages()[-1])
 IMAGE_ENVIRONMENT = dict(word.split("=", 1) for word in shlex.split(IMAGE["ENV"]))
 
 
-def start_replica(number, **variables):
+ENTRYPOINT = json.loads(IMAGE["ENTRYPOINT"])
+_, _SCRIPT, TOKEN_FILE, PROGRAM = ENTRYPOINT
+
+
+def entrypoint(volume):
+    """With the checkout's script, and the folder `volume` for the token."""
+    here = {_SCRIPT: ROOT / "deploy" / Path(_SCRIPT).name, TOKEN_FILE: volume / Path(TOKEN_FILE).name}
+    return [str(here.get(word, word)) for word in ENTRYPOINT]
+
+
+def start_replica(number, volume, **variables):
     """The compose file's scorer, with a loopback address in place of a container's."""
     service = compose_services(**variables)["scorer"]
-    command = [*json.loads(IMAGE["ENTRYPOINT"]), *(mounts(service).get(w, w) for w in service["command"])]
+    command = [*entrypoint(volume), *(mounts(service).get(w, w) for w in service["command"])]
     here = {"PATH": os.environ["PATH"], "TRACKSCORE_SERVER_HOST": f"127.0.1.{number}"}
     return Server(command=command, env={**IMAGE_ENVIRONMENT, **service["environment"], **here})

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.stack.containers import stages
+from tests.stack.containers import PROGRAM, stages
 from tests.stack.programs import run
 from tests.support.servers import Server
 from tests.support.shared import ROOT
@@ -72,7 +72,7 @@ class Image:
         words = self.config["Entrypoint"] + (arguments or self.config["Cmd"])
         with Server(command=self.command(words, **options), stdin=subprocess.DEVNULL) as server:
             family = psutil.Process(server.process.pid).children(recursive=True)
-            server.supervisor = next(p for p in family if p.name() == self.config["Entrypoint"][0])
+            server.supervisor = next(p for p in family if p.name() == PROGRAM)
             try:
                 yield server
             finally:

@@ -1,13 +1,15 @@
 """`docker-compose config` accepts missing files and clashing ports, so these tests look further."""
 
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.stack.containers import IMAGE, IMAGE_ENVIRONMENT, compose_services, mounts
+from tests.stack.containers import IMAGE, IMAGE_ENVIRONMENT, TOKEN_FILE, compose_services, entrypoint, mounts
 from tests.stack.programs import documented, run
 from tests.support.shared import ROOT
 from trackscore_server.config import load_config
@@ -68,6 +70,27 @@ def test_every_file_means_the_same_names_and_ports(services, scorer_config):
     assert re.search(r"server-template \S+ \d+ (\S+)", haproxy)[1] == f"scorer:{scorer_config.port}"
     assert int(re.search(r"bind :(\d+)", haproxy)[1]) == services["haproxy"]["ports"][0]["target"]
     assert (discovery["names"], discovery["port"]) == (["scorer"], scorer_config.metrics_port)
+
+
+def test_replicas_that_start_at_once_or_later_share_one_private_token(services, tmp_path):
+    (volume,) = [volume for volume in services["scorer"]["volumes"] if volume["type"] == "volume"]
+    assert (volume["target"], volume.get("read_only")) == (str(Path(TOKEN_FILE).parent), None)
+    (program := tmp_path / "trackscore").write_text('#!/bin/sh\ncat "${TRACKSCORE_TOKEN_FILE-/dev/null}"')
+    program.chmod(0o755)
+    (folder := tmp_path / "volume").mkdir()
+    options = {"env": {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TRACKSCORE_TOKEN": ""}}
+    assert (run(*entrypoint(folder), "health", **options), os.listdir(folder)) == ("", [])
+
+    serve = [*entrypoint(folder), "serve"]
+    replicas = [subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, **options) for _ in range(4)]
+    (token,) = {*(replica.communicate()[0] for replica in replicas), run(*serve, **options)}
+    assert re.fullmatch(r"[0-9a-f]{64}\n", token)
+    assert [file.stat().st_mode & 0o777 for file in folder.iterdir()] == [0o600]
+
+    failed = subprocess.run(
+        [*entrypoint(folder / "absent"), "serve"], capture_output=True, text=True, **options
+    )
+    assert failed.returncode == 2 and "set TRACKSCORE_TOKEN" in failed.stderr
 
 
 def test_a_replica_has_time_to_drain(services, scorer_config):

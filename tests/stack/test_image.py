@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.stack.composed import TARGET
-from tests.stack.containers import compose_services, mounts
+from tests.stack.containers import TOKEN_FILE, compose_services, mounts
 from tests.stack.image import Image
 from tests.stack.programs import documented, run
 from tests.stack.steps import ROLLOUTS, rollouts_at, score_estimates, score_step
 from tests.support.rows import rewards
 from tests.support.servers import wait_until
-from trackscore import Client, ServerUnavailableError, Tls
+from trackscore import AuthenticationError, Client, ServerUnavailableError, Tls
 
 # The first test builds the image.
 pytestmark = pytest.mark.timeout(900)
@@ -50,11 +50,16 @@ def start_stack(stack, image, volumes):
         "volumes": volumes,
         "environment": {**service["environment"], "TRACKSCORE_SERVER_HOST": "127.0.1.1"},
     }
-    stack.scale(1, lambda number: image.serve(service["command"], **options))
+    stack.scale(1, lambda number, volume: image.serve(service["command"], **options))
     # The compose file starts HAProxy only once the replicas are healthy.
     wait_until(lambda: image.is_healthy(**options))
     stack.start_haproxy()
     return options
+
+
+def token_of(image):
+    """The one that its first server made."""
+    return image.run(["cat", TOKEN_FILE]).stdout.strip()
 
 
 def make_certificate(folder, name):
@@ -84,7 +89,9 @@ def test_the_image_serves_as_it_is_and_its_health_check_tells(image):
         assert image.is_healthy()
         assert server.supervisor.uids().real == 10001
         # Not 127.0.0.1: other containers come in by another address.
-        with Client(f"127.0.1.1:{port}") as client:
+        with Client(f"127.0.1.1:{port}") as client, pytest.raises(AuthenticationError):
+            score_step(client)
+        with Client(f"127.0.1.1:{port}", token=token_of(image)) as client:
             score_step(client)
             assert rollouts_at(f"http://127.0.1.1:{metrics_port}/metrics") == ROLLOUTS
             row = {"verifier": "numeric", "expected_answer": "0.5"}
@@ -96,7 +103,7 @@ def test_the_image_serves_as_it_is_and_its_health_check_tells(image):
 
 def test_the_image_runs_the_example_plugin_that_the_compose_file_mounts(image, stack, mounted):
     start_stack(stack, image, mounted)
-    with Client(TARGET) as client:
+    with Client(TARGET, token=token_of(image)) as client:
         score_estimates(client)
 
 
@@ -109,7 +116,7 @@ def test_with_tls_the_image_is_healthy_serves_through_the_proxy_and_reloads(imag
         config.write('client_ca_file = "/etc/tls/client.crt"\n' * mutual)
     options = start_stack(stack, image, mounted)
     tls = Tls(ca_file=authority, cert_file=certificate, key_file=key)
-    with Client(TARGET, tls=tls) as client:
+    with Client(TARGET, tls=tls, token=token_of(image)) as client:
         score_step(client)
     with Client(TARGET) as client, pytest.raises(ServerUnavailableError, match="the server uses TLS"):
         score_estimates(client)
@@ -118,14 +125,15 @@ def test_with_tls_the_image_is_healthy_serves_through_the_proxy_and_reloads(imag
     stack.replicas[0].supervisor.send_signal(signal.SIGHUP)
     wait_until(lambda: "reloaded the token" in stack.replicas[0].log)
     assert image.is_healthy(**options)
-    with Client(TARGET, tls=tls) as client:
+    with Client(TARGET, tls=tls, token=token_of(image)) as client:
         score_estimates(client)
 
 
-def test_the_servers_above_wrote_nothing_outside_tmp(image):
+def test_the_servers_above_wrote_nothing_outside_tmp_but_their_token(image):
     """The compose file makes the container read-only, which buildah cannot."""
     assert image.run(["touch", "/tmp/file", "/var/tmp/file"]).returncode == 0
-    assert run("find", image.root, "-uid", 10001).split() == [str(image.root / "var/tmp/file")]
+    written = sorted(run("find", image.root, "-uid", 10001, "-printf", "/%P ").split())
+    assert written == [str(Path(TOKEN_FILE).parent), TOKEN_FILE, "/var/tmp/file"]
 
 
 def test_the_image_leaves_out_the_sources_the_data_tools_and_pip(image):

@@ -9,6 +9,7 @@ import grpc
 import pytest
 
 from tests.stack.composed import TARGET
+from tests.stack.containers import TOKEN_FILE
 from tests.stack.programs import documented, run, shell
 from tests.stack.steps import (
     ROLLOUTS,
@@ -38,10 +39,10 @@ def query(expression):
 def test_one_clients_step_reaches_both_replicas_and_survives_the_death_of_one(stack, caplog):
     stack.scale(2)
     stack.start_haproxy()
-    with Client(TARGET) as client:
+    with Client(TARGET, token=stack.token) as client:
         assert step_reaches(client, stack.metrics_urls)
         score_step_while_killing(client, process_tree(stack.replicas[0].process.pid), caplog)
-    with Client(TARGET) as newcomer:
+    with Client(TARGET, token=stack.token) as newcomer:
         assert step_reaches(newcomer, stack.metrics_urls[1:])
 
 
@@ -56,7 +57,7 @@ def test_added_replicas_are_scraped_and_all_their_workers_are_used(stack):
 
     def every_worker_is_connected():
         # A search can miss a worker by chance, and a new client searches again.
-        with Client(TARGET) as client:
+        with Client(TARGET, token=stack.token) as client:
             score_step(client)
             return step_reaches(client, stack.metrics_urls) and all(
                 any(c.status == "ESTABLISHED" for c in worker.net_connections()) for worker in workers
@@ -76,7 +77,7 @@ def test_prometheus_counts_the_rollouts_and_alerts_on_an_invalid_row(stack):
         assert query(name), name
     assert query('ALERTS{alertstate="firing"}') == []
 
-    with Client(TARGET, on_error="mask") as client:
+    with Client(TARGET, token=stack.token, on_error="mask") as client:
         score_step(client)
         assert client.score({**BOX_ROW, "objects": [{"id": 1, "targets": []}]}, ["text"])[0].error
     wait_until(lambda: values(shell(documented("deployment.md", "Metrics and alerts"))) == [ROLLOUTS])
@@ -91,7 +92,8 @@ def test_a_stream_stays_open_through_a_silence_longer_than_the_proxys_timeouts(s
     requests = queue.SimpleQueue()
     # A bare channel, as in another language: it sends no pings, and would not hide a loss by resending.
     with grpc.insecure_channel(TARGET) as channel:
-        responses = ScoringServiceStub(channel).ScoreStream(iter(requests.get, None))
+        token = [("authorization", f"Bearer {stack.token}")]
+        responses = ScoringServiceStub(channel).ScoreStream(iter(requests.get, None), metadata=token)
         for pause in (0, max(map(int, timeouts)) + 3):
             time.sleep(pause)
             requests.put(pb.ScoreStreamRequest(groups=[group]))
@@ -106,12 +108,29 @@ def test_a_token_in_the_environment_guards_the_stack(stack):
         score_step(client)
     with Client(TARGET) as client, pytest.raises(AuthenticationError):
         score_step(client)
+    assert list(stack.volume.iterdir()) == []
+
+
+def test_without_one_the_stack_makes_a_token_and_the_documented_commands_fetch_it(
+    stack, tmp_path, monkeypatch
+):
+    stack.scale(1)
+    stack.start_haproxy()
+    with Client(TARGET) as client, pytest.raises(AuthenticationError):
+        score_estimates(client)
+    assert stack.token not in stack.replicas[0].log
+    fetch = documented("deployment.md", "The token").replace("docker compose exec -T scorer ", "")
+    fetch = fetch.replace(TOKEN_FILE, str(stack.volume / "token"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TRACKSCORE_TOKEN_FILE", shell(fetch + "printenv TRACKSCORE_TOKEN_FILE").strip())
+    with Client(TARGET) as client:
+        score_estimates(client)
 
 
 def test_the_example_plugin_scores_on_the_replicas_behind_the_proxy(stack):
     stack.scale(2)
     stack.start_haproxy()
-    with Client(TARGET) as client:
+    with Client(TARGET, token=stack.token) as client:
 
         def both_have_scored():
             score_estimates(client, groups=200)
