@@ -13,7 +13,9 @@ from tests.trainers.recipes import blocks, commands, flag
 def test_every_documented_server_with_a_host_has_a_token():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     starts = [
-        start for page in pages for start in re.findall(r"serve [^`\n]*--host[^`\n]*", page.read_text())
+        start
+        for page in pages
+        for start in re.findall(r"trackscore serve [^`\n]*--host[^`\n]*", page.read_text())
     ]
     assert starts and [start for start in starts if "--token-file" not in start] == []
 
