@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from trackscore._rows import Encoder
-from trackscore_server.runs.endings import Moment, Timeline
+from trackscore_server.runs.endings import Moment, Timeline, UnreadableStep
 from trackscore_server.runs.identity import row_key, stands_alone, video_id
 from trackscore_server.runs.intervals import Interval, VideoMean
 from trackscore_server.runs.rollouts import ScoredRecord
@@ -57,7 +57,10 @@ class Rollouts:
             self.invalid_lines += 1
             return
         record, group = item.record, self._encoder.group(item.record.fields)
-        content, moment = row_key(item, group), self._timeline.add(item)
+        try:
+            content, moment = row_key(item, group), self._timeline.add(item)
+        except UnreadableStep as error:
+            raise NotComparable(f"{self.name}, {error}") from None
         self.rollouts += len(item.scores)
         # Rows that nothing tells apart pair up in their order within a step. Where only the time is known,
         # the same tracks again are the same row in a later epoch.

@@ -1,10 +1,12 @@
 """Where a training run ended. A mean over all its steps would hide a late gain, or a collapse."""
 
 import math
+import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from trackscore._rows import Encoder
+from trackscore_server.files.records import Record
 from trackscore_server.runs.groups import Grouper, step_of
 from trackscore_server.runs.rollouts import ScoredRecord
 
@@ -12,6 +14,10 @@ from trackscore_server.runs.rollouts import ScoredRecord
 _LAST_SHARE = 0.1
 # A recording without steps that is as short as this is one pass over its rows, as far as anyone can tell.
 _LEAST_SECONDS = 300
+
+
+class UnreadableStep(Exception):
+    """To pass over it would mix the run's end with its start."""
 
 
 class Moment(NamedTuple):
@@ -35,9 +41,9 @@ class Timeline:
         self._moments: set[Moment] = set()
 
     def add(self, item: ScoredRecord) -> Moment:
+        """Raises `UnreadableStep`."""
         record = item.record
-        # In a file of `eval`, a step came with the input row, and says nothing of the model that was asked.
-        moment = Moment(None if "eval" in record.fields and not record.origin else step_of(record))
+        moment = Moment(_step(record))
         if moment.step is None and record.origin:
             group, time = self._grouper.key(item), record.origin.time
             moment = Moment(None, time if group is None else self._began.setdefault(group, time))
@@ -51,3 +57,14 @@ class Timeline:
         if times := [moment.time for moment in self._moments if moment.time is not None]:
             return Moment(None, max(times) - max((max(times) - min(times)) * _LAST_SHARE, _LEAST_SECONDS))
         return Moment(None)
+
+
+def _step(record: Record) -> int | None:
+    # In a file of `eval`, a step came with the input row, and says nothing of the model that was asked.
+    if "eval" in record.fields and not record.origin:
+        return None
+    step, written = step_of(record), record.fields.get("step")
+    # Without a digit it is a column of another meaning, such as a step of a recipe.
+    if step is None and not record.origin and re.search(r"\d", str(written)):
+        raise UnreadableStep(f"line {record.line}: step must be a whole number, not {written!r:.40}")
+    return step

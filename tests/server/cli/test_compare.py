@@ -184,6 +184,13 @@ def test_rows_that_a_run_saw_only_early_are_left_out(compare, figures):
     assert refused.status == 2 and "Only the last steps of a run count" in refused.err
 
 
+def test_a_step_may_be_text_and_one_that_is_no_number_is_refused(compare, figures):
+    lines = [row("x", 0, step="9"), row("x", 1, step="10.0")]
+    assert figures(lines, lines)["steps"]["a"] == [10, 10]
+    result = compare(lines, [*lines, row("x", 0, step="1,000")])
+    assert result.status == 2 and "b.jsonl, line 3: step must be a whole number, not '1,000'" in result.err
+
+
 @pytest.mark.parametrize("has_steps", [True, False])
 def test_recordings_are_compared_where_they_ended_even_without_steps(server, tmp_path, has_steps):
     for name, reward in (("a", late), ("b", collapsing)):

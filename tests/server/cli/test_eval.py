@@ -231,6 +231,15 @@ def test_a_last_line_that_was_cut_short_is_asked_again(model, evaluate, rows, ou
     assert (len(model.bodies), len(read_jsonl(out))) == (3 + asked_again, 3)
 
 
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+def test_answers_are_kept_whatever_line_endings_they_were_saved_with(model, evaluate, rows, out, ending):
+    model.respond = in_turn(reply(RIGHT), (400, "no"), *[reply(RIGHT)] * 3)
+    evaluate(rows(3), "--concurrency=1")
+    out.write_bytes(out.read_bytes().replace(b"\n", ending))
+    assert evaluate(rows(4), "--concurrency=1").status == 0
+    assert (list(map(number, model.bodies[3:])), len(read_jsonl(out))) == ([1, 3], 4)
+
+
 def test_more_samples_can_be_added_and_equal_rows_are_each_asked(model, eval_flags, out):
     model.respond = lambda body: reply(RIGHT)
     twins = (json.dumps({**BOX_ROW, "prompt": "0"}) + "\n") * 2

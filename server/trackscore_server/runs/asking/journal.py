@@ -61,8 +61,7 @@ def open_journal(path: str, sampling: Sampling, rows: Container[str]) -> Iterato
             with replacing(path) as draft:
                 # Locked before it takes the old file's place, so that no other run gets in between.
                 old, file = file, _lock(stack.enter_context(open(draft, "ab")), path)
-                old.seek(0)
-                file.writelines(line for number, line in enumerate(old, 1) if number not in unwanted)
+                file.writelines(line for number, line in _lines(old) if number not in unwanted)
                 file.flush()
         yield Journal(file, sampling, answered)
 
@@ -78,13 +77,18 @@ def _lock(file: BinaryIO, path: str) -> BinaryIO:
     return file
 
 
+def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """With their numbers, and whichever endings an editor gave them."""
+    file.seek(0)
+    return enumerate((line for piece in file for line in piece.splitlines(keepends=True)), 1)
+
+
 def _read(
     file: BinaryIO, path: str, sampling: Sampling, rows: Container[str]
 ) -> tuple[set[Request], set[int]]:
     """The answered requests, and the numbers of the lines to drop."""
     answered, unwanted, kept = set(), set(), b"\n"
-    file.seek(0)
-    for number, line in enumerate(file, 1):
+    for number, line in _lines(file):
         try:
             fields = json.loads(line)
             made = {"extra_body": {}, **fields["eval"]}
@@ -93,7 +97,7 @@ def _read(
                 {name: made[name] for name in vars(sampling)},
             )
         except (ValueError, LookupError, TypeError, RecursionError):
-            cut_short = not line.endswith(b"\n") and _START.startswith(line[: len(_START)])
+            cut_short = not line.endswith((b"\n", b"\r")) and _START.startswith(line[: len(_START)])
             if not cut_short and line.strip():
                 raise CannotResume(f"line {number} of {path} was not written by eval") from None
             unwanted.add(number)
@@ -104,7 +108,7 @@ def _read(
         for name, value in vars(sampling).items():
             if earlier[name] != value:
                 flag = "--" + name.replace("_", "-")
-                then, now = (json.dumps(v) if isinstance(v, dict) else v for v in (earlier[name], value))
+                then, now = (v if isinstance(value, str) else json.dumps(v) for v in (earlier[name], value))
                 raise CannotResume(f"{path} has answers made with {flag} {then}, not {now}")
         if request.row not in rows:
             raise CannotResume(f"line {number} of {path} answers a row that is not in the input")
