@@ -26,7 +26,7 @@ class Rows:
         paths = [[image["path"] for image in row["images"]] for row in rows]
         pixels = np.array([[np.asarray(Image.open(path)) for path in clip[1:]] for clip in paths])
         return cls(
-            [row["ground_truth"] for row in rows],
+            [_without_rule(row["ground_truth"]) for row in rows],
             [row["completion"][0]["content"][0]["text"] for row in rows],
             paths,
             torch.from_numpy(pixels) / 255,
@@ -37,3 +37,8 @@ class Rows:
         with file.open("w") as lines:
             for truth, paths, texts in zip(self.truths, self.paths, answers, strict=True):
                 print(json.dumps({"ground_truth": truth, "images": paths, "completions": texts}), file=lines)
+
+
+def _without_rule(truth: str) -> str:
+    """`build` names a rule for rows with one object, and that would win over those that the study compares."""
+    return json.dumps({name: value for name, value in json.loads(truth).items() if name != "reward_rule"})

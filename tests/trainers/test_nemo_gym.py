@@ -111,7 +111,9 @@ def test_a_row_that_names_no_verifier(name, options, row, text, reward):
 @pytest.mark.parametrize("option", CLIENT_OPTIONS)
 def test_the_clients_options_apply(option):
     value, text, reward = CLIENT_OPTIONS[option]
-    assert verify(ours(client={option: value}), BOX_ROW, text)["reward"] == pytest.approx(reward)
+    assert verify(ours(client={option: value}), BOX_ROW, text, output=unsplit(text))[
+        "reward"
+    ] == pytest.approx(reward)
 
 
 def test_a_verifiers_figures_are_averaged():

@@ -12,6 +12,7 @@ from verl.trainer.ppo.metric_utils import process_validation_metrics
 from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
 
 from tests.client.integrations.samples import (
+    CLIENT_OPTIONS,
     CLOSED,
     DRAFT,
     HALF_BOX,
@@ -112,8 +113,8 @@ def test_a_plain_gold_is_routed_by_its_data_source(configure, source):
 
 def test_options_and_a_quoted_list_of_addresses_reach_the_client(configure, server):
     config = configure(options=True, target=f"""'"{server.target},localhost:{server.port}"'""")
-    bare_list = '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>'
-    assert rewards(reward_loop(config, list(dataset_of(config, [BOX_ROW])), [bare_list])) == [0.5]
+    _, damaged, reward = CLIENT_OPTIONS["parsing"]
+    assert rewards(reward_loop(config, list(dataset_of(config, [BOX_ROW])), [damaged])) == [reward]
 
 
 def test_an_invalid_row_is_raised_and_logged(configure, caplog):

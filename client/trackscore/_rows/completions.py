@@ -95,6 +95,8 @@ def completion_text(completion: Any) -> str:
 def completions_of(fields: values.Fields, *, verifier: str) -> list[str]:
     """The rollouts that a file stores beside their row. Raises `InvalidRowError`."""
     one, many, response = (values.get(fields, key) for key in ("completion", "completions", "response"))
+    if str(fields.get("finish_reason")).startswith("content_filter"):
+        raise InvalidRowError("the model's server gave no completion to score: 'content_filter'")
     if one is not None and many is not None:
         raise InvalidRowError("the row has both completion and completions; keep one")
     if one is None and many is None:
@@ -151,7 +153,8 @@ def _holds_reasoning_apart(sample: values.Fields) -> bool:
     """As `eval` stores it. Without a `completion`, a column called `reasoning` is a dataset's own."""
     if isinstance(response := sample.get("response"), Mapping) and _has_reasoning(response.get("output")):
         return True
-    return isinstance(sample.get("completion"), str) and _was_split(sample)
+    # With no text after the reasoning, it still matters whether that was cut off.
+    return isinstance(text := sample.get("completion"), str) and bool(text.strip()) and _was_split(sample)
 
 
 def _was_split(message: values.Fields) -> bool:

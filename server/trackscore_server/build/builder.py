@@ -76,7 +76,8 @@ class Builder:
             "objects": [_in_pixels(item, task, sides) for item in objects] if sides else objects,
         }
         if self.format_name != DEFAULT_FORMAT:
-            # Silence claims absence, so under `gym` the empty answer would earn the share of hidden frames.
+            # Named, for a server that gives the original rewards. Silence claims absence, so under
+            # their rule the empty answer would earn the share of hidden frames.
             fields |= {"answer_format": self.format_name, "reward_rule": "idf1"}
         if self.answer_format.has_times and len(seconds) > 1:
             times = enumerate(seconds, task.first_frame)

@@ -4,13 +4,11 @@ import hashlib
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
-from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.routing import ROUTES
 from trackscore._rows.text import verl_gold
@@ -30,16 +28,15 @@ from trackscore_server.files.chats import (
 )
 from trackscore_server.files.records import Record, read_records
 from trackscore_server.files.text import replacing
-from trackscore_server.scoring.in_process import InProcessScorer, is_full
+from trackscore_server.verifiers.text.final import bare_gold
+from trackscore_server.verifiers.text.mcqa.choice import Choices
+from trackscore_server.verifiers.text.mcqa.question import gold_letter
 
-_LETTER = re.compile("[A-Z]")
+_STARTS_WITH_LETTER = re.compile(r"[(\[]?[A-Z](?:[.:)\]]|$)")
 _LATEX_WORDS = re.compile(r"\\(?:text[a-z]*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+")
 # A word outside LaTeX can be said in other ways, and only a judge model would know them.
 _WORD = re.compile(r"[^\W\d_]{3}|[\u2e80-\ud7ff]")
 _SIGN_OF_MATH = re.compile(r"[0-9\\+=^<>/-]|^[a-z]$")
-_NUMBER = re.compile(
-    r"[-+]?(\d+(\.\d+)?|\.\d+|\d+ ?/ ?0*[1-9]\d*|\\[dt]?frac\{-?\d+\}\{0*[1-9]\d*\})", flags=re.ASCII
-)
 _MARKER = r"[(\[\uff08]?([A-Z]) ?[.:)\]\uff09\uff0e\uff1a\u3001]"
 # Options on lines of their own are the surer sign, so they are looked for first.
 _MARKERS = (re.compile(rf"^[ \t*-]*{_MARKER}", re.MULTILINE), re.compile(rf"(?<![A-Za-z0-9(]){_MARKER}"))
@@ -49,13 +46,11 @@ def find_question_files(path: Path) -> list[Path]:
     return find_files(path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
 
 
-def question_examples(
-    file: Path, reading: Reading, resizer: Resizer, scorer: InProcessScorer
-) -> Iterator[Example]:
+def question_examples(file: Path, reading: Reading, resizer: Resizer) -> Iterator[Example]:
     for record in _records(file, reading):
         try:
             with blaming(f"{file}, line {record.line}"):
-                converted = _convert(record, file, reading, scorer)
+                converted = _convert(record, file, reading)
             if converted:
                 yield _with_files(converted, f"{file}, line {record.line}", file, reading, resizer)
         except CorruptFile as fault:
@@ -92,7 +87,7 @@ def _records(file: Path, reading: Reading) -> Iterator[Record]:
         reading.skip(fault)
 
 
-def _convert(record: Record, file: Path, reading: Reading, scorer: InProcessScorer) -> Example | None:
+def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     if record.error:
         raise ValueError(record.error)
     fields, chat = record.fields, read_chat(record.fields)
@@ -105,14 +100,15 @@ def _convert(record: Record, file: Path, reading: Reading, scorer: InProcessScor
         raise ValueError("videos must give a path or a URL for each video in the prompt")
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
     given = values.as_mapping(fields.get("reward_model"), "reward_model").get("ground_truth")
-    # Some sets give lists of answers or test cases, which are sound but beyond these verifiers.
+    # Some sets give several answers or test cases, which are sound but beyond these verifiers.
+    given = given[0] if isinstance(given, list) and len(given) == 1 else given
     is_plain = not isinstance(given, list | dict | bool)
-    gold = verl_gold(fields).strip() if is_plain else ""
+    gold = bare_gold(verl_gold(fields)) if is_plain else ""
     truth: Json | str
     if not gold:
         truth = "with no answer" if is_plain else f"whose gold is a {type(given).__name__}, not one answer"
     else:
-        truth = _truth(source, question, gold, scorer)
+        truth = _truth(source, question, gold)
     if isinstance(truth, str):
         reading.leave_out(f"questions from {source} {truth}")
         return None
@@ -130,36 +126,24 @@ def _convert(record: Record, file: Path, reading: Reading, scorer: InProcessScor
         "expected_answer": gold,
         **truth,
     }
-    return Example(row, chat, kind, source, question, _boxed(gold))
+    return Example(row, chat, kind, source, question, f"\\boxed{{{row['expected_answer']}}}")
 
 
-def _truth(source: str, question: str, gold: str, scorer: InProcessScorer) -> Json | str:
+def _truth(source: str, question: str, gold: str) -> Json | str:
     """The fields that choose its verifier, or why none can score it."""
     if source in ROUTES["math"].data_sources:
         return {"verifier": "math", "reward_model": {"style": "rule", "ground_truth": gold}}
-    if _LETTER.fullmatch(gold) and gold in (options := lettered_options(question)):
-        return {
-            "verifier": "mcqa",
-            "options": [{letter: text} for letter, text in options.items()],
-            "grading_mode": "strict_single_letter_boxed",
-        }
-    if _LETTER.fullmatch(gold):
+    options = lettered_options(question)
+    # A gold that is only an option's text may be a sum's, in a question that happens to have a list.
+    letter = gold_letter(gold, Choices([*options.items()])) if _STARTS_WITH_LETTER.match(gold) else None
+    if letter in options:
+        listed = [{letter: text} for letter, text in options.items()]
+        return {"verifier": "mcqa", "options": listed, "expected_answer": letter}
+    if letter:
         return "whose gold is a letter that is not among any lettered options"
-    if _NUMBER.fullmatch(gold):
-        return {"verifier": "numeric"}
     if _WORD.search(_LATEX_WORDS.sub("", gold)) or not _SIGN_OF_MATH.search(gold):
         return "that need a judge model"
-    # Algebra accepts the most spellings. What it cannot read can still be compared as text.
-    for verifier in ("numeric", "math"):
-        with suppress(InvalidRowError):
-            row = scorer.read({"verifier": verifier, "expected_answer": gold})
-            if is_full(scorer.rewards(row, [_boxed(gold)])[0]):
-                return {"verifier": verifier}
-    return "whose gold is math that does not parse"
-
-
-def _boxed(gold: str) -> str:
-    return f"\\boxed{{{gold}}}"
+    return {"verifier": "numeric"}
 
 
 def _with_files(example: Example, where: str, file: Path, reading: Reading, resizer: Resizer) -> Example:

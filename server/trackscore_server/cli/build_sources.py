@@ -29,7 +29,6 @@ from trackscore_server.cli import status
 from trackscore_server.cli.progress import warn
 from trackscore_server.cli.status import CommandError
 from trackscore_server.rows.pictures import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
-from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.tasks import TASKS, Task
@@ -211,10 +210,7 @@ def _questions(
     if not files:
         raise CommandError(f"no .parquet or .jsonl file found in {arguments.path}")
     sided = split.chosen([(file, side_by_path(file, reading.path)) for file in files], "files", reading)
-    with InProcessScorer() as scorer:
-        examples = (
-            (example, side)
-            for file, side in sided
-            for example in question_examples(file, reading, resizer, scorer)
-        )
-        yield from tqdm(examples, unit=" rows", disable=None, leave=False)
+    examples = (
+        (example, side) for file, side in sided for example in question_examples(file, reading, resizer)
+    )
+    yield from tqdm(examples, unit=" rows", disable=None, leave=False)

@@ -24,6 +24,7 @@ from trackscore_server.runs.asking.journal import CannotResume, open_journal
 from trackscore_server.runs.asking.questions import Question, find_faults, questions_of
 from trackscore_server.runs.identity import video_of
 from trackscore_server.runs.rollouts import score_records
+from trackscore_server.runs.rules import RulesInForce
 from trackscore_server.runs.summary import Summary
 
 
@@ -119,14 +120,16 @@ def _ask(dispatch: Dispatch, arguments: argparse.Namespace) -> None:
 def _summarize(arguments: argparse.Namespace, client: Client, encoder: Encoder, *, invalid_rows: int) -> int:
     """Scores the output as `score` would."""
     summary, answers, failed, cut_off = Summary(), 0, 0, 0
+    rules = RulesInForce(encoder)
     for item in score_records(client, read_records(arguments.output), encoder):
         summary.add(item.kind, item.scores, video_of(item, encoder))
+        rules.add(item, client.server_defaults)
         answered = "completion" in item.record.fields
         answers, failed = answers + answered, failed + (not answered)
         cut_off += item.record.fields.get("finish_reason") == "length"
         if answered and item.error:
             warn(f"{arguments.output}, line {item.record.line}: {item.error}")
-    print(summary)
+    print(summary, *rules.lines(), sep="\n")
     own_limit = arguments.extra_body.keys() & {"max_tokens", "max_completion_tokens"}
     limit = "the token limit" if own_limit else f"--max-tokens {arguments.max_tokens}"
     print(f"answers: {answers:,}, of which cut off at {limit}: {cut_off:,}")

@@ -17,6 +17,7 @@ from trackscore_server.rows.tracking import UNLIMITED
 from trackscore_server.runs.defaults import settled
 from trackscore_server.runs.recorded import read_rollouts
 from trackscore_server.runs.rollouts import score_records
+from trackscore_server.runs.rules import RulesInForce
 from trackscore_server.scoring.in_process import InProcessScorer
 
 
@@ -38,17 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
     encoder = options.encoder(arguments)
+    rules = RulesInForce(encoder)
     step = Step(Selection(size=arguments.rollouts, seed=arguments.seed), finder(arguments))
 
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         for item in with_progress(score_records(client, read_rollouts(arguments.file), encoder)):
+            rules.add(item, client.server_defaults)
             step.add(settled(item, encoder, client.server_defaults))
         if not step.groups:
             raise CommandError("the file has no rollout that can be scored", status.PROBLEM_FOUND)
         with InProcessScorer(UNLIMITED) as scorer:
             gallery = Gallery(step, scorer)
         output.write(render(step, gallery, title=title(arguments)))
-    print(step.summary, file=sys.stderr)
+    print(step.summary, *rules.lines(), sep="\n", file=sys.stderr)
     for note in notes(step, gallery):
         warn(note)
     return status.PROBLEM_FOUND if step.summary.all.invalid_rows else status.OK

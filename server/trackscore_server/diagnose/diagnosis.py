@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trackscore._rows import Encoder
+from trackscore._rows.reasoning import answer_text
 from trackscore_server.diagnose.readings import Reading, Rollouts
 from trackscore_server.diagnose.search import Search
 from trackscore_server.diagnose.temporal import SpanCase, SpanRollouts
@@ -209,6 +210,6 @@ def _agree(items: list[_Kept], search: Search) -> bool:
 
 
 def _looks_cut_off(text: str) -> bool:
-    """It ends inside its reasoning, a bracket or a tag."""
-    end = text.rpartition("</think>")[2]
-    return "<think>" in end or is_unfinished(end) or bool(_OPEN_QUOTE.search(end))
+    """It ends inside its reasoning, a bracket or a tag, or is known to have been cut off."""
+    answer = answer_text(text)
+    return answer is None or is_unfinished(answer) or bool(_OPEN_QUOTE.search(answer))

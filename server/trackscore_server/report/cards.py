@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import Any
 
-from trackscore._rows import Encoder
+from trackscore._rows import Encoder, values
 from trackscore_server.files.chats import Picture, read_chat, text_of
 from trackscore_server.report.finding import named_pictures
 from trackscore_server.report.tracking_cards import MOST_FRAMES, Shown, TrackingCards
@@ -19,6 +19,7 @@ from trackscore_server.runs.groups import step_of
 from trackscore_server.runs.identity import ids_of
 from trackscore_server.runs.rollouts import ScoredRecord
 from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.defaults import in_force, rewards_in_words
 from trackscore_server.verifiers.text.math.verl import read_box
 
 Json = dict[str, Any]
@@ -61,26 +62,30 @@ def prompt_of(item: ScoredRecord) -> str:
     return text_of(read_chat(fields)) or str(fields.get("question") or "")
 
 
-def is_parsing_known(item: ScoredRecord) -> bool:
-    """A server of the first release does not say what its defaults are."""
-    return item.record.fields.get("parsing") is not None
+def rewards_of(item: ScoredRecord) -> str | None:
+    """Which rewards a settled record got, in words. None for a plug-in's, or one without a reward."""
+    is_original = item.record.fields.get("original_rewards")
+    return None if item.error or is_original is None else rewards_in_words(bool(is_original))
 
 
 def rules_in_words(item: ScoredRecord) -> str:
-    fields = item.record.fields
+    own = {
+        name: value
+        for name in item.record.fields
+        if (value := values.get(item.record.fields, name)) is not None
+    }
+    options = in_force(item.verifier, own, UNLIMITED)
     names = {
         "tracks": ["reward_rule", "parsing", "answer_format"],
         "temporal": ["parsing"],
         "mcqa": ["grading_mode"],
     }
     words = [
-        _OPTION_WORDS[name].format(fields[name])
+        _OPTION_WORDS[name].format(options[name])
         for name in (*names.get(item.verifier, ()), "format_weight")
-        if fields.get(name)
+        if options.get(name)
     ]
-    if item.verifier == "tracks" and not (fields.get("reward_rule") and is_parsing_known(item)):
-        words.append("otherwise the server's defaults, which it is too old to tell")
-    return ", ".join(words)
+    return ", ".join([*words, "original rewards"] if options["original_rewards"] else words)
 
 
 class Cards:
@@ -131,7 +136,7 @@ class Cards:
             "completion": shorten(completion, _COMPLETION_CHARACTERS),
         }
         if self._tracking:
-            return {**card, **self._tracking.rollout(completion, score, measured=is_parsing_known(item))}
+            return {**card, **self._tracking.rollout(completion, score)}
         if item.verifier == "temporal" and not item.error:
             spans = json.loads(score.extracted_answer or "[]")
             return {**card, "spans": spans[:_MOST_SPANS], "spansLeftOut": max(len(spans) - _MOST_SPANS, 0)}

@@ -74,8 +74,8 @@ def _figures(step: Step, kinds: Sequence[str]) -> Figures:
         "best of k": fixed(fmean(max(group.rewards) for group in groups)),
         "no spread": share(tied, could_tie),
         "format ok": share(well_formed, scored),
-        "IDF1": fixed(None if step.unmeasured or step.imported else counts.idf1),
-        "HOTA": fixed(None if step.unmeasured or step.imported else counts.hota),
+        "IDF1": fixed(None if step.imported else counts.idf1),
+        "HOTA": fixed(None if step.imported else counts.hota),
     }
     parts = {"no spread": (tied, could_tie), "format ok": (well_formed, scored)}
     return Figures(rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()})

@@ -41,6 +41,4 @@ def notes(step: Step, gallery: Gallery) -> list[str]:
             "IDF1 and HOTA are left out: an imported answer has only a row's few frames and objects, "
             "and a tracker's figures count all its tracks on whole sequences."
         )
-    if step.unmeasured:
-        lines.append("IDF1 and HOTA are left out: the server is too old to tell its parsing. Pass --parsing.")
     return lines

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from trackscore._rows import Encoder
 from trackscore_server.metrics.tracking import Counts, measure
-from trackscore_server.report.cards import is_parsing_known, label_of, rules_in_words, shorten
+from trackscore_server.report.cards import label_of, rules_in_words, shorten
 from trackscore_server.report.finding import Finder
 from trackscore_server.report.predictions import compare, read_predictions
 from trackscore_server.report.selection import Group, Selection
@@ -29,10 +29,8 @@ class Step:
         self.groups: dict[Hashable, Group] = {}
         self.counts: defaultdict[str, Counts] = defaultdict(Counts)
         """By kind, for tracking rows."""
-        self.unmeasured = 0
-        """Tracking rollouts that are not in `counts`, since it is not known how they were parsed."""
         self.imported = 0
-        """Those that `import` wrote. They lack a tracker's other tracks and frames, which HOTA counts."""
+        """Rollouts that `import` wrote. They lack a tracker's other tracks and frames, which HOTA counts."""
         self.rules: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By kind, how many rollouts were scored under each set of options."""
         self.invalid: defaultdict[str, list[str]] = defaultdict(list)
@@ -56,9 +54,6 @@ class Step:
     def _measure(self, item: ScoredRecord) -> None:
         if is_imported(item.record.fields):
             self.imported += len(item.scores)
-            return
-        if not is_parsing_known(item):
-            self.unmeasured += len(item.scores)
             return
         row = TrackingRow.of(item.record.fields)
         for completion, score in zip(item.completions, item.scores, strict=True):

@@ -76,13 +76,12 @@ class TrackingCards:
             "objectsLeftOut": len(row.message.objects) - len(objects),
         }
 
-    def rollout(self, completion: str, score: Score, *, measured: bool) -> Json:
-        """`measured` adds IDF1 and HOTA."""
+    def rollout(self, completion: str, score: Score) -> Json:
         row, found = self._row, read_predictions(self._row, completion, score)
         text = "" if score.reason == "too_large" else completion
         (again,) = self._scorer.scores(self._scorer.encoder.group(row.fields, [text], details=True))
         objects = again.tracks.object_scores[:]
-        counts = measure(compare(row, found)) if measured and not is_imported(row.fields) else Counts()
+        counts = Counts() if is_imported(row.fields) else measure(compare(row, found))
         marks = self._marks(found, objects)
         notes = [self._extras_in_words(score, objects)]
         if abs(again.reward - (score.reward or 0)) > 1e-6:

@@ -41,6 +41,7 @@ class Answers:
         follower = self._follower
         return {
             "rollouts": follower.index.rollouts,
+            "rewards": sorted(follower.index.rewards),
             "restarts": follower.restarts,
             "isBehind": follower.is_behind,
             "error": follower.error,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trackscore._rows import Encoder
 from trackscore._rows.values import sendable
-from trackscore_server.report.cards import INVALID, label_of, prompt_of, query_of
+from trackscore_server.report.cards import INVALID, label_of, prompt_of, query_of, rewards_of
 from trackscore_server.runs.groups import Grouper, step_of
 from trackscore_server.runs.identity import ids_of, prompt_key
 from trackscore_server.view.sources import Entry
@@ -66,6 +66,8 @@ class Index:
         self._rollouts = 0
         self.rollouts = 0
         """As many as readers can see."""
+        self.rewards: frozenset[str] = frozenset()
+        """Which rewards they got, in words."""
 
     def add(self, entry: Entry) -> None:
         item, record, db = entry.item, entry.item.record, self._db
@@ -87,6 +89,8 @@ class Index:
         ).lastrowid
         db.execute("INSERT INTO tokens VALUES (?, ?)", (number, entry.token))
 
+        if (words := rewards_of(item)) and words not in self.rewards:
+            self.rewards |= {words}
         label = sendable(label_of(item))
         first, reasons = self._rollouts + 1, [INVALID if s.error else s.reason or "" for s in item.scores]
         db.executemany(

@@ -65,6 +65,20 @@ def test_cut_off_answers_are_counted_and_reasoning_is_kept_but_not_scored(model,
     assert "cut off at --max-tokens 2048: 1\n" in result.out
 
 
+def test_a_draft_in_reasoning_that_was_cut_off_is_not_paid(model, evaluate, rows, out):
+    draft = f"Maybe {RIGHT}, but wait"
+    model.respond = in_turn(
+        reply(draft, "length"),
+        reply(draft),
+        reply(f"Hm.</think>{RIGHT}", "length"),
+        reply(RIGHT, reasoning="Hm."),
+    )
+    result = evaluate(rows(4), "--concurrency=1", "--prompt-opens-reasoning")
+    assert re.search(r"^all +4 +0 +4 +0.5000", result.out, re.M)
+    assert "cut_off 2" in result.out and "default rewards" in result.out
+    assert [line["reward"] for line in run("score", out).rows] == [0, 1, 1, 1]
+
+
 @pytest.mark.parametrize(
     "faults",
     [

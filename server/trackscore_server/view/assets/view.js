@@ -47,6 +47,7 @@ async function follow() {
     const state = await ask("state");
     const version = `${state.restarts} ${state.rollouts}`;
     byId("state").textContent = `${counted(state.rollouts)} rollouts${state.isBehind ? " so far, reading\u2026" : ", following"}`;
+    byId("rewards").textContent = state.rewards.length ? `Scored with ${state.rewards.join(", and ")}` : "";
     showTrouble("source", state.error ? `Nothing new can be read: ${state.error}` : "");
     if (version !== shownVersion && !current.view?.isInUse?.()) {
       const isFirst = shownVersion === null;
