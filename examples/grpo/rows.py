@@ -40,5 +40,5 @@ class Rows:
 
 
 def _without_rule(truth: str) -> str:
-    """`build` names a rule for rows with one object, and that would win over those that the study compares."""
+    """`build` names a rule for rows with one object, which would win over the two that the study compares."""
     return json.dumps({name: value for name, value in json.loads(truth).items() if name != "reward_rule"})

@@ -42,7 +42,7 @@ def test_a_group_is_stored_with_its_scores_time_step_and_options(server, tmp_pat
         scores = client.score(row, [HALF, "é\ud800"], step=7)
         client.score(json.dumps(row), [HALF], details=True)
         client.score(row, [])
-        assert client.server_defaults["tracks"]["parsing"] == "strict"
+        assert client.server_defaults["tracks"]["parsing"] == "lenient"
     (first, stored), (second, _) = groups_in(tmp_path / "new/run")
     assert stored == {**BOX_ROW, "prompt": "Find it.", "images": ["a.jpg"]}
     assert [prediction.text for prediction in first.predictions] == [HALF, "é\ufffd"]

@@ -49,3 +49,11 @@ def test_a_recording_of_the_first_version_has_its_scores_and_gets_them_again():
     assert [(item.record.origin.step, s.reward, s.reason) for item in items for s in item.scores] == stored
     again = run("score", folder, "--carry=step").rows
     assert [(line["step"], line["reward"], line["reason"]) for line in again] == stored
+
+
+def test_a_recording_from_before_the_switch_is_scored_again_under_the_original_rewards(server):
+    folder, stored = STORED.with_name("d24310e-recording"), [0.75, 0.75, 0, 0, 1, 0, 1, 0, 1, 0]
+    assert [s.reward for entry in RecordingSource(folder).new_entries() for s in entry.item.scores] == stored
+    again = run("score", folder, "--target", server.target)
+    assert [line["reward"] for line in again.rows] == stored
+    assert "original rewards" in again.err

@@ -44,7 +44,9 @@ BOX_ROW = make_row("box", [[0, 0, 1000, 1000]])
 def unwrapped_answer(number):
     """A row of its own for each number below 20, and a right answer that only looser parsing reads."""
     box = [number * 50, 0, number * 50 + 40, 1000]
-    return make_row("box", [box]), f"<answer>{json.dumps(make_entries('box', (1, 1, box)))}</answer>"
+    return make_row(
+        "box", [box], parsing="strict"
+    ), f"<answer>{json.dumps(make_entries('box', (1, 1, box)))}</answer>"
 
 
 def numbered_group(index, size=3, padding=0):

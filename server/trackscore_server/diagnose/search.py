@@ -29,7 +29,17 @@ class Search:
         promising.sort(key=lambda reading: (-round(means[reading], 2), len(reading)))
         shortlist = [*promising[:_SHORTLIST], *(reading for reading in promising if len(reading) == 1)]
         plainest = dict.fromkeys(map(self._simplified, shortlist))
-        return [reading for reading in plainest if self._helps(reading)]
+        helpful = [reading for reading in plainest if self._helps(reading)]
+        # Two changes may undo each other, as a format with y first and swapped axes do.
+        return [
+            reading
+            for reading in helpful
+            if all(
+                _is_better(self.rewards(reading), self.rewards(part), least=_LEAST_GAIN)
+                for part in helpful
+                if set(part) < set(reading)
+            )
+        ]
 
     def _simplified(self, reading: Reading) -> Reading:
         for other in simpler(reading):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,24 +39,23 @@ class Time(NamedTuple):
         return self.amount if self.unit or not unit else number(self.amount * unit)
 
 
-def times_in(text: str) -> list[Time]:
+def times_in(text: str) -> Iterator[Time]:
     """Every number, without any sign.
 
     >>> [time.seconds() for time in times_in("01:32.5, then 1 minute and 30 seconds to 2m, or 7")]
     [92.5, 90.0, 120.0, 7.0]
     """
-    times, place = [], 0
+    place = 0
     while found := _NUMBER.search(text, place):
         unit, place = unit_at(text, found.end())
         if ":" in found[0]:
             amount, unit = _clock_seconds(found[0]), 1.0
         else:
-            amount = number(found[0]) * (unit or 1)
+            amount = float(found[0]) * (unit or 1) if found[0].count(".") < 2 else math.nan
             if unit and unit > 1:
                 more, place = _smaller_parts(text, place, unit)
                 amount += more
-        times.append(Time(found.start(), place, number(amount), unit))
-    return times
+        yield Time(found.start(), place, amount if amount < math.inf else math.nan, unit)
 
 
 def unit_at(text: str, place: int) -> tuple[float | None, int]:
@@ -100,10 +100,10 @@ def seconds(value: object) -> float:
 
 def _whole_time(value: str) -> float | None:
     text = value.strip().removeprefix("<").removesuffix(">")
-    times = times_in(text)
-    if len(times) != 1 or text[: times[0].start] not in ("", "-") or times[0].end < len(text):
+    time = next(times_in(text), None)
+    if time is None or text[: time.start] not in ("", "-") or time.end < len(text):
         return None
-    return -times[0].amount if times[0].start else times[0].amount
+    return -time.amount if time.start else time.amount
 
 
 # Rollouts repeat the same few times.

@@ -85,7 +85,7 @@ SAMPLES = [
 ROLLOUTS = [(sample.row, text, reward) for sample in SAMPLES for text, reward in sample.rewards.items()]
 PERFECT_BOX, HALF_BOX = SAMPLES[1].rewards
 
-# A sum with three completions: one that stops inside its reasoning, one that closes it, and one that has none.
+# A sum, and completions that stop inside their reasoning, close it, and have none.
 SUM_ROW = {"verifier": "math", "expected_answer": "6"}
 DRAFT, CLOSED, PLAIN = r"Maybe \boxed{6}, but wait, I", r"Hm.</think>\boxed{6}", r"\boxed{6}"
 

@@ -78,7 +78,7 @@ def test_an_invalid_row_is_masked_logged_and_left_out_of_the_rates(caplog):
     metrics = {}
     rewards = Reward(name="video")(
         completions=[PERFECT_BOX, PERFECT_BOX, "?", r"\boxed{0.5}"],
-        ground_truth=[INVALID_ROW, BOX_ROW, BOX_ROW, SAMPLES[-1].row],
+        ground_truth=[INVALID_ROW, BOX_ROW, BOX_ROW, SAMPLES[-2].row],
         log_metric=metrics.__setitem__,
     )
     assert rewards == [None, 1, 0, 1]

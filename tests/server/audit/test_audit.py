@@ -50,7 +50,11 @@ def audit(tmp_path):
         (make_row("box", [[0, 0, 10.4, 10]]), {"unsolvable": "earns 0.9615"}),
         (make_row("pt", [LEFT_HALF, EMPTY]), {"unsolvable": "earns 0.5", "empty_mask": "frame 2"}),
         (make_row("box", [[5, 5, 5, 9]]), {"unsolvable": "earns 0 ", "empty_box": "frame 1"}),
-        (make_row("ref", [LEFT_HALF], [None]), {"underpaid": "0.5: object 2 is never visible"}),
+        (make_row("ref", [LEFT_HALF], [None]), {}),
+        (
+            make_row("ref", [LEFT_HALF], [None], reward_rule="gym"),
+            {"underpaid": "0.5: object 2 is never visible"},
+        ),
         (make_row("pt", [LEFT_HALF, None], absence_score=0.5), {"underpaid": "0.75: absence_score"}),
         (changed(make_row("pt", [LEFT_HALF]), target={"xy": RIGHT}), {"xy_outside_mask": "[750, 500]"}),
         (changed(make_row("pt", [LEFT_HALF]), target={"xy": [-1, "a"]}), {"xy_outside_mask": "[-1, 'a']"}),
@@ -63,13 +67,21 @@ def audit(tmp_path):
             {"mask_size": "4 x 5"},
         ),
         (EASY, {"easy": "always_absent earns 1"}),
-        (make_row("pt", [LEFT_HALF] + [None] * 9), {"easy": "0.9 under gym and 0 under idf1"}),
+        (make_row("pt", [LEFT_HALF] + [None] * 9), {}),
+        (make_row("pt", [LEFT_HALF] + [None] * 9, reward_rule="gym"), {"easy": "0.9 under gym"}),
         (make_row("ref", [RIGHT_HALF]), {"easy": "always_centre"}),
         (changed(make_row("pt", [LEFT_HALF]), item={"reference_xy": LEFT}), {"easy": "repeat_reference"}),
         (choice("b", grading_mode="lenient_answer_colon"), {}),
         (choice("B", letters="", template_metadata={"output_regex": "pick (.)"}), {}),
         (choice("C"), {"invalid": ""}),
-        ({"verifier": "math", "expected_answer": "1}"}, {"unsolvable": "gold answer itself"}),
+        (choice("<answer>(B)</answer>"), {}),
+        ({"verifier": "math", "expected_answer": "<answer> 3 </answer>"}, {}),
+        ({"verifier": "string_match", "expected_answer": "red car", "extraction_mode": "full_response"}, {}),
+        (
+            {"verifier": "math", "expected_answer": "1}", "original_rewards": True},
+            {"unsolvable": "gold answer itself"},
+        ),
+        (make_row("box", [[0.1, 0.1, 0.3, 0.3]]), {"invalid": "fractions"}),
     ],
 )
 def test_each_fault_is_found_and_nothing_else(audit, row, expected):
@@ -138,12 +150,16 @@ def test_the_written_answers_earn_from_a_server_what_the_audit_says(audit, tmp_p
         choice("B"),
         {"verifier": "numeric", "expected_answer": "1/2"},
     ]
-    _, report = audit([{**row, "completion": "old"} for row in rows], "--answers", tmp_path / "answers.jsonl")
+    _, report = audit(
+        [{**row, "completion": "old", "finish_reason": "length", "prompt": "<think>"} for row in rows],
+        "--answers",
+        tmp_path / "answers.jsonl",
+    )
     for row, kind in zip(
         read_jsonl(tmp_path / "answers.jsonl"), ["tracks/ref", "mcqa", "numeric"], strict=True
     ):
         earned = [score.reward for score in client.score(row, row["completions"])]
-        assert earned == [report["mean_rewards"][kind][policy]["gym"] for policy in row["policies"]]
+        assert earned == [report["mean_rewards"][kind][policy]["idf1"] for policy in row["policies"]]
         assert (row["policies"][0], earned[0], "completion" in row) == ("perfect", 1, False)
 
 

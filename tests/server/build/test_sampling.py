@@ -114,7 +114,7 @@ def test_an_object_that_appears_late_in_a_short_video_gets_a_shorter_clip(tmp_pa
 
 
 def test_an_object_between_the_grid_lines_gives_boxes_but_no_points(tmp_path, client):
-    speck = {"size": [4000, 4000], "counts": [4000 * 2 + 2, 1, 4000 * 3998 - 3]}
+    speck = {"size": [4000, 4000], "counts": [4000 * 402 + 2, 1, 4000 * 3598 - 3]}
     file = made.write_json(
         tmp_path / "v.json", {"video_height": 4000, "video_width": 4000, "masklet": [[speck]] * 2}
     )

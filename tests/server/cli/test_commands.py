@@ -6,8 +6,8 @@ from tests.support.servers import closed_port, run_cli
 def test_the_demo_explains_each_sample_and_scores_a_step():
     result = run_cli("demo")
     assert (result.returncode, result.stderr) == (0, "")
-    assert re.search(r"0\.33  never moves +object 1: hit, miss, wrongly seen", result.stdout)
-    assert re.search(r"0\.00  gives x, y, w, h +entry 2: bbox is not x1 < x2", result.stdout)
+    assert re.search(r"0\.40  never moves +object 1: hit, miss, wrongly seen", result.stdout)
+    assert re.search(r"0\.12  gives x, y, w, h +entry 2: bbox is not x1 < x2", result.stdout)
     assert re.search(r'0\.67  repeats one box .*IoU 1.00, IoU 0.33\n +```json\n +\[{"time"', result.stdout)
     assert re.search(r"0\.80  gives clock times +read as \[\[92.4,95.6\]\]", result.stdout)
     assert re.findall(r"^tracks/(\w+) +16 +0 +256 ", result.stdout, re.M) == ["box", "pt", "ref"]

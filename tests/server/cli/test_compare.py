@@ -109,15 +109,16 @@ def test_different_rules_are_refused(compare, option, one, other):
 
 def test_different_grading_modes_are_refused(compare):
     asked = {**question("A", "A"), "verifier": "mcqa", "options": [{"A": "yes"}, {"B": "no"}]}
-    assert compare([asked], [{**asked, "grading_mode": "strict_single_letter_boxed"}]).status == 0
+    assert compare([asked], [asked]).status == 0
+    assert "different rules" in compare([asked], [{**asked, "original_rewards": True}]).err
     assert "but lenient_boxed in" in compare([asked], [{**asked, "grading_mode": "lenient_boxed"}]).err
 
 
 def test_a_rule_from_a_flag_or_the_embedded_server_equals_the_same_in_a_row(compare, tmp_path):
-    assert compare([row("x", 1)], [row("x", 1, reward_rule="idf1")], "--reward-rule=idf1").status == 0
-    (tmp_path / "idf1.toml").write_text('[tracks]\nreward_rule = "idf1"')
-    assert run_cli("compare", "a.jsonl", "b.jsonl", "--config=idf1.toml", cwd=tmp_path).returncode == 0
-    assert "is gym in a.jsonl" in run_cli("compare", "a.jsonl", "b.jsonl", cwd=tmp_path).stderr
+    assert compare([row("x", 1)], [row("x", 1, reward_rule="gym")], "--reward-rule=gym").status == 0
+    (tmp_path / "gym.toml").write_text('[tracks]\nreward_rule = "gym"')
+    assert run_cli("compare", "a.jsonl", "b.jsonl", "--config=gym.toml", cwd=tmp_path).returncode == 0
+    assert "is idf1 in a.jsonl" in run_cli("compare", "a.jsonl", "b.jsonl", cwd=tmp_path).stderr
 
 
 def test_an_invalid_line_is_counted_and_is_no_zero(compare):

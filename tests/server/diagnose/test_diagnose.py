@@ -97,7 +97,9 @@ def test_the_true_cause_comes_first_with_what_it_would_earn(diagnose, how, cause
     ],
 )
 def test_the_least_parsing_that_helps_is_named(diagnose, damage, cause, cut_off):
-    result = diagnose({**row, "completion": damage(row["completion"])} for row in rollouts())
+    result = diagnose(
+        {**row, "parsing": "strict", "completion": damage(row["completion"])} for row in rollouts()
+    )
     assert [finding["cause"] for finding in result["findings"]] == [f"read {cause}"]
     assert (result["mean_reward"], result["shares"]["cut_off"]) == (0, cut_off)
 

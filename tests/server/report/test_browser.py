@@ -38,7 +38,7 @@ def test_a_rollout_shows_its_ids_credit_and_predictions_in_place(show):
     find = show([{**row, "completion": completion}])
     assert texts(find(".assigned")) == [f"as id {big}", "as id 4"]
     assert texts(find(".credit")) == [
-        *("1.00", "0.00 miss", "1.00 rightly hidden"),
+        *("1.00", "0.00 miss", "0.00 rightly hidden"),
         *("1.00", "0.00 wrongly seen", "0.00 wrongly hidden"),
     ]
     assert (len(find(".frame.blank")), len(find("path.truth")), len(find(".pin.hit"))) == (3, 4, 2)
@@ -133,7 +133,12 @@ def test_a_native_answer_is_drawn_where_it_was_scored(show):
 
 def test_each_of_two_points_for_one_frame_is_a_hit_or_a_miss_and_the_extra_is_explained(show):
     find = show(
-        [{**make_row("pt", [LEFT_HALF]), "completion": make_answer("pt", (1, 1, RIGHT), (1, 1, LEFT))}]
+        [
+            {
+                **make_row("pt", [LEFT_HALF], reward_rule="gym"),
+                "completion": make_answer("pt", (1, 1, RIGHT), (1, 1, LEFT)),
+            }
+        ]
     )
     (hit,), (miss,) = find(".pin.hit"), find(".pin.miss")
     assert hit.rect["x"] < miss.rect["x"]

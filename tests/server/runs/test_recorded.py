@@ -88,9 +88,7 @@ def test_compare_diagnose_and_audit_read_recordings(record, server, tmp_path):
     before, after = record(named(3), "before"), record(named(3, PERFECT_BOX), "after")
     compared = json.loads(run("compare", before, after, "--json", "--target", server.target).out)
     assert (compared["difference"], compared["rows"]) == (0.5, 3)
-    other_rule = run(
-        "compare", before, record(named(3), "idf1", reward_rule="idf1"), "--target", server.target
-    )
+    other_rule = run("compare", before, record(named(3), "gym", reward_rule="gym"), "--target", server.target)
     assert other_rule.status == 2 and "different rules" in other_rule.err
 
     unwrapped = record([(row, [answer]) for row, answer in map(unwrapped_answer, range(20))])

@@ -88,7 +88,12 @@ def test_the_parts_of_a_time_add_up(text):
             '{"description": "2 to 3 people"}',
             '{"start_frame": 2, "end_frame": 3}',
         ),
-        *("2 to 3 or 4", "1 or 2 to 3", "It starts at 2 and ends at 3, or maybe at 4."),
+        *(
+            "2 to 3 or 4",
+            "1 or 2 to 3",
+            "It starts at 2 and ends at 3, or maybe at 4.",
+            "It starts at 2 or 1 and ends at 3.",
+        ),
     ],
 )
 def test_what_is_not_the_span_is_not_paid(text):

@@ -61,6 +61,7 @@ def test_a_run_is_followed_from_its_first_step_with_its_findings(page, view, ser
         page.shows("#reward title", ["tracks/box, step 1: 0.000"])
         list(client.score_groups([(row, [text, box(1)]) for row, text in pairs], step=2))
     page.shows("#reward title", ["tracks/box, step 1: 0.000", "tracks/box, step 2: 0.020"])
+    page.shows("#rewards", ["Scored with trackscore's default rewards"])
     page.shows("#failures title", ["tracks/box, step 1: 40 of 40", "tracks/box, step 2: 20 of 40"])
     page.shows("#tied title", ["tracks/box, step 1: 20 of 20", "tracks/box, step 2: 0 of 20"])
     wait_until(lambda: any("not 0.01: set parsing to lenient" in words for words in page.texts(".finding")))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from trackscore_server.metrics.spans import Span
 from trackscore_server.verifiers.times import Time, times_in, unit_at
@@ -39,42 +39,47 @@ def spans_in_prose(text: str) -> list[Span]:
     [(12.0, 60.0)]
     """
     text = text.replace("<t>", "").replace("</t>", "")
-    times = times_in(text)
-    gaps = [text[before.end : after.start] for before, after in pairwise(times)]
-    spans: dict[tuple[int, int], Span] = {}
-    index, started = 0, None
+    spans: list[Span] = []
+    previous: Time | None = None
+    started: Time | None = None
     names_an_end: bool | None = None
-    while index < len(times):
-        if index < len(gaps) and (span := _side_by_side(text, times[index], gaps[index], times[index + 1])):
-            spans[index, index + 1], started = span, None
-            index += 2
+    is_second = previous_is_in_span = False
+    for time, following in pairwise(chain(times_in(text), [None])):
+        assert time
+        if is_second:
+            previous, previous_is_in_span, is_second = time, True, False
             continue
-        # Most texts have no such word, and then none of their numbers needs a closer look.
-        if names_an_end is None:
-            names_an_end = any(not word.lastindex for word in _START_OR_END.finditer(text))
-        if (role := names_an_end and _role(text, times, index)) == "start":
-            started = index
-        elif role == "end" and started is not None:
-            spans[started, index], started = _span(times[started], times[index]), None
-        index += 1
+        # "12 to 18 or 25" is neither of its two readings, and nor is "5 or 12 to 18".
+        is_alternative = previous and _OR.fullmatch(text, previous.end, time.start)
+        if is_alternative and not previous_is_in_span:
+            time = time._replace(amount=math.nan)
+        span = following and _side_by_side(text, time, following)
+        is_second = span is not None
+        if span is None:
+            # Most texts have no such word, and then none of their numbers needs a closer look.
+            if names_an_end is None:
+                names_an_end = any(not word.lastindex for word in _START_OR_END.finditer(text))
+            role = names_an_end and _role(text, time, previous)
+            if role == "end" and started:
+                span = _span(started, time)
+            elif role == "start" or (is_alternative and started and started is previous):
+                started = time
+            elif is_alternative and previous_is_in_span:
+                spans[-1] = math.nan, math.nan
+        if span:
+            spans.append(span)
+            started = None
+        previous, previous_is_in_span = time, span is not None
+    return spans
 
-    if len(times) == 2 * len(spans):
-        return list(spans.values())
-    # "12 to 18 or 25" is neither of its two readings.
-    used = {index for pair in spans for index in pair}
-    in_doubt = {
-        index + (index not in used)
-        for index, gap in enumerate(gaps)
-        if (index in used) != (index + 1 in used) and _OR.fullmatch(gap)
-    }
-    return [span if in_doubt.isdisjoint(pair) else (math.nan, math.nan) for pair, span in spans.items()]
 
-
-def _side_by_side(text: str, first: Time, gap: str, second: Time) -> Span | None:
+def _side_by_side(text: str, first: Time, second: Time) -> Span | None:
     """The span of two times that are joined, or are a pair in brackets."""
+    if second.start - first.end > _REACH:
+        return None
     unit = None
-    if not (between := len(gap) < _REACH and _JOIN.fullmatch(gap)):
-        between = len(gap) < _REACH and _COMMA.fullmatch(gap)
+    if not (between := _JOIN.fullmatch(text, first.end, second.start)):
+        between = _COMMA.fullmatch(text, first.end, second.start)
         closing = between and _PAIR_CLOSES.match(text, second.end)
         if not (between and closing and _PAIR_OPENS.search(text, max(first.start - _REACH, 0), first.start)):
             return None
@@ -90,11 +95,10 @@ def _span(first: Time, second: Time, unit: float | None = None) -> Span:
     return (first.amount, end) if start >= end and second.unit and first.amount >= 10 else (start, end)
 
 
-def _role(text: str, times: list[Time], index: int) -> str | None:
+def _role(text: str, time: Time, previous: Time | None) -> str | None:
     """Whether the words next to a time call it a `start` or an `end`."""
-    time = times[index]
     word = _WORD_AFTER.match(text, time.end)
     if not word:
-        since = max(times[index - 1].end if index else 0, time.start - _REACH)
+        since = max(previous.end if previous else 0, time.start - _REACH)
         word = next(reversed([*_START_OR_END.finditer(text, since, time.start)]), None)
     return word and ("start" if word.lastindex else "end")

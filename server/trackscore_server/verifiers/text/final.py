@@ -57,8 +57,8 @@ class Place(NamedTuple):
 def places(text: str, *, prefix: str = "") -> Iterator[Place]:
     """Where the final answer may be, the likeliest first. `prefix` is a further marker.
 
-    >>> [place.text for place in places("Answer: 4. So <answer>$\\\\boxed{5}$</answer>")][:2]
-    ['5', '4. So <answer>$\\\\boxed{5}$</answer>']
+    >>> [place.text for place in places("<answer>5</answer>\\nAnswer: 4")][:2]
+    ['5', '4']
     """
     if wrapped := wrapped_answer(text):
         yield from (inner._replace(others=wrapped.others) for inner in marked_answers(wrapped.text, prefix))
