@@ -6,7 +6,7 @@ from typing import Any, TypeGuard
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.reasoning import Reply, facts_of, opens_reasoning, with_facts
+from trackscore._rows.reasoning import Reply, facts_of, has_delimiter, opens_reasoning, with_facts
 from trackscore.v1.scoring_pb2 import Group, Prediction
 from trackscore.v1.tracks_pb2 import Track
 
@@ -89,7 +89,10 @@ def completion_text(completion: Any) -> str:
     except InvalidRowError as error:
         raise TypeError(str(error)) from None
     text = values.sendable("\n".join(turns))
-    return with_facts(text, reasoning_removed=True) if any(map(_was_split, own)) else text
+    # A parser leaves the field empty when the policy closes its reasoning at once.
+    has_empty_field = any(message.get(name) == "" for message in own for name in _REASONING_FIELDS)
+    is_split = any(map(_was_split, own)) or (has_empty_field and not has_delimiter(text))
+    return with_facts(text, reasoning_removed=True) if is_split else text
 
 
 def completions_of(fields: values.Fields, *, verifier: str) -> list[str]:

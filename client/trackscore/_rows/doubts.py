@@ -11,7 +11,8 @@ from trackscore._rows.text import EXTRACTION_MODES, GRADING_MODES
 from trackscore._rows.tracks import CHOICES
 
 Fits = Callable[[Any], bool]
-_LEAST_LIKENESS = 0.85
+# The second is one letter too many or too few in a long name.
+_LIKE, _NEARLY_THE_SAME = 0.85, 0.93
 
 
 def _one_of(choices: Mapping[str, Any]) -> Fits:
@@ -27,6 +28,8 @@ def _is_share(value: Any) -> bool:
 
 
 def _is_size(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch("[0-9]+x[0-9]+", value))
     return isinstance(value, list | tuple) and len(value) == 2
 
 
@@ -65,8 +68,8 @@ def misspelt_option(row: values.Fields, verifier: str) -> str | None:
     for name in row:
         if not (near := _nearest_option(name, verifier)):
             continue
-        (option, has_same_letters), value = near, values.plain(values.get(row, name))
-        is_meant = has_same_letters or options[option](value)
+        (option, is_typo), value = near, values.plain(values.get(row, name))
+        is_meant = is_typo or options[option](value)
         if is_meant and value is not None and values.get(row, option) is None:
             return f"the row has {name!r}, which is no option: write {option}, or remove it"
     return None
@@ -74,19 +77,22 @@ def misspelt_option(row: values.Fields, verifier: str) -> str | None:
 
 @lru_cache(4096)
 def _nearest_option(name: object, verifier: str) -> tuple[str, bool] | None:
-    """The option that the name is like, and whether the two have the same letters."""
+    """The option that the name is like, and whether it can only be a slip of the fingers."""
     options = _OPTIONS.get(verifier, _ANY_ROW)
     if not isinstance(name, str) or name in options or len(name) > 64:
         return None
     letters = _letters(name)
     for option in options:
-        # A short name, such as `task`, has the letters of too many ordinary words.
-        if len(option) > 8 and sorted(letters) == sorted(_letters(option)):
-            return option, True
-        if SequenceMatcher(None, letters, _letters(option)).ratio() >= _LEAST_LIKENESS or (
-            sorted(letters) == sorted(option)
-        ):
-            return option, False
+        own = _letters(option)
+        likeness, has_same_letters = (
+            SequenceMatcher(None, letters, own).ratio(),
+            sorted(letters) == sorted(own),
+        )
+        # A further word, as in `reference_frame_id`, makes it another thing's name.
+        if (has_same_letters or likeness >= _LIKE) and not name.startswith(f"{option}_"):
+            # A short name has the letters of ordinary words, and another ending may make another word.
+            is_typo = has_same_letters or (likeness >= _NEARLY_THE_SAME and letters[-1] == own[-1])
+            return option, is_typo and len(option) > 8
     return None
 
 

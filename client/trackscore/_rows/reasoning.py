@@ -90,6 +90,10 @@ def opens_reasoning(prompt: object) -> bool:
     return isinstance(prompt, str) and prompt[-4 * _LONGEST_TOKEN :].rstrip().endswith(_OPENERS)
 
 
+def has_delimiter(text: str) -> bool:
+    return any(_delimiters(text, 0))
+
+
 def closes_unopened_reasoning(completion: str) -> bool:
     """Whether its first delimiter is a closing one, which suggests that the prompt had the opening one."""
     first = next(_delimiters(completion, 0), None)

@@ -8,15 +8,16 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
-from trackscore._rows.reasoning import END_TOKEN, closes_unopened_reasoning, with_facts
+from trackscore._rows.reasoning import END_TOKEN, closes_unopened_reasoning, facts_of, with_facts
 from trackscore._rows.stored import stored_json
 from trackscore.integrations._queries import without_end_token
 from trackscore.integrations._samples import log
 
 _FEW = 3
-_FIRST_ROWS = 36
+_FIRST_ROWS, _MOST_FIRST_ROWS = 36, 1024
 _MOST_ROWS = 1 << 17
 _MOST_END_IDS = 4
 # No run has a lower token limit than the first. Below the second, equal lengths are common by chance.
@@ -61,8 +62,9 @@ class OpeningPrompts:
             return closes
         rows = [row_of(index) for index in range(len(texts))]
         tallies = {row: self._rows.get(row) or self._first.get(row) or _Tally() for row in rows}
-        for row, is_closing in zip(rows, closes, strict=True):
-            tallies[row].seen += 1
+        for row, text, is_closing in zip(rows, texts, closes, strict=True):
+            # One that is known to be cut off could not have closed its reasoning, and so says nothing.
+            tallies[row].seen += is_closing or "cut_off" not in facts_of(text)
             tallies[row].closing += is_closing
         for row, tally in tallies.items():
             # Over thousands of completions, stray tags would otherwise add up to a few.
@@ -71,8 +73,9 @@ class OpeningPrompts:
                 self._rows[row] = tally
         while len(self._rows) > _MOST_ROWS:
             self._rows.popitem(last=False)
-        if is_early:
-            self._first |= tallies
+        # A few hard rows at the start must not decide for a whole run, so later ones join them for a while.
+        if len(self._first) < _MOST_FIRST_ROWS:
+            self._first |= {row: tally for row, tally in tallies.items() if tally.seen}
         if any(closes):
             self._judge_run()
         return [tallies[row].opens for row in rows]
@@ -135,21 +138,22 @@ class LimitFromLengths:
         longest = max(self._lengths, default=0)
         if longest > before:
             self._at_longest.clear()
+        is_longest = [length == longest and longest >= _LEAST_LIMIT_TOKENS for length in lengths]
         if len(self._at_longest) < _FEW:
-            self._at_longest |= {hash(text) for text, n in zip(texts, lengths, strict=True) if n == longest}
+            # Answers to one row can have the same length by nature, but they end as an answer does.
+            self._at_longest |= {
+                hash(text)
+                for text in compress(texts, is_longest)
+                if not text.rstrip(" \n.").endswith(_ENDS_OF_ANSWERS)
+            }
         # People choose round limits, so one completion is enough to show such a one.
-        is_limit = longest >= _LEAST_LIMIT_TOKENS and (len(self._at_longest) >= _FEW or longest % 256 == 0)
+        is_limit = len(self._at_longest) >= _FEW or longest % 256 == 0
+        # Where every length is the same, they count only if the texts could have so many tokens.
+        least_characters = longest if len(self._lengths) == 1 else 0
         return [
-            with_facts(text, cut_off=True)
-            if is_limit and length == longest and self._stops_short(text)
-            else text
-            for text, length in zip(texts, lengths, strict=True)
+            with_facts(text, cut_off=True) if is_limit and is_at and len(text) >= least_characters else text
+            for text, is_at in zip(texts, is_longest, strict=True)
         ]
-
-    def _stops_short(self, text: str) -> bool:
-        """Answers to one row can have the same length by nature, but they end as an answer does."""
-        could_be_so_long = len(self._lengths) > 1 or len(text) >= max(self._lengths)
-        return could_be_so_long and not text.rstrip(" \n.").endswith(_ENDS_OF_ANSWERS)
 
 
 class LimitFromEndTokens:

@@ -17,6 +17,16 @@ _FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:[A-Za-z][\w+-]*)?")
 # A word counts as the block's language only if more follows it, since `none` can be all that a block holds.
 _LANGUAGE = re.compile(r"[ \t]*[A-Za-z][\w+-]{0,20}(?=[ \t]*(?:[\[{<]|\r?\n\s*\S))")
 _PUNCTUATION = " \t\r\n.,;:!?*_`'\"\u3002"
+EDGE = r"[\s$*,;()]{0,6}(?:\\[()\[\]][\s,]{0,3}){0,2}"
+"""The punctuation, emphasis and delimiters of formulas that stand round an answer."""
+# "Or rather" corrects, and "or about" rounds. Neither offers a second candidate.
+OR = (
+    rf"{EDGE}(?:\\text\{{ ?or ?\}}|\b[Oo]r\b(?!,? (?:rather|about|approx|roughly|equivalent))|或者?){EDGE}"
+    r"(?:(?:maybe|perhaps|possibly|else|it|could|might|may|also|be|is|option),? ){0,4}"
+)
+ONLY_OR = re.compile(rf"\.?{OR}(?:\$?\w{{1,3}} ?= ?)?{EDGE}")
+"""What stands between two answers that are both offered."""
+_LAST_MARKER = re.compile(r"(?:.*\n)?[#* ]{0,9}(?:final )?answer[* ]{0,3}:\*{0,2}", re.IGNORECASE | re.DOTALL)
 _NOTHING_THERE = re.compile(
     r'(\[\s*\]|\{\s*"(?:boxes|tracks|spans)"\s*:\s*(?:\{\s*\}|\[\s*\])\s*\})'
     r"|(?i:none|there are none|no tracks available|no objects?)"
@@ -63,23 +73,40 @@ def tagged_answer(text: str, *, innermost: bool = True) -> str | None:
 def read_leniently(
     text: str, read: Callable[[str], _Answer], *, require_tags: bool, salvage: bool
 ) -> _Answer | None:
-    """What `read` makes of the tagged answer, or else of all of the text. None if it needs tags."""
+    """What `read` makes of the tagged answer, or else of the rest of the text. None if it needs tags."""
     if pairs := answer_pairs(text):
-        answer = read(text[pairs[-1].inner_start : pairs[-1].inner_end].strip())
+        offered = (
+            pairs[-2:]
+            if pairs[1:] and ONLY_OR.fullmatch(text, pairs[-2].end, pairs[-1].start)
+            else pairs[-1:]
+        )
+        answer = read(" or ".join([text[pair.inner_start : pair.inner_end].strip() for pair in offered]))
         is_label = answer.unreadable and not require_tags and REST_OF_JSON_STRING.match(text, pairs[-1].end)
         return read(text) if is_label else answer
-    *before, after = _OPEN.split(text)
-    if not before or (require_tags and not salvage):
-        return None if require_tags else read(text)
-    # A stop string removes the closing tag. But the opening one may also be a stray, after the answer.
-    answer = read(after.strip())
-    if answer.unreadable and not require_tags and not (whole := read(text)).unreadable:
-        return whole
-    return answer
+    # A stop string removes the closing tag.
+    *before, final = _OPEN.split(text)
+    if require_tags:
+        return read(final.strip()) if before and salvage else None
+    if not before:
+        marker = ("nswer" in text or "NSWER" in text) and _LAST_MARKER.match(text)
+        if not marker:
+            return read(text)
+        final = text[marker.end() :]
+    # The tag or the marker may also be a stray one, after the answer.
+    answer = read(final.strip())
+    return whole if answer.unreadable and not (whole := read(text)).unreadable else answer
 
 
-def without_glm_box(text: str) -> str:
-    return text.replace(GLM_BOX[0], "").replace(GLM_BOX[1], "").strip() if "|" in text else text
+def unboxed(text: str) -> str:
+    """Without GLM's box tokens, and with what a `\\boxed{}` holds in place of a text that ends with one."""
+    if "|" in text:
+        text = text.replace(GLM_BOX[0], "").replace(GLM_BOX[1], "").strip()
+    before, box, inside = text.rpartition("\\boxed{") if "\\" in text else ("", "", "")
+    inside = inside.rstrip("$.*\n ").removesuffix("\\]").removesuffix("\\)").rstrip()
+    if not (box and inside.endswith("}")):
+        return text
+    # After "or", the box is only one of the answers.
+    return before + inside[:-1] if re.search(r"\bor\W*\Z", before[-16:]) else inside[:-1].strip()
 
 
 def unfence(answer: str) -> str:

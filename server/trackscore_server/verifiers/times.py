@@ -17,10 +17,12 @@ _UNITS = {
 }
 # A unit's group has its number in `_SIZES`. "2-minute" has a hyphen, and "1s-2s" a dash that is none.
 _UNIT = re.compile(
-    r"(?:\s{0,9}|-)(?i:" + "|".join(f"((?:{names})(?![a-z]))" for names in _UNITS.values()) + ")"
+    r"(?:\s{0,9}\(?|-)(?i:" + "|".join(f"((?:{names})(?![a-z]))" for names in _UNITS.values()) + ")"
 )
 _SIZES = dict(enumerate(_UNITS, 1))
-_NUMBER = re.compile(r"(?:(?<![\w.])\.)?[0-9]+(?::[0-9]+){0,2}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+# Subtitles have a comma before the milliseconds.
+_DIGITS = r"[0-9]{2}:[0-9]{2}:[0-9]{2},[0-9]{3}(?![0-9])|[0-9]+(?::[0-9]+){0,2}(?:\.[0-9]+)?"
+_NUMBER = re.compile(rf"(?:(?<![\w.])\.)?(?:{_DIGITS})(?:[eE][-+]?[0-9]+)?")
 _SMALLER_PART = re.compile(r"( ?|,? and |, )([0-9]{1,3}(?:\.[0-9]{1,9})?)(?![0-9:])")
 
 
@@ -80,7 +82,7 @@ def _smaller_parts(text: str, place: int, unit: float) -> tuple[float, int]:
 
 def _clock_seconds(clock: str) -> float:
     total = 0.0
-    for part in clock.split(":"):
+    for part in clock.replace(",", ".").split(":"):
         total = total * 60 + number(part)
     return total
 

@@ -50,6 +50,12 @@ def test_when_nearly_all_first_rows_open_it_ceasing_to_close_it_gains_nothing(ru
     assert caplog.text.count("prompt_opens_reasoning") == 1
 
 
+def test_hard_rows_at_the_start_do_not_decide_for_the_whole_run(run):
+    run({number: [CLOSED if number % 6 else DRAFT] * 3 for number in range(36)})
+    run({number: [CLOSED] * 3 for number in range(36, 72)})
+    assert run({100: [DRAFT]}) == [0]
+
+
 def test_plain_prompts_in_a_mixed_run_are_still_paid(run, caplog):
     run({number: [CLOSED if number % 3 else PLAIN] * 4 for number in range(60)})
     assert run({0: [PLAIN], 1: [DRAFT], 100: [PLAIN]}) == [1, 0, 1]
@@ -78,8 +84,10 @@ def test_trl_shows_it_by_a_text_prompt_by_its_ids_or_by_a_parsed_chat():
     reward, ids = trl.Reward(), [[7, 8, 2], [7, 8, 9, 2], [7, 8, 9, 9]]
     assert reward(None, [PLAIN, PLAIN, DRAFT], completion_ids=ids, ground_truth=[ROW] * 3) == [1, 1, 0]
     assert reward(None, [DRAFT], completion_ids=ids[2:], ground_truth=[ROW]) == [0]
-    parsed = [{"role": "assistant", "reasoning_content": "Hm.", "content": PLAIN}]
-    assert trl.Reward(prompt_opens_reasoning=True)(None, [parsed], ground_truth=[ROW]) == [1]
+    parsed = [
+        [{"role": "assistant", "reasoning_content": text, "content": PLAIN}] for text in ("Hm.", "", None)
+    ]
+    assert trl.Reward(prompt_opens_reasoning=True)(None, parsed, ground_truth=[ROW] * 3) == [1, 1, 0]
 
 
 def test_ids_that_end_in_stop_strings_tell_nothing():
@@ -90,7 +98,7 @@ def test_ids_that_end_in_stop_strings_tell_nothing():
 @pytest.mark.parametrize(
     ("rollouts", "rewards"),
     [
-        ([(PLAIN, 40), (DRAFT, 1024)], [1, 0]),
+        ([(PLAIN, 40), (DRAFT, 1024), (DRAFT + r" see \frac{1}", 1024)], [1, 0, 0]),
         ([(PLAIN, 40), *((f"{DRAFT} {word}", 300) for word in ("do", "am", "see"))], [1, 0, 0, 0]),
         ([(PLAIN, 40), ("Answer: 6", 300)], [1, 1]),
         ([(PLAIN, 40), *((f"{word}, {PLAIN}.", 300) for word in ("So", "Now", "Thus"))], [1, 1, 1, 1]),

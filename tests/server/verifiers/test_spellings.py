@@ -47,6 +47,15 @@ def block(*entries):
         "It starts at 1 and ends at 2 minutes.",
         "start=60, end=120",
         *(
+            "<answer>60, 120</answer>",
+            "from second 60 to second 120",
+            "from t=60 to t=120",
+            "1 to 2 (minutes)",
+        ),
+        *(r"So it is $\boxed{60 \text{ to } 120}$.", "00:01:00,000 --> 00:02:00,000"),
+        "The video runs from 0 to 300.\nAnswer: 60 to 120",
+        "60 to 120 seconds (frames 1800 to 3600), not from 0 to 10",
+        *(
             '{"Start": 60, "END": "2 min"}',
             "{'start': 60, 'end': 120}",
             '[{"startTime": "1:00", "endTime": "2:00"}]',
@@ -93,6 +102,8 @@ def test_the_parts_of_a_time_add_up(text):
             "1 or 2 to 3",
             "It starts at 2 and ends at 3, or maybe at 4.",
             "It starts at 2 or 1 and ends at 3.",
+            "frames 2 to 3",
+            "It does not happen between 2 and 3 s.",
         ),
     ],
 )
@@ -107,7 +118,14 @@ def test_a_true_span_may_start_a_little_before_its_video_but_not_lie_before_it()
 
 @pytest.mark.parametrize("text", EMPTY_ANSWERS)
 @pytest.mark.parametrize(
-    "frame", ["{}", "<think>Hm.</think><answer>{}</answer>", "{}<|im_end|>\n<|endoftext|>"]
+    "frame",
+    [
+        "{}",
+        "<think>Hm.</think><answer>{}</answer>",
+        "{}<|im_end|>\n<|endoftext|>",
+        "Answer: {}",
+        "\\boxed{{{}}}",
+    ],
 )
 def test_spans_and_tracks_take_the_same_empty_answers_and_only_alone(text, frame):
     for nothing, something in (({"spans": []}, {"spans": [[1, 2]]}), ({**PICTURE, "objects": []}, PICTURE)):
@@ -137,6 +155,12 @@ def test_spans_and_tracks_take_the_same_empty_answers_and_only_alone(text, frame
         '[{"bbox_2d": [120, 250, 480, 700], "label": "<think>the left one</think>"}]',
         '<think>Hm.</think>[{"bbox_2d": [120, 250, 480, 700], "label": "<answer>the left one</answer>"}]',
         '[{"thinking": "Not [1, 2, 3, 4].", "bbox_2d": [1, 2, 3, 4]}, {"answer": "[120, 250, 480, 700]"}]',
+        *(
+            r"\boxed{[120, 250, 480, 700]}",
+            "<answer>120,250,480,700</answer>",
+            '{"bbox_2d": [[120, 250, 480, 700]]}',
+        ),
+        "The lamp is at [120, 250, 480, 700].\n**Answer:** [120, 250, 480, 700]",
         'I first thought of [1, 2, 3, 4]. <answer>[{"bbox_2d": [120, 250, 480, 700]}]',
     ],
 )
@@ -163,6 +187,8 @@ def test_bare_numbers_are_read_in_each_of_the_models_formats_and_in_its_order():
         ("[120, 250, 480, 700, 1]", 0),
         (f"[{BOX}, [1, 2, 3]]", 2 / 3),
         (f"{BOX} or {OTHER}", 2 / 3),
+        (f"<answer>{OTHER}</answer> or <answer>{BOX}</answer>", 2 / 3),
+        (f"It is not at {BOX}.", 0),
         ("(120,250),(480,700) (600,50),(900,200)", 2 / 3),
         (f'[{{"bbox_2d": {BOX}, "label": ', 0),
         (f"[{BOX}, [600, 50", 0),

@@ -15,13 +15,15 @@ from trackscore_server.verifiers.extraction import (
     NO_TAGS,
     read_leniently,
     split_answer,
-    without_glm_box,
+    unboxed,
 )
 from trackscore_server.verifiers.json_values import NotJson
 from trackscore_server.verifiers.temporal.in_json import spans_in_damaged_json, spans_in_json
 from trackscore_server.verifiers.temporal.prose import spans_in_prose
 from trackscore_server.verifiers.times import unit_at, write_seconds
 
+_LATEX_TEXT = re.compile(r"\\text\{([^{}]*)\}")
+_TWO_NUMBERS = re.compile(r"[0-9][0-9.:]*, ?[0-9][0-9.:]*")
 _OBJECT_START = re.compile(r'\{\s*"')
 _LIST_OF_PAIRS = re.compile(r"\[\s*[\[(]")
 
@@ -70,7 +72,9 @@ def ask_when(query: str) -> str:
 
 
 def _read(text: str, salvage: bool) -> SpanAnswer:
-    text = without_glm_box(text)
+    text = _LATEX_TEXT.sub(r"\1", unboxed(text))
+    if _TWO_NUMBERS.fullmatch(text):
+        text = f"[{text}]"
     # Most answers are a few words with a span in them.
     if "[" not in text and "{" not in text and (spans_found := spans_in_prose(text)) and "```" not in text:
         return _checked(spans_found, salvage)

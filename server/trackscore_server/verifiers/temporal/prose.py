@@ -12,7 +12,7 @@ _TRIM = r"[\s*$<>]*"
 _JOIN = re.compile(
     rf"{_TRIM}(?:(?i:(?:up )?to|and|until|till|through)|[-\u2010-\u2015\u2212]{{1,2}}"
     rf"|[~\uff5e\u301c\u2192至到])"
-    rf"{_TRIM}(?:第|(?i:about|around|approximately|roughly) )?(-?)"
+    rf"{_TRIM}(?:第|t ?= ?|(?i:about|around|approximately|roughly|second) )?(-?)"
 )
 _COMMA = re.compile(r"\s*,\s*(-?)")
 _PAIR_OPENS = re.compile(r"[\[(]\s*-?\Z")
@@ -28,6 +28,12 @@ _START_OR_END = re.compile(
 # Chinese may put the word after its time.
 _WORD_AFTER = re.compile(r"[时处]?(?:(开始)|结束)(?![时于在:\uff1a])")
 _OR = re.compile(r"\W{0,9}(?:or|maybe|perhaps|possibly|或者?)(?: [a-z]+){0,3}\W{0,9}", re.IGNORECASE)
+# Frames are not seconds, and a span that is denied is not claimed.
+_NO_SPAN_BEFORE = re.compile(
+    r"(?:(?<!time )\bframes?|(?:\bnot|n't|\bnever)(?: happen| occur)?(?: from| between| at| in)?) [\[(]?\Z",
+    re.IGNORECASE,
+)
+_NO_SPAN_AFTER = re.compile(r"[\])]? frames\b")
 _REACH = 48
 
 
@@ -47,7 +53,7 @@ def spans_in_prose(text: str) -> list[Span]:
     for time, following in pairwise(chain(times_in(text), [None])):
         assert time
         if is_second:
-            previous, previous_is_in_span, is_second = time, True, False
+            previous, is_second = time, False
             continue
         # "12 to 18 or 25" is neither of its two readings, and nor is "5 or 12 to 18".
         is_alternative = previous and _OR.fullmatch(text, previous.end, time.start)
@@ -66,6 +72,8 @@ def spans_in_prose(text: str) -> list[Span]:
                 started = time
             elif is_alternative and previous_is_in_span:
                 spans[-1] = math.nan, math.nan
+        if span and following and is_second and _is_no_claim(text, time, following):
+            span = None
         if span:
             spans.append(span)
             started = None
@@ -87,6 +95,11 @@ def _side_by_side(text: str, first: Time, second: Time) -> Span | None:
     start, end = _span(first, second, unit)
     is_negative = _SIGN.search(text, max(first.start - 1, 0), first.start)
     return -start if is_negative else start, -end if between[1] else end
+
+
+def _is_no_claim(text: str, first: Time, second: Time) -> bool:
+    before = first.start and _NO_SPAN_BEFORE.search(text, max(first.start - _REACH // 2, 0), first.start)
+    return bool(before or _NO_SPAN_AFTER.match(text, second.end))
 
 
 def _span(first: Time, second: Time, unit: float | None = None) -> Span:

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from trackscore_server.verifiers.extraction import GLM_BOX, Stretch, answer_pairs
+from trackscore_server.verifiers.extraction import EDGE, GLM_BOX, ONLY_OR, OR, Stretch, answer_pairs
 
 LONGEST_LINE = 2000
 _DEEPEST_WRAPPER = 8
@@ -16,10 +17,18 @@ _GLM_BOX = re.compile(
     re.escape(GLM_BOX[0]) + r"([^|]*(?:\|(?!(?:begin|end)_of_box\|>)[^|]*)*)" + re.escape(GLM_BOX[1])
 )
 _MARKER = (
-    r"(?:answer|correct (?:option|choice))[*_} ]{0,4}"
-    r"(?:[:\uff1a]|(?:is|(?:would|should|must) be)\b[*_ ]{0,4}:?)"
-    r"|答案(?:[是为][:\uff1a]?|[:\uff1a])|(?<!#)####(?!#)|<answer>|\\boxed (?!\{)"
+    r"(?:answer(?: to (?:the|this|your) \w{1,12})?|correct (?:option|choice))[*_}\" ]{0,4}"
+    r"(?:[:\uff1a]|(?:is|(?:would|should|must) be)\b[*_ ]{0,4}:?|(?=\r?\n))"
+    r"|答案(?:[是为][:\uff1a]?|[:\uff1a])|[故应]选[:\uff1a]?|(?<!#)####(?!#)|<answer>|\\boxed (?!\{)"
 )
+# What comes before a marker in a remark about some answer, or about none.
+_REMARK = re.compile(
+    r"\b(?:incorrect|wrong|this|your|previous) \Z|(?:n['\u2019]t|not) (?:think|believe|sure)[ a-z]{0,16}\Z",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(?:if|otherwise|unless)\b[^.\n]*\Z", re.IGNORECASE)
+_HEADING = re.compile(r"(?:\A|\n)[#*_ ]{0,9}(?:final |correct )?\Z", re.IGNORECASE)
+_JSON_VALUE = re.compile(r'"([^"]*)"|([^,}]*)')
 _MARKERS = re.compile(_MARKER, re.IGNORECASE)
 # A displayed formula, or else the rest of the line; and the next line too, if that offers an alternative.
 _PAYLOAD = re.compile(
@@ -34,16 +43,14 @@ HEDGE = re.compile(
 )
 DENIAL = re.compile(
     r"\b(?:not|never|cannot|neither|nor|wrong|incorrect|unlike|rather than|instead of|ruled? out)\b"
-    r"|n['\u2019]t\b",
+    r"|\b(?:anything but|except)\b|n['\u2019]t\b",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"[.!;][*_]{0,2}\s|\u3002")
-_EDGE = r"[\s$*,;()]{0,6}(?:\\[()\[\]][\s,]{0,3}){0,2}"
-_OR = rf"{_EDGE}(?:\\text\{{ ?or ?\}}|\b[Oo]r\b(?: (?:maybe|perhaps|possibly|else))?|或者?){_EDGE}"
 _CANDIDATE = r"-?[0-9]+(?:[.,/][0-9]+)*(?:\\?%)?|\\d?frac\{\w+\}\{\w+\}|\b[A-Z]\b(?! (?!or\b)[a-z])"
-_ONLY_OR = re.compile(rf"\.?{_OR}")
-_OR_BEFORE = re.compile(rf"({_CANDIDATE}){_OR}\Z")
-_OR_AFTER = re.compile(rf"{_EDGE}\.?{_OR}({_CANDIDATE})")
+_OR_BEFORE = re.compile(rf"({_CANDIDATE}){OR}{EDGE}\Z")
+_OR_AFTER = re.compile(rf"{EDGE}\.?{OR}(?!so\b|thereabouts)((?:[^\n.<]|\.[0-9])+)")
+_OR_THE = re.compile(r"(.*),? or (?:(?:maybe|perhaps|the|my|final) ){0,3}", re.IGNORECASE)
 
 
 class Place(NamedTuple):
@@ -61,7 +68,8 @@ def places(text: str, *, prefix: str = "") -> Iterator[Place]:
     ['5', '4']
     """
     if wrapped := wrapped_answer(text):
-        yield from (inner._replace(others=wrapped.others) for inner in marked_answers(wrapped.text, prefix))
+        for inner in marked_answers(wrapped.text, prefix):
+            yield inner._replace(others=[*inner.others, *wrapped.others])
         yield wrapped
     yield from marked_answers(text, prefix)
     yield Place(text, "whole")
@@ -80,7 +88,7 @@ def wrapped_answer(text: str, *, boxes_only: bool = False) -> Place | None:
             break
         others += alternatives(text, last.start, last.end)
         earlier = _last_filled(text, [wrapper for wrapper in wrappers if wrapper.end <= last.start])
-        if earlier and _ONLY_OR.fullmatch(text, earlier.end, last.start):
+        if earlier and ONLY_OR.fullmatch(text, earlier.end, last.start):
             others.append(text[earlier.inner_start : earlier.inner_end].strip())
         found = text = text[last.inner_start : last.inner_end].strip()
     return None if found is None else Place(found, "wrapped", others)
@@ -89,21 +97,29 @@ def wrapped_answer(text: str, *, boxes_only: bool = False) -> Place | None:
 def marked_answers(text: str, prefix: str = "") -> Iterator[Place]:
     """What follows each `Answer:`, "the answer is" or `####`, from the last to the first."""
     markers = re.compile(f"{re.escape(prefix)}|{_MARKER}", re.IGNORECASE) if prefix else _MARKERS
+    found = [marker for marker in markers.finditer(text) if _leads_to_answer(text, marker)]
     limit, last_line = len(text), text.rfind("\n") + 1
-    for marker in reversed([*markers.finditer(text)]):
+    for marker, earlier in pairwise([*reversed(found), None]):
+        assert marker
         # Each payload stops at the next marker, so that no part of the text is read twice.
-        found = _PAYLOAD.match(text, marker.end(), min(limit, marker.end() + LONGEST_LINE))
-        assert found
-        payload, limit = found[1].strip(), marker.start()
+        line = _PAYLOAD.match(text, marker.end(), min(limit, marker.end() + LONGEST_LINE))
+        assert line
+        payload, limit = line[1].strip(), marker.start()
+        if '"' in marker[0] and (value := _JSON_VALUE.match(payload)):
+            payload = value[value.lastindex or 0].strip()
+        # As in "The answer is A or the answer is B".
+        is_near = earlier and marker.start() - earlier.end() < 64
+        other = earlier and is_near and _OR_THE.fullmatch(text, earlier.end(), marker.start())
         is_heading = marker[0] == "####" and marker.start() < last_line and _WORD.search(payload)
         if payload and not is_heading:
-            yield Place(payload, "marked")
+            yield Place(payload, "marked", [other[1].strip(" ,")] if other else [])
 
 
 def alternatives(text: str, start: int, end: int) -> list[str]:
-    """The numbers and letters that "or" joins to this stretch of the text."""
-    before, after = _OR_BEFORE.search(text, max(start - 64, 0), start), _OR_AFTER.match(text, end, end + 64)
-    return [found[1] for found in (before, after) if found]
+    """What "or" joins to this stretch of the text: a number or letter before it, and the words after it."""
+    before, after = _OR_BEFORE.search(text, max(start - 64, 0), start), _OR_AFTER.match(text, end, end + 96)
+    joined = (found[1].strip() for found in (before, after) if found)
+    return [other.removesuffix(")") if "(" not in other else other for other in joined if other]
 
 
 def first_sentence(line: str) -> str:
@@ -134,6 +150,14 @@ def bare_gold(gold: str) -> str:
     if wrapped := wrapped_answer(gold):
         return wrapped.text
     return ("\n" + gold).rpartition("\n####")[2].strip()
+
+
+def _leads_to_answer(text: str, marker: re.Match[str]) -> bool:
+    before = max(marker.start() - 80, 0), marker.start()
+    if marker[0].rstrip('*_}" ').lower() == "answer":
+        # With no colon, the word has to be a heading.
+        return bool(_HEADING.search(text, *before))
+    return not (_REMARK.search(text, *before) or ("would" in marker[0] and _CONDITION.search(text, *before)))
 
 
 def _boxes(text: str) -> list[Stretch]:

@@ -12,6 +12,7 @@ _UNSEEN = re.compile(r"(?<!\\)\\(?:[()\[\]!]|displaystyle|(?:left|right)(?![a-z]
 _SPACE = re.compile(r"(?<!\\)\\(?:[,;: ]|q?quad)|~|\s")
 # Between two operands, stars are a product or a power.
 _EMPHASIS = re.compile(r"(?<![\w)}])\*+|\*+(?![\w({\\])|(?<!\S)_{1,2}|_{1,2}(?![\w{\\(])")
+_ESCAPED = re.compile(r"\\([%$&#_])")
 _DEEPEST_FONT = 4
 
 
@@ -27,6 +28,10 @@ def undecorated(text: str) -> str:
             break
     text = " ".join(_SPACE.sub(" ", _UNSEEN.sub("", text)).split())
     return " * ".join(_EMPHASIS.sub("", part) for part in text.split(" * ")).strip()
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPED.sub(r"\1", text)
 
 
 def last_box(text: str) -> str | None:

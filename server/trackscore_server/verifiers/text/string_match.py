@@ -16,7 +16,7 @@ from trackscore_server.verifiers.text.final import (
     places,
     wrapped_answer,
 )
-from trackscore_server.verifiers.text.latex import undecorated
+from trackscore_server.verifiers.text.latex import undecorated, unescaped
 from trackscore_server.verifiers.text.math.quantities import read_quantity
 from trackscore_server.verifiers.text.mcqa.letters import nfkc
 from trackscore_server.verifiers.text.scores import (
@@ -103,8 +103,12 @@ def _same(gold: str, answer: str, case_sensitive: bool) -> bool:
     if all(n.value is not None and n.unit in _SIGNS_AS_UNITS and not n.formula.isalpha() for n in numbers):
         units = {number.unit for number in numbers} - {""}
         return numbers[0].value == numbers[1].value and len(units) < 2
-    gold, answer = (_SPACE_BY_NO_WORD.sub("", _ARTICLE.sub("", text)) for text in (gold, answer))
+    gold, answer = (_SPACE_BY_NO_WORD.sub("", _ARTICLE.sub("", _as_typed(text))) for text in (gold, answer))
     return gold == answer if case_sensitive else gold.casefold() == answer.casefold()
+
+
+def _as_typed(text: str) -> str:
+    return unescaped(text).replace("\u2019", "'")
 
 
 def _bare(text: str) -> str:

@@ -58,6 +58,12 @@ TEN = {"verifier": "mcqa", "options": [f"{n}.5 m" for n in range(10)], "expected
         r"\boxed{B}, in the \boxed{} that you asked for",
         r"It is \boxed{rain} or \boxed{B}",
         "Answer: A\n<answer>B</answer>",
+        *("**Final Answer**\nB", "### Final Answer\n\nB", '{"answer": "B", "why": "it is wet"}', "故选B。"),
+        *("Option B is correct.", "B is the correct answer.", "The answer to the question is B.", "rain (B)"),
+        "B. rain\n\nExplanation: the fog has lifted.",
+        "Answer: B\nIncorrect answer: A",
+        "Answer: B\nIf it were dry, the answer would be A.",
+        r"\boxed{A}, or rather \boxed{B}",
     ],
 )
 def test_a_choice_is_read_in_any_spelling(text):
@@ -97,7 +103,16 @@ def test_a_hedge_between_options_earns_nothing(frame, answer):
 
 @pytest.mark.parametrize(
     "text",
-    [r"\boxed{A} or \boxed{B}", r"A or $\boxed{B}$", r"\boxed{B} or A", r"<answer>A or \boxed{B}</answer>"],
+    [
+        r"\boxed{A} or \boxed{B}",
+        r"A or $\boxed{B}$",
+        r"\boxed{B} or A",
+        r"<answer>A or \boxed{B}</answer>",
+        r"\boxed{B} or fog",
+        r"\boxed{B} (or possibly option A)",
+        r"\boxed{A}, or it could be \boxed{B}",
+        "The answer is A or the answer is B.",
+    ],
 )
 def test_a_hedge_round_the_box_earns_nothing(text):
     assert score(WEATHER, text).reason_detail == "the answer names several candidates"
@@ -112,6 +127,11 @@ def test_a_hedge_round_the_box_earns_nothing(text):
         ("I", "I cannot tell."),
         ("I", "Answer: I cannot tell."),
         ("B", "<answer>not B</answer>"),
+        *(
+            ("B", text)
+            for text in ("Answer: B is wrong", "I don't think the answer is B.", "Answer: anything but B")
+        ),
+        *(("B", rf"\boxed{{{text}}}") for text in ("-1.5 m", "7/1.5 m", r"\sqrt{1.5 m}", "11.5 m")),
         ("B", "B is tempting, but who knows?"),
         ("A", r"\boxed{1.76 A}"),
         ("B", r"\boxed{A} and then \boxed{B"),
@@ -163,7 +183,31 @@ def test_options_may_be_texts(options):
     assert [score(WEATHER, text, options=options).reward for text in ("rain", "B", "fog")] == [1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("options", "answers"),
+    [
+        (
+            ["-2", "2", "12", "0.5", "5"],
+            {"-2": "A", "B. 2": "B", "A. -2": "A", ".5": None, "12 or 2": None, "2^{10}": None},
+        ),
+        (
+            [r"$\frac{1}{2}$", r"$\frac{1}{4}$", "1"],
+            {r"\dfrac{1}{4}": "B", r"\frac{1}{7}": None, r"1\pi": None},
+        ),
+    ],
+)
+def test_an_option_that_is_a_number_is_matched_whole(options, answers):
+    assert {
+        text: score(WEATHER, f"\\boxed{{{text}}}", options=options).extracted_answer for text in answers
+    } == answers
+
+
 PLAIN_SUMS = [
+    ("18", [r"18\ \Omega", r"18 \mu m", "18.0 or 18"], ["negative 18", "18万", "18亿", "18 or 18.4"]),
+    ("-18", ["negative 18", "minus eighteen"], ["18"]),
+    ("180000", ["18万", "18万元", "180 thousand dollars"], ["18"]),
+    ("1.5", ["1½", "3/2"], ["½"]),
+    ("2/3", ["2/3 or 0.67"], ["0.67", "2/3 or 0.66"]),
     ("6000", ["6e3", "6,000", "6{,}000", r"6,\!000", "6 000", r"6 \times 10^{3}", "6000.0", "+6000",
               "6 thousand"], ["6", "600"]),
     (r"\frac{1}{4}", ["0.25", ".25", "1/4", r"\dfrac{2}{8}", r"\frac14", r"25\%", "x = 1/4", "1/4 or 0.25"],
@@ -187,6 +231,9 @@ PLAIN_SUMS = [
     ("6 rows of 3.\n#### 18", ["18"], ["6"]),
 ]  # fmt: skip
 SYMBOLIC_SUMS = [
+    ("18", [r"9 \cdot 2"], ["9 9", r"17 \quad 1"]),
+    ("1011_2", ["1011_{2}"], ["1011_3"]),
+    (r"2\sqrt{3}\pi", ["2√3π"], ["2√3"]),
     (r"2\sqrt{3}", [r"\sqrt{12}", r"\sqrt{12}\text{ cm}", "3.46410", r"2\sqrt3 \approx 3.46"],
      ["3.46", "3.46411", "2"]),
     (r"\pi \cdot 10^{-9}", ["3.14159e-9"], ["3.14158e-9", "0"]),
@@ -246,6 +293,11 @@ def test_plain_numbers_and_equal_texts_never_reach_sympy(monkeypatch):
         (r"\boxed{17} or \boxed{18}", 0),
         (r"\boxed{18}, or 17", 0),
         (r"\boxed{18} or so", 1),
+        (r"\boxed{18}, or roughly 20", 1),
+        (r"x=\boxed{17} or x=\boxed{18}", 0),
+        (r"\boxed{18}, or it might be 19", 0),
+        (r"\boxed{18} or \sqrt{2}", 0),
+        ('{"answer": 18}', 1),
     ],
 )
 def test_a_sums_final_answer_is_found(text, reward):
@@ -264,6 +316,7 @@ def test_a_sums_final_answer_is_found(text, reward):
         ("90°", ["90"], ["90%", "9.0"]),
         ("2020", [], ["2005", "2021"]),
         ("C++", ["c++"], ["C"]),
+        ("don't R&D", ["don\u2019t R\\&D"], ["dont RD"]),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize(
@@ -278,6 +331,7 @@ def test_a_phrase_must_be_the_golds(frame, gold, right, wrong):
     ("options", "paid", "unpaid"),
     [
         ({}, "The answer is Paris. It lies on the Seine.", "The answer is Paris. Or maybe Lyon."),
+        ({}, "Answer: Paris\nI hope this answer is helpful.", r"\boxed{Paris} or Lyon"),
         ({"extraction_mode": "boxed"}, r"\boxed{\text{Paris}}", "Answer: Paris"),
         ({"extraction_mode": "final_answer"}, "\\boxed{France}\nFinal answer: Paris", "Paris, I think"),
         (
@@ -293,3 +347,9 @@ def test_a_phrase_must_be_the_golds(frame, gold, right, wrong):
 def test_a_phrases_row_may_say_where_to_look_and_that_case_counts(options, paid, unpaid):
     row = {"verifier": "string_match", "expected_answer": "Paris", **options}
     assert [score(row, text).reward for text in (paid, unpaid)] == [1, 0]
+
+
+def test_boxes_that_or_joins_are_the_parts_of_a_gold_that_has_several():
+    assert (
+        score({"verifier": "math", "expected_answer": "1, 2"}, r"$x=\boxed{2}$ or $x=\boxed{1}$").reward == 1
+    )

@@ -1,85 +1,95 @@
 """Finds a sum's final answer, and says whether it has the gold's value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
-from trackscore_server.verifiers.text.final import DENIAL, HEDGE, LONGEST_LINE, first_sentence, places
-from trackscore_server.verifiers.text.math.quantities import (
-    LONGEST_FORMULA,
-    QUALIFIER,
-    Quantity,
-    read_quantity,
-    scales,
-    tolerance_for,
-)
+from trackscore_server.verifiers.text.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
+from trackscore_server.verifiers.text.math.quantities import LONGEST_FORMULA, Quantity, read_quantity
+from trackscore_server.verifiers.text.math.units import QUALIFIER
 
 Symbolic = Callable[[str, str, Fraction, Fraction], bool]
 """Takes the gold, the answer, a factor for the answer, and a tolerance."""
 
+_LEAST_DIGITS_TO_ROUND = 6
+_MOST_SPELLINGS = 4
+_SPARE_CHARACTERS = 120
 _OR = re.compile(r",? ?(?:\\text ?\{ ?or ?\}|(?<![\\\w])or\b|\\(?:lor|vee)\b|或者?) ?", re.IGNORECASE)
 _AND_OR = re.compile(rf"{_OR.pattern}|,? ?(?:\\text ?\{{ ?and ?\}}|\band\b) ?", re.IGNORECASE)
 _REASON = re.compile(r",? (?:because|since|which|as)\b|, (?:so|and this)\b| \((?=[A-Za-z]{3})")
 _FORMULA_IN_PROSE = re.compile(r"\$([^$]+)\$|\\\((.+?)\\\)|((?<![\w.])-?[0-9]+(?:[.,/][0-9]+)*%?(?!\w))")
 _SEVERAL_PARTS = re.compile(r",|\\pm|\\cup")
-_SPARE_CHARACTERS = 120
 _LABEL = re.compile(r"\(?([A-Z])\)?")
+# The parser would add up "9 9", and drop the base of 1011_2.
+_NUMBERS_SIDE_BY_SIDE = re.compile(r"(?<![\w^])[0-9.]+ [0-9]")
+_BASE = re.compile(r"(?<=[0-9A-F])_\{?([0-9]+)\}?\Z")
 
 
 class Gold:
     def __init__(self, text: str) -> None:
-        self._quantity = read_quantity(_AND_OR.sub(", ", text))
-        self._has_parts = self._quantity.value is None and bool(_SEVERAL_PARTS.search(self._quantity.formula))
+        self._gold = read_quantity(_AND_OR.sub(", ", text))
+        self._has_parts = self._gold.value is None and bool(_SEVERAL_PARTS.search(self._gold.formula))
 
     def final_answers(self, text: str) -> tuple[str, ...]:
         """The candidates that the text finally gives: none, one, or several if it hedges."""
         in_prose = None
         for place in places(text):
             answer = place.text if place.kind != "marked" else _without_reason(first_sentence(place.text))
-            candidates = self._candidates(answer)
-            if self._quantity.is_prose and place.kind != "whole":
-                return (*place.others, *candidates)
-            if len(answer) <= LONGEST_FORMULA and self._is_answer(candidates, is_alone=place.kind == "whole"):
-                return (*place.others, *candidates)
+            if self._is_answer(answer, is_alone=place.kind == "whole"):
+                return self._candidates(answer, place)
             if place.kind == "wrapped":
-                return (*place.others, _formula_in(answer) or answer)
+                return self._candidates(_formula_in(answer) or answer, place)
             if place.kind == "marked" and in_prose is None:
                 # Used only if no marker has a plain answer, since "the answer is based on 3 facts" is none.
                 in_prose = _formula_in(answer) or ""
         return (in_prose,) if in_prose else ()
 
-    def is_equal(self, text: str, symbolic: Symbolic) -> bool:
-        gold, answer = self._quantity, read_quantity(text)
+    def is_given_by(self, candidates: Sequence[str], symbolic: Symbolic) -> bool:
+        """One must be right, and any others may only round it, as in `1/3 or 0.33`."""
+        if len(candidates) > _MOST_SPELLINGS:
+            return False
+        others = [text for text in candidates if not self._equals(text, symbolic, _LEAST_DIGITS_TO_ROUND)]
+        return len(others) < len(candidates) and all(self._equals(text, symbolic, 1) for text in others)
+
+    def _equals(self, text: str, symbolic: Symbolic, least_digits: int) -> bool:
+        gold, answer = self._gold, read_quantity(text)
         if answer.value is None and "\\approx" in answer.formula:
             # Only one side can count, or the two would be a hedge.
-            answer = read_quantity(answer.formula.split("\\approx")[0 if gold.tolerance is None else -1])
-        for scale in scales(gold, answer):
-            tolerance = tolerance_for(gold, answer, scale)
+            answer = read_quantity(answer.formula.split("\\approx")[-1 if gold.digits else 0])
+        for scale in _scales(gold, answer):
+            # A decimal answer may round the gold, and a decimal gold may round an exact answer.
+            tolerance = (
+                answer.tolerance(least_digits) * scale if answer.digits else gold.tolerance(least_digits)
+            )
             if gold.value is not None and answer.value is not None:
-                is_whole = gold.value.denominator == 1 == (answer.value * scale).denominator
-                is_equal = abs(answer.value * scale - gold.value) <= (0 if is_whole else tolerance)
-            elif _as_text(gold) == _as_text(answer):
-                is_equal = True
-            elif _is_words(gold) or _is_words(answer) or _is_garbage(answer.formula, gold.formula):
-                is_equal = False
+                is_equal = abs(answer.value * scale - gold.value) <= tolerance
             else:
-                is_equal = symbolic(_as_latex(gold), _as_latex(answer), scale, tolerance)
+                is_equal = _as_text(gold) == _as_text(answer) or (
+                    _suits_sympy(gold, answer)
+                    and symbolic(_as_latex(gold), _as_latex(answer), scale, tolerance)
+                )
             if is_equal:
                 return True
         return False
 
-    def _candidates(self, answer: str) -> list[str]:
+    def _candidates(self, answer: str, place: Place) -> tuple[str, ...]:
         """Where the gold has several parts, as the roots of an equation do, "or" lists those."""
         if len(answer) > LONGEST_FORMULA:
-            return [answer]
-        return [_AND_OR.sub(", ", answer)] if self._has_parts else _OR.split(answer)
+            return (answer,)
+        others = [other for other in place.others if self._is_answer(other, is_alone=True)]
+        if self._has_parts:
+            return (", ".join([*others, _AND_OR.sub(", ", answer)]),)
+        return (*others, *_OR.split(answer))
 
-    def _is_answer(self, candidates: list[str], *, is_alone: bool) -> bool:
-        first = read_quantity(candidates[0])
-        if _as_text(first) == _as_text(self._quantity):
+    def _is_answer(self, text: str, *, is_alone: bool) -> bool:
+        if self._gold.is_prose and not is_alone:
             return True
-        has_substance = re.search(r"[0-9\\]" if is_alone else r"\w", first.formula) or first.value is not None
-        return bool(has_substance) and not first.is_prose and not (is_alone and "\n\n" in candidates[0])
+        if len(text) > LONGEST_FORMULA or (is_alone and "\n\n" in text):
+            return False
+        first = read_quantity(_AND_OR.sub(", ", text) if self._has_parts else _OR.split(text, maxsplit=1)[0])
+        if first.value is not None or _as_text(first) == _as_text(self._gold):
+            return True
+        return not first.is_prose and bool(re.search(r"[0-9\\]" if is_alone else r"\w", first.formula))
 
 
 def _without_reason(answer: str) -> str:
@@ -95,39 +105,39 @@ def _formula_in(sentence: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _is_words(quantity: Quantity) -> bool:
-    """sympy would read a word as a product, and take any anagram for it."""
-    return (
-        quantity.is_prose
-        or not quantity.formula
-        or len(quantity.formula) > LONGEST_FORMULA
-        or (bool(_LABEL.fullmatch(quantity.formula)))
-    )
+def _scales(gold: Quantity, answer: Quantity) -> tuple[Fraction, ...]:
+    """The factors by which the answer may be multiplied to give the gold. None if their units disagree."""
+    if gold.unit and answer.unit:
+        return (Fraction(1),) if gold.unit == answer.unit else ()
+    if "%" in (gold.unit, answer.unit):
+        return Fraction(1), Fraction(100) if gold.unit else Fraction(1, 100)
+    return (Fraction(1),)
 
 
-def _is_garbage(answer: str, gold: str) -> bool:
-    """A policy that loops writes such formulas, and each would hold sympy until its time is up."""
-    is_balanced = sum(map(answer.count, "([{")) == sum(map(answer.count, ")]}"))
-    # The French write a half-open interval as [1, 2[.
-    return len(answer) > _SPARE_CHARACTERS + 4 * len(gold) or not (is_balanced or len(answer) < 24)
+def _suits_sympy(gold: Quantity, answer: Quantity) -> bool:
+    # It would read a word as a product, and take any anagram for it.
+    if any(one.is_prose or not one.formula or _LABEL.fullmatch(one.formula) for one in (gold, answer)):
+        return False
+    # A policy that loops writes long or unbalanced formulas, and each would hold sympy until its time is up.
+    # A short one may be a half-open interval, which the French write as [1, 2[.
+    text, most = answer.formula, min(_SPARE_CHARACTERS + 4 * len(gold.formula), LONGEST_FORMULA)
+    if len(text) > most or (len(text) > 24 and sum(map(text.count, "([{")) != sum(map(text.count, ")]}"))):
+        return False
+    bases = {found[1] for one in (gold, answer) if (found := _BASE.search(one.formula))}
+    return len(bases) < 2 and (answer.value is not None or not _NUMBERS_SIDE_BY_SIDE.search(text))
 
 
 def _as_text(quantity: Quantity) -> str:
     if label := _LABEL.fullmatch(quantity.formula):
         return label[1]
     text = quantity.formula.replace(" ", "")
-    return (
-        text.lower() if quantity.is_prose or (len(text) > 1 and text.istitle() and text.isalpha()) else text
-    )
+    is_words = quantity.is_prose or (len(text) > 1 and text.istitle() and text.isalpha())
+    return text.lower() if is_words else text
 
 
 def _as_latex(quantity: Quantity) -> str:
-    if (value := quantity.value) is None or max(
-        abs(value.numerator), value.denominator
-    ).bit_length() > 10_000:
+    value = quantity.value
+    # Python refuses to print an integer of thousands of digits.
+    if value is None or max(abs(value.numerator), value.denominator).bit_length() > 10_000:
         return quantity.formula.replace("%", "\\%").replace("\u00b0", "^\\circ")
-    return (
-        str(value.numerator)
-        if value.denominator == 1
-        else f"\\frac{{{value.numerator}}}{{{value.denominator}}}"
-    )
+    return str(value) if value.denominator == 1 else f"\\frac{{{value.numerator}}}{{{value.denominator}}}"

@@ -27,8 +27,6 @@ from trackscore_server.verifiers.text.scores import (
 )
 from trackscore_server.verifiers.workspace import workspace
 
-_MOST_CANDIDATES = 4
-
 
 class MathVerifier:
     def __init__(self, settings: ScoringSettings) -> None:
@@ -64,10 +62,7 @@ class MathVerifier:
         def score(candidates: tuple[str, ...]) -> pb.Score:
             if not candidates:
                 return unanswered(NO_FINAL_ANSWER)
-            # "1/4 or 0.25" is one answer in two spellings.
-            right = len(candidates) <= _MOST_CANDIDATES and all(
-                gold.is_equal(c, symbolic) for c in candidates
-            )
+            right = gold.is_given_by(candidates, symbolic)
             if len(candidates) > 1 and not right:
                 return unanswered(SEVERAL_ANSWERS)
             return answered(right=right, extracted=candidates[-1][:LONGEST_LINE])

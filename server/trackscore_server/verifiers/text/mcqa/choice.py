@@ -13,13 +13,20 @@ from trackscore_server.verifiers.text.final import (
     places,
     wrapped_answer,
 )
-from trackscore_server.verifiers.text.latex import undecorated
+from trackscore_server.verifiers.text.latex import undecorated, unescaped
 from trackscore_server.verifiers.text.mcqa.letters import latin_labels, nfkc
 
 SEVERAL = "several"
 """In place of a letter: the answer hedges, or gives one option's letter with another's text."""
 
 _TRIM = " .,;:!?'\"()[]{}<>-\u2013\u2014\u2018\u2019\u201c\u201d\u3001\u3002"
+# A dash or a point before a digit is a part of the number.
+_LEADING_TRIM = re.compile(rf"\A(?:(?![-.][0-9\\])[{re.escape(_TRIM)}])+")
+_AFTER_LETTER = re.compile(r"\A[.:)\]]")
+_EXPLANATION = re.compile(r"\n[\n*#_ ]{0,9}(?:Explanation|Reason(?:ing)?|Justification)\b")
+_IS_RIGHT = re.compile(r"\)? is (?:the )?(?:correct|right|best|answer)(?: answer| option| choice)?\.?")
+_IS_WRONG = re.compile(r"\)? is(?: not|n't| incorrect| wrong)")
+_NOT_A_SENTENCE = re.compile(r"[+*^\\]|\bno \w", re.IGNORECASE)
 _LEAD_IN = re.compile(
     r"(?:(?:it(?: is|'s)|i (?:choose|pick|think)|the|option|choice|letter|either|both|probably|likely"
     r"|most|clearly|therefore|thus|选项|选)\b[ ,:]{0,2}){1,4}",
@@ -49,7 +56,7 @@ class Choices:
             first = first or place
             if choice := self.read(place, takes_text=mode != "strict_single_letter_boxed"):
                 is_hedged = any(
-                    self.read(Place(other, "whole")) not in (None, choice) for other in place.others
+                    self.read(Place(other, "marked")) not in (None, choice) for other in place.others
                 )
                 return SEVERAL if is_hedged else choice
         # Only now, so that a remark such as "the answer is clear from the fog" never hides a plain answer.
@@ -61,51 +68,47 @@ class Choices:
         """The letter of the option with which it starts, `SEVERAL`, or None."""
         if len(place.text) == 1 and place.text in self._letters:
             return place.text
-        if place.kind == "whole" and len(place.text) > self._longest:
+        written = _EXPLANATION.split(place.text, maxsplit=1)[0] if place.kind == "whole" else place.text
+        if place.kind == "whole" and len(written) > self._longest:
             return None
-        text = _plain(place.text[: self._longest])
-        if (bare := text.strip(_TRIM)).upper() in self._letters:
+        text = _plain(written[: self._longest])
+        if (bare := _trimmed(text)).upper() in self._letters:
             return bare.upper()
         if takes_text and (letter := self._equal_to(bare)):
             return letter
         if 1 < len(bare) == len(self._letters.intersection(bare)):
             return SEVERAL
-        lead_in = _LEAD_IN.match(text)
         letter, rest = self._start_of(text, takes_text)
-        if lead_in and not letter:
+        if not letter and (lead_in := _LEAD_IN.match(text)):
             letter, rest = self._start_of(text[lead_in.end() :], takes_text)
-        if letter and letter != SEVERAL and rest.strip(_TRIM):
-            return (
-                SEVERAL
-                if self._goes_on_to_another(rest, letter)
-                else None
-                if place.kind == "whole"
-                else letter
-            )
-        return letter
+        if letter in (None, SEVERAL) or _trimmed(rest) in ("", letter) or _IS_RIGHT.fullmatch(rest):
+            return letter
+        assert letter
+        if self._goes_on_to_another(rest, letter):
+            return SEVERAL
+        return None if place.kind == "whole" or _IS_WRONG.match(rest) else letter
 
     def _start_of(self, text: str, takes_text: bool) -> tuple[str | None, str]:
         """The option whose letter, text or both come first, and what follows them."""
         found = _LEADING_LETTER.fullmatch(text)
         if found and (letter := found[1].upper()) in self._letters:
-            owners, rest = self._text_at_start(found[2])
+            owners, rest = self._text_at_start(_AFTER_LETTER.sub("", found[2], count=1))
             if letter in owners:
                 return letter, rest
             if not _WORD_OR_NAME.match(text, found.start(1)):
                 # In "B. No project fails", the option "no" is only the start of a sentence.
-                return (SEVERAL, "") if owners and not rest.strip(_TRIM) else (letter, found[2])
+                return (SEVERAL, "") if owners and not _trimmed(rest) else (letter, found[2])
         owners, rest = self._text_at_start(text) if takes_text else ([], "")
         is_complete = not rest or rest[0] != " " or rest[1] in _TRIM or _NEW_CLAUSE.match(rest, 1)
         return (owners[0], rest) if owners and (is_complete or HEDGE.match(rest, 1)) else (None, "")
 
     def _text_at_start(self, text: str) -> tuple[list[str], str]:
         """The options with the longest text that it starts with, and what follows that."""
-        for start in (text.lstrip(" .:,)]"), text.lstrip(_TRIM)):
-            for option, pattern in self._patterns.items():
-                if found := pattern.match(start):
-                    return [letter for letter, own in self._texts if own.lower() == option], start[
-                        found.end() :
-                    ]
+        start = _LEADING_TRIM.sub("", text, count=1)
+        for option, pattern in self._patterns.items():
+            if found := pattern.match(start):
+                owners = [letter for letter, own in self._texts if own.lower() == option]
+                return owners, start[found.end() :]
         return [], text
 
     def _goes_on_to_another(self, rest: str, letter: str) -> bool:
@@ -126,16 +129,18 @@ class Choices:
         named = self._mentions(sentence)
         if len(named) > 1:
             return SEVERAL
-        return named.pop() if named and not DENIAL.search(sentence) and not HEDGE.search(sentence) else None
+        is_plain = not any(sign.search(sentence) for sign in (DENIAL, HEDGE, _NOT_A_SENTENCE))
+        return named.pop() if named and is_plain else None
 
     def _mentions(self, text: str, *, but: str = "") -> set[str]:
         """The options that it names, by letter or by text."""
         named = set[str]()
-        own = next((option.lower() for letter, option in self._texts if letter == but), "")
+        # To repeat a part of the chosen option's text is no hedge, unless "or" makes it one.
+        own = next((option for letter, option in self._texts if letter == but and not HEDGE.search(text)), "")
         # The longest first, and each is then taken out, since one option's text may hold another's.
         for option, pattern in self._patterns.items():
             text, count = pattern.subn("#", text)
-            if count and option not in own:
+            if count and not pattern.search(own):
                 named.add(next(letter for letter, other in self._texts if other.lower() == option))
         named.update(_LONE_CAPITAL.findall(text), map(str.upper, _LISTED_SMALL_LETTER.findall(text)))
         return (named & self._letters) - {but}
@@ -148,18 +153,13 @@ class Choices:
 
     @cached_property
     def _texts(self) -> list[tuple[str, str]]:
-        return [(letter, _plain(text).strip(_TRIM.replace("-", ""))) for letter, text in self._options]
+        return [(letter, _trimmed(_plain(text))) for letter, text in self._options]
 
     @cached_property
     def _patterns(self) -> dict[str, re.Pattern[str]]:
         """For each text as whole words and numbers, the longest first."""
         texts = sorted({text.lower() for _, text in self._texts if text}, key=lambda text: (-len(text), text))
-        return {
-            text: re.compile(
-                rf"(?<![a-z0-9-])(?<![0-9][.,]){re.escape(text)}(?![a-z0-9]|[.,/][0-9])", re.IGNORECASE
-            )
-            for text in texts
-        }
+        return {text: re.compile(_whole(text), re.IGNORECASE) for text in texts}
 
     @cached_property
     def _longest(self) -> int:
@@ -177,7 +177,19 @@ def _places(text: str, mode: str | None, prefix: str) -> Iterable[Place]:
     return [*marked_answers(text, prefix), *([box] if box and prefix else [])]
 
 
+def _whole(text: str) -> str:
+    """A pattern for the text as whole words. A number must not be a part of a formula, as in 7/2."""
+    before = r"(?<![!-'*+\-./0-9@A-Z\\^_a-z{])(?<![0-9],)" if text[0].isdigit() else "(?<![a-z0-9-])"
+    after = r"(?![a-z0-9/\\^*+!}%]|[.,][0-9])" if text[-1].isdigit() else "(?![a-z0-9])"
+    return before + re.escape(text) + after
+
+
+def _trimmed(text: str) -> str:
+    return _LEADING_TRIM.sub("", text, count=1).rstrip(_TRIM)
+
+
 def _plain(text: str) -> str:
     # A line break ends a sentence, so that letters on lines of their own are seen as a list.
     lines = (line for line in latin_labels(nfkc(text)).replace("\\boxed", "").splitlines() if line.strip())
-    return ". ".join(filter(None, map(undecorated, lines))).replace("\\%", "%").replace("\\$", "$")
+    plain = ". ".join(filter(None, map(undecorated, lines)))
+    return unescaped(plain).replace("\\dfrac", "\\frac").replace("\u2212", "-")

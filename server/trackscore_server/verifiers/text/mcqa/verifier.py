@@ -141,5 +141,5 @@ def _letter_at(text: str, start: int, end: int, question: Question) -> str | Non
         return letter
     # A pattern takes one letter out of "B or C" as readily as out of "B".
     rest_of_line = Place(text[start:].partition("\n")[0], "marked")
-    is_hedged = any(other != letter for other in alternatives(text, start, end) if other.isalpha())
+    is_hedged = any(other != letter for other in alternatives(text, start, end) if is_letter(other))
     return SEVERAL if is_hedged or question.choices.read(rest_of_line) == SEVERAL else letter

@@ -7,7 +7,7 @@ from trackscore_server.verifiers.tracks.geometry import Location
 
 _NUMBER = r"\s{0,40}-?[0-9]{1,20}(?:\.[0-9]{1,20})?\s{0,40}"
 _CORNER = rf"[\[(]{_NUMBER},{_NUMBER}[\])]"
-_GROUP = rf"[\[(]{_NUMBER}(?:,{_NUMBER}){{1,15}}[\])]"
+_GROUP = rf"(?<!not )(?<!not at )[\[(]{_NUMBER}(?:,{_NUMBER}){{1,15}}[\])]"
 # By the count of numbers in a location. A box may also be written as its two corners.
 _GROUPS = {2: re.compile(_GROUP), 4: re.compile(rf"{_CORNER}\s{{0,40}},\s{{0,40}}{_CORNER}|{_GROUP}")}
 _ONE_NUMBER = re.compile(r"-?[0-9.]+")
@@ -29,7 +29,7 @@ def bare_locations(text: str, width: int) -> list[Location | None]:
     if "{" in text or text.count("[") != text.count("]"):
         return []
     locations: list[Location | None] = []
-    for group in _GROUPS[width].findall(text):
+    for group in _GROUPS[width].findall(text) or _GROUPS[width].findall(f"({text})"):
         numbers = tuple(map(float, _ONE_NUMBER.findall(group)))
         if len(numbers) == width or group[0] == "[":
             locations.append(numbers if len(numbers) == width else None)

@@ -117,7 +117,7 @@ class JsonList(NativeFormat):
 
     def _location_in(self, item: dict[str, Any], geometry: Geometry) -> Any:
         if (own := item.get(self.keys[geometry])) is not None:
-            return own
+            return own[0] if isinstance(own, list) and len(own) == 1 else own
         keys = (self.keys[geometry], *_OTHER_KEYS[geometry])
         return next((v for key, v in item.items() if isinstance(v, list) and key.lower() in keys), None)
 

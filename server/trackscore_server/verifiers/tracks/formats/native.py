@@ -12,8 +12,8 @@ from trackscore_server.verifiers.extraction import (
     Parts,
     fenced_blocks,
     read_leniently,
+    unboxed,
     unfenced_parts,
-    without_glm_box,
 )
 from trackscore_server.verifiers.json_values import Int64
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
@@ -63,7 +63,7 @@ class NativeFormat(AnswerFormat):
         return resolve(mentions, layout, answer)
 
     def _read(self, layout: Layout, text: str) -> Answer:
-        text = without_glm_box(text)
+        text = unboxed(text)
         blocks = fenced_blocks(text)
         if len(blocks) > 1:
             answers = [self._read_part(block.body, block, layout) for block in blocks]
