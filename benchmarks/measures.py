@@ -151,25 +151,24 @@ def sums(plan: Plan) -> Lines:
     from math_verify import parse, verify
 
     with gzip.open(_REAL_SUMS, "rt") as lines:
-        rows = [json.loads(line) for line in lines][:: plan.shrink]
+        rows = [json.loads(line) for line in lines]
+    rows = rows[: len(rows) // plan.shrink]
 
     def by_library() -> list[bool]:
         return [
             verify(parse(f"\\boxed{{{row['expected_answer']}}}"), parse(row["completion"])) for row in rows
         ]
 
-    yield ["verifier", "answers", "math-verify ms", "ms", "times as fast"]
+    yield ["verifier", "answers a group", "math-verify ms", "ms", "times as fast"]
     with running(1) as server:
-        for verifier in ("math", "numeric"):
-            step = [({**row, "verifier": verifier}, [row["completion"]]) for row in rows]
-            library, ours = plan.medians(by_library, _scoring(server.client, step))
-            yield [
-                verifier,
-                str(len(rows)),
-                f"{library * 1e3:.0f}",
-                f"{ours * 1e3:.0f}",
-                f"{library / ours:.1f}",
+        for verifier, size in itertools.product(("math", "numeric"), (8, 1)):
+            # The file has eight answers to each question in a row.
+            groups = (rows[start : start + size] for start in range(0, len(rows), size))
+            step = [
+                ({**group[0], "verifier": verifier}, [row["completion"] for row in group]) for group in groups
             ]
+            library, ours = plan.medians(by_library, _scoring(server.client, step))
+            yield [verifier, str(size), f"{library * 1e3:.0f}", f"{ours * 1e3:.0f}", f"{library / ours:.1f}"]
 
 
 def scaling(plan: Plan) -> Lines:

@@ -1,7 +1,6 @@
 """The one step that tells a completion's answer from its reasoning. Every verifier starts with it."""
 
 import re
-from collections.abc import Iterator
 
 _OPENERS = (
     "<think>",
@@ -91,18 +90,20 @@ def opens_reasoning(prompt: object) -> bool:
 
 
 def has_delimiter(text: str) -> bool:
-    return any(_delimiters(text, 0))
+    return bool(_delimiters(text, 0))
 
 
 def closes_unopened_reasoning(completion: str) -> bool:
     """Whether its first delimiter is a closing one, which suggests that the prompt had the opening one."""
-    first = next(_delimiters(completion, 0), None)
-    return bool(first and first[0] in _CLOSERS and not _BARE_OPENER.match(completion))
+    found = _delimiters(completion, 0)
+    return bool(found and found[0][0] in _CLOSERS and not _BARE_OPENER.match(completion))
 
 
 def without_end_tokens(text: str) -> str:
     """Trimmed, too."""
     text = text.strip()
+    if text.endswith("</answer>"):
+        return text
     end = len(text)
     while token := end_token(text, end):
         end -= len(token)
@@ -131,8 +132,13 @@ def _after_reasoning(completion: str) -> int | None:
     return None if opener else start
 
 
-def _delimiters(completion: str, start: int) -> Iterator[re.Match[str]]:
-    # These searches are many times quicker than the pattern, which stops at every bracket of an answer.
+def _delimiters(completion: str, start: int) -> list[re.Match[str]]:
+    # The pattern stops at every bracket of an answer. A word is found many times quicker, and a letter
+    # quicker still.
     rest = completion[start:]
-    if "think" in rest or "THINK" in rest or "channel" in rest or "assistantfinal" in rest:
-        yield from (found for found in _DELIMITER.finditer(completion, start) if found[1])
+    may_have_one = (
+        ("h" in rest and ("think" in rest or "channel" in rest))
+        or ("K" in rest and "THINK" in rest)
+        or "assistantfinal" in rest
+    )
+    return [found for found in _DELIMITER.finditer(completion, start) if found[1]] if may_have_one else []

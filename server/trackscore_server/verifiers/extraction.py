@@ -74,6 +74,9 @@ def read_leniently(
     text: str, read: Callable[[str], _Answer], *, require_tags: bool, salvage: bool
 ) -> _Answer | None:
     """What `read` makes of the tagged answer, or else of the rest of the text. None if it needs tags."""
+    if text.startswith("<answer>") and text.find("<", 1) == len(text) - 9 and text.endswith("</answer>"):
+        # The usual case: one pair of tags, and nothing else.
+        return read(text[8:-9].strip())
     if pairs := answer_pairs(text):
         offered = (
             pairs[-2:]

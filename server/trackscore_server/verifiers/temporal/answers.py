@@ -20,10 +20,11 @@ from trackscore_server.verifiers.extraction import (
 from trackscore_server.verifiers.json_values import NotJson
 from trackscore_server.verifiers.temporal.in_json import spans_in_damaged_json, spans_in_json
 from trackscore_server.verifiers.temporal.prose import spans_in_prose
-from trackscore_server.verifiers.times import unit_at, write_seconds
+from trackscore_server.verifiers.times import seconds, unit_at, write_seconds
 
 _LATEX_TEXT = re.compile(r"\\text\{([^{}]*)\}")
-_TWO_NUMBERS = re.compile(r"[0-9][0-9.:]*, ?[0-9][0-9.:]*")
+# This is the form that prompts ask for. With nothing else in the answer, a comma joins two times as well.
+_TWO_NUMBERS = re.compile(r"({0})(?: to |, ?)({0})".format(r"[0-9]+(?::[0-9]+){0,2}(?:\.[0-9]+)?"))
 _OBJECT_START = re.compile(r'\{\s*"')
 _LIST_OF_PAIRS = re.compile(r"\[\s*[\[(]")
 
@@ -72,9 +73,10 @@ def ask_when(query: str) -> str:
 
 
 def _read(text: str, salvage: bool) -> SpanAnswer:
-    text = _LATEX_TEXT.sub(r"\1", unboxed(text))
-    if _TWO_NUMBERS.fullmatch(text):
-        text = f"[{text}]"
+    if alone := _TWO_NUMBERS.fullmatch(text):
+        return _checked([(seconds(alone[1]), seconds(alone[2]))], salvage)
+    text = unboxed(text)
+    text = _LATEX_TEXT.sub(r"\1", text) if "\\" in text else text
     # Most answers are a few words with a span in them.
     if "[" not in text and "{" not in text and (spans_found := spans_in_prose(text)) and "```" not in text:
         return _checked(spans_found, salvage)

@@ -40,13 +40,13 @@ def spans_in_json(value: Any, *, is_under_time: bool = False) -> Iterator[Span]:
             for item in value:
                 yield from spans_in_json(item, is_under_time=is_under_time)
     elif isinstance(value, dict):
-        starts, ends = ([value[key] for key in value if end.fullmatch(key)] for end in (_START_KEY, _END_KEY))
-        if starts and ends:
+        starts = [value[key] for key in value if _START_KEY.fullmatch(key)]
+        if starts and (ends := [value[key] for key in value if _END_KEY.fullmatch(key)]):
             yield seconds(starts[0]), seconds(ends[0])
         for key, item in value.items():
             if not key.isidentifier():
                 yield from spans_in_prose(key)
-            yield from spans_in_json(item, is_under_time=bool(_TIME_KEY.fullmatch(key)))
+            yield from spans_in_json(item, is_under_time=key == "time" or bool(_TIME_KEY.fullmatch(key)))
     elif is_under_time and isinstance(value, str):
         yield from spans_in_prose(value)
 

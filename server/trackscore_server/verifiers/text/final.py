@@ -48,6 +48,7 @@ DENIAL = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.!;][*_]{0,2}\s|\u3002")
 _CANDIDATE = r"-?[0-9]+(?:[.,/][0-9]+)*(?:\\?%)?|\\d?frac\{\w+\}\{\w+\}|\b[A-Z]\b(?! (?!or\b)[a-z])"
+_WORD_OR = re.compile(r"or\b(?<!\wor)")
 _OR_BEFORE = re.compile(rf"({_CANDIDATE}){OR}{EDGE}\Z")
 _OR_AFTER = re.compile(rf"{EDGE}\.?{OR}(?!so\b|thereabouts)((?:[^\n.<]|\.[0-9])+)")
 _OR_THE = re.compile(r"(.*),? or (?:(?:maybe|perhaps|the|my|final) ){0,3}", re.IGNORECASE)
@@ -79,6 +80,8 @@ def wrapped_answer(text: str, *, boxes_only: bool = False) -> Place | None:
     """What the last answer tags, `\\boxed{}` or GLM box hold, unwrapped. A blank one is passed over."""
     found, others = None, list[str]()
     for _ in range(_DEEPEST_WRAPPER):
+        if "{" not in text and "<" not in text:
+            break
         wrappers = _boxes(text)
         if "<" in text and not boxes_only:
             wrappers += answer_pairs(text)
@@ -87,7 +90,7 @@ def wrapped_answer(text: str, *, boxes_only: bool = False) -> Place | None:
         if not last:
             break
         others += alternatives(text, last.start, last.end)
-        earlier = _last_filled(text, [wrapper for wrapper in wrappers if wrapper.end <= last.start])
+        earlier = wrappers[1:] and _last_filled(text, [one for one in wrappers if one.end <= last.start])
         if earlier and ONLY_OR.fullmatch(text, earlier.end, last.start):
             others.append(text[earlier.inner_start : earlier.inner_end].strip())
         found = text = text[last.inner_start : last.inner_end].strip()
@@ -117,6 +120,10 @@ def marked_answers(text: str, prefix: str = "") -> Iterator[Place]:
 
 def alternatives(text: str, start: int, end: int) -> list[str]:
     """What "or" joins to this stretch of the text: a number or letter before it, and the words after it."""
+    # Few answers have the word near them, and it is far quicker to find than what it joins.
+    near = f"{text[max(start - 64, 0) : start]} {text[end : end + 96]}"
+    if not (_WORD_OR.search(near) or "Or" in near or "或" in near):
+        return []
     before, after = _OR_BEFORE.search(text, max(start - 64, 0), start), _OR_AFTER.match(text, end, end + 96)
     joined = (found[1].strip() for found in (before, after) if found)
     return [other.removesuffix(")") if "(" not in other else other for other in joined if other]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.answers import Answer
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import (
     GRID_SIZE,
     NONE,
@@ -31,16 +31,17 @@ class Entries:
 
     def __init__(self, answers: Sequence[Answer], rollout_rows: Ints, truth: Truth, options: Options) -> None:
         width = options.task.geometry.width
-        keys: list[int] = []
+        entries: list[Entry] = []
+        for answer in answers:
+            entries += answer.entries
         numbers: list[float] = []
         absent = (math.inf,) * width
-        for answer in answers:
-            for entry in answer.entries:
-                keys += entry.id, entry.frame, entry.visible
-                numbers += entry.location or absent
-        ids, frames, visible = integers(keys).reshape(-1, 3).T
+        for entry in entries:
+            numbers += entry.location or absent
+        ids, frames = integers([entry.id for entry in entries]), integers([entry.frame for entry in entries])
         locations = floats(numbers, width=width)
-        located, has_location = visible != 0, locations[0] != math.inf
+        located = np.frombuffer(bytearray([entry.visible for entry in entries]), bool)
+        has_location = locations[0] != math.inf
         rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
         locations = place(locations, located=located, rollouts=rollouts, answers=answers, options=options)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cached_property
 
 from trackscore_server.verifiers.text.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
 from trackscore_server.verifiers.text.math.quantities import LONGEST_FORMULA, Quantity, read_quantity
@@ -27,13 +28,23 @@ _BASE = re.compile(r"(?<=[0-9A-F])_\{?([0-9]+)\}?\Z")
 
 class Gold:
     def __init__(self, text: str) -> None:
-        self._gold = read_quantity(_AND_OR.sub(", ", text))
-        self._has_parts = self._gold.value is None and bool(_SEVERAL_PARTS.search(self._gold.formula))
+        self._text = text
+
+    # Most right answers are the gold's very text, and then it is never read.
+    @cached_property
+    def _gold(self) -> Quantity:
+        return read_quantity(_AND_OR.sub(", ", self._text))
+
+    @cached_property
+    def _has_parts(self) -> bool:
+        return self._gold.value is None and bool(_SEVERAL_PARTS.search(self._gold.formula))
 
     def final_answers(self, text: str) -> tuple[str, ...]:
         """The candidates that the text finally gives: none, one, or several if it hedges."""
         in_prose = None
         for place in places(text):
+            if place.text == self._text and not place.others:
+                return (place.text,)
             answer = place.text if place.kind != "marked" else _without_reason(first_sentence(place.text))
             if self._is_answer(answer, is_alone=place.kind == "whole"):
                 return self._candidates(answer, place)
@@ -46,6 +57,10 @@ class Gold:
 
     def is_given_by(self, candidates: Sequence[str], symbolic: Symbolic) -> bool:
         """One must be right, and any others may only round it, as in `1/3 or 0.33`."""
+        if len(candidates) == 1:
+            return candidates[0] == self._text or self._equals(
+                candidates[0], symbolic, _LEAST_DIGITS_TO_ROUND
+            )
         if len(candidates) > _MOST_SPELLINGS:
             return False
         others = [text for text in candidates if not self._equals(text, symbolic, _LEAST_DIGITS_TO_ROUND)]

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from trackscore_server.verifiers.text.latex import undecorated
@@ -70,6 +71,12 @@ def read_quantity(text: str) -> Quantity:
     """
     if len(text) > LONGEST_FORMULA:
         return Quantity(text, "")
+    return _read_short(text) if len(text) < 64 else _read(text)
+
+
+def _read(text: str) -> Quantity:
+    if text.isascii() and text.isdigit():
+        return Quantity(text, "", Fraction(Decimal(text)))
     formula = with_units_marked(_ROOT.sub(r"\\sqrt{\1\2}", text.translate(_SIGNS)))
     for old, new in _SPELLINGS.items():
         formula = formula.replace(old, new)
@@ -79,6 +86,10 @@ def read_quantity(text: str) -> Quantity:
     # `y = 2x` is an equation, where `x = 2` is only a number with its name.
     is_equation = quantity.value is None and name[:1].isalpha() and "=" in name
     return quantity._replace(formula=name + quantity.formula) if is_equation else quantity
+
+
+# An answer is read once to see that it is one, and again to compare it.
+_read_short = lru_cache(maxsize=16)(_read)
 
 
 def _with_value(formula: str, unit: str) -> Quantity:

@@ -34,9 +34,11 @@ def same_value(gold: str, answer: str, scale: Fraction, tolerance: Fraction, ste
     with cpu_limit(step_seconds), memory_errors_raised():
         if _is_constant(one) and _is_constant(other):
             difference = _exact(one) - _exact(other) * Rational(scale)
+            distance = abs(difference.evalf(30))
             if tolerance:
-                return bool(abs(difference).evalf(30) <= Rational(tolerance))
-            return bool(difference.equals(0))
+                return bool(distance <= Rational(tolerance))
+            # To prove that it is 0 takes long, and is needed only if its digits leave that open.
+            return bool((distance < 1e-20 or not distance.is_comparable) and difference.equals(0))
         return scale == 1 and bool(
             verify(one, other, float_rounding=_DECIMAL_PLACES, timeout_seconds=None, raise_on_error=True)
         )
