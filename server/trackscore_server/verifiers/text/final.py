@@ -100,7 +100,8 @@ def wrapped_answer(text: str, *, boxes_only: bool = False) -> Place | None:
 def marked_answers(text: str, prefix: str = "") -> Iterator[Place]:
     """What follows each `Answer:`, "the answer is" or `####`, from the last to the first."""
     markers = re.compile(f"{re.escape(prefix)}|{_MARKER}", re.IGNORECASE) if prefix else _MARKERS
-    found = [marker for marker in markers.finditer(text) if _leads_to_answer(text, marker)]
+    if not (found := [marker for marker in markers.finditer(text) if _leads_to_answer(text, marker)]):
+        return
     limit, last_line = len(text), text.rfind("\n") + 1
     for marker, earlier in pairwise([*reversed(found), None]):
         assert marker
@@ -169,7 +170,8 @@ def _leads_to_answer(text: str, marker: re.Match[str]) -> bool:
 
 def _boxes(text: str) -> list[Stretch]:
     """The closed ones; none if the text goes on to open one that it never closes."""
-    if not (first := _BOX.search(text)):
+    # A sum is full of backslashes, and the pattern would stop at each.
+    if (word := text.find("box")) < 0 or not (first := _BOX.search(text, max(word - 2, 0))):
         return []
     boxes: list[Stretch] = []
     opened: list[re.Match[str]] = []
