@@ -3,6 +3,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY client client
 COPY server server
+COPY tools tools
 RUN python -m venv --without-pip /opt/trackscore \
     && python -m pip --python /opt/trackscore/bin/python install --no-cache-dir -c constraints.txt ".[service]"
 

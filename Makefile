@@ -15,7 +15,7 @@ test: .venv/.dev-installed
 
 # The scoring rules and the readers of rows, in under a minute.
 QUICK := tests/test_imports.py tests/test_entry_points.py tests/conformance/test_conformance.py tests/client/test_rows.py \
-	tests/client/test_text_rows.py tests/server/files tests/server/verifiers/tracks tests/server/verifiers/test_temporal.py \
+	tests/client/test_text_rows.py tests/tools/files tests/server/verifiers/tracks tests/server/verifiers/test_temporal.py \
 	tests/server/verifiers/test_format_weight.py tests/server/verifiers/test_spellings.py \
 	tests/server/verifiers/text/test_final_answers.py
 test-quick: .venv/.dev-installed

@@ -3,7 +3,7 @@ import platform
 
 from benchmarks.measures import SECTIONS, Plan
 from trackscore_server.service.cpus import available_cpus
-from trackscore_server.terminal import format_table
+from trackscore_tools.terminal import format_table
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Times real servers on synthetic steps."

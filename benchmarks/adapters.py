@@ -22,8 +22,8 @@ from benchmarks.servers import Running, running
 from benchmarks.steps import Step, parsing_alone
 from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
-from trackscore_server.demo.synthetic import CROWDED, TYPICAL
-from trackscore_server.terminal import format_table
+from trackscore_tools.demo.synthetic import CROWDED, TYPICAL
+from trackscore_tools.terminal import format_table
 
 Path = Callable[[], list[float] | list[float | None]]
 """Scores the step, and gives its rewards."""

@@ -28,7 +28,7 @@ from benchmarks.steps import (
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.tracks import CHOICES
-from trackscore_server.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
+from trackscore_tools.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]
 _SHARED = Path(os.environ.get("TRACKSCORE_SHARED", ROOT.parent / "shared"))

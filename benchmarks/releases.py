@@ -34,7 +34,7 @@ def check_out(commit: str, folder: Path) -> dict[str, str] | None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extraction_filter = getattr(tarfile, "data_filter", None)
         files.extractall(folder)
-    return {"PYTHONPATH": f"{folder}/client{os.pathsep}{folder}/server"}
+    return {"PYTHONPATH": f"{folder}/client{os.pathsep}{folder}/server{os.pathsep}{folder}/tools"}
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.servers import peak_megabytes
 from trackscore import Client
-from trackscore_server.demo.synthetic import make_step
-from trackscore_server.terminal import format_table
+from trackscore_tools.demo.synthetic import make_step
+from trackscore_tools.terminal import format_table
 
 _FILTERS = [
     {},
@@ -63,7 +63,7 @@ def record(folder: str, rollouts: int) -> int:
 
 
 def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
-    command = [sys.executable, "-m", "trackscore_server", "view", folder, "--port=0"]
+    command = [sys.executable, "-m", "trackscore_tools", "view", folder, "--port=0"]
     started_at = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -12,7 +12,7 @@ from tests.support.shared import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT / top).with_suffix("").parts).removesuffix(".__init__")
-    for top in ("client", "server")
+    for top in ("client", "server", "tools")
     for path in sorted((ROOT / top).rglob("*.py"))
     if ">>> " in path.read_text()
 ]

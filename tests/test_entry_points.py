@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.server.build.sources import davis, run, write_lines
 from tests.support import strategies
 from tests.support.rows import LEFT, LEFT_HALF, make_answer, make_row
+from tests.tools.datasets.sources import davis, run, write_lines
 from trackscore import AsyncClient, InvalidRowError
 from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
 

@@ -6,23 +6,32 @@ import pytest
 
 from tests.support.shared import ROOT
 
-# Each part of the server may import only those on the lines before its own.
-LAYERS = [
-    ["lifeline", "extras", "terminal", "plugin", "metrics"],
-    ["sandbox", "files"],
-    ["verifiers"],
-    ["scoring"],
-    ["config", "rows"],
-    ["service", "runs", "build", "demo"],
-    ["audit", "report", "diagnose", "ray"],
-    ["view"],
-    ["cli"],
-    ["__main__"],
-]
-RANKS = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
+# Each part of a package may import only those on the lines before its own.
+LAYERS = {
+    "server": [
+        ["lifeline", "extras", "plugin", "metrics", "answers"],
+        ["sandbox"],
+        ["verifiers"],
+        ["scoring"],
+        ["config"],
+        ["service"],
+        ["ray"],
+    ],
+    "tools": [
+        ["terminal", "files"],
+        ["rows"],
+        ["runs", "datasets", "demo"],
+        ["audit", "report", "diagnose"],
+        ["view"],
+        ["cli"],
+        ["__main__"],
+    ],
+}
+RANKS = {
+    top: {part: rank for rank, parts in enumerate(layers) for part in parts} for top, layers in LAYERS.items()
+}
+OWN_PACKAGES = ("trackscore_server", "trackscore_tools")
 SHARED = ("trackscore.v1", "trackscore._rows", "trackscore._protocol")
-# These are users of the service, and so may have a client as well.
-TOOLS = {"runs", "build", "demo", "audit", "report", "diagnose", "ray", "view", "cli"}
 
 
 def imports(folder):
@@ -33,43 +42,48 @@ def imports(folder):
                 yield from ((path.relative_to(folder), alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{path} has a relative import"
-                names = [f".{alias.name}" for alias in node.names if node.module == "trackscore_server"]
+                names = [f".{alias.name}" for alias in node.names if node.module in OWN_PACKAGES]
                 yield from ((path.relative_to(folder), node.module + name) for name in names or [""])
 
 
-def is_allowed(part, module):
+def is_allowed(top, part, module):
     package, _, rest = module.partition(".")
     if package == "trackscore":
-        return module.startswith(SHARED) or (not rest and part in TOOLS)
-    if package == "trackscore_server":
+        # The tools are users of the service, and so may have a client as well.
+        return module.startswith(SHARED) or (not rest and (top == "tools" or part == "ray"))
+    if package == f"trackscore_{top}":
         other = rest.partition(".")[0]
-        return other == part or RANKS[other] < RANKS[part]
-    return not package.startswith("grpc") or part in ("service", "cli")
+        return other == part or RANKS[top][other] < RANKS[top][part]
+    return package != "trackscore_tools" and (not package.startswith("grpc") or part in ("service", "cli"))
 
 
-def test_the_server_imports_downwards_and_only_the_shared_parts_of_the_client():
-    found = list(imports(ROOT / "server/trackscore_server"))
-    assert len(found) > 500
-    assert [item for item in found if not is_allowed(item[0].parts[0].removesuffix(".py"), item[1])] == []
+@pytest.mark.parametrize("top", LAYERS)
+def test_imports_go_downwards_and_only_to_the_shared_parts_of_the_client(top):
+    found = list(imports(ROOT / top / f"trackscore_{top}"))
+    assert len(found) > 200
+    assert [
+        item for item in found if not is_allowed(top, item[0].parts[0].removesuffix(".py"), item[1])
+    ] == []
 
 
 @pytest.mark.parametrize(
-    ("part", "module"),
+    ("top", "part", "module"),
     [
-        ("service", "trackscore._transport.stream"),
-        ("service", "trackscore"),
-        ("cli", "trackscore._score"),
-        ("verifiers", "trackscore_server.scoring.scorer"),
-        ("audit", "trackscore_server.report.page"),
-        ("verifiers", "grpc"),
+        ("server", "service", "trackscore._transport.stream"),
+        ("server", "service", "trackscore"),
+        ("server", "service", "trackscore_tools.terminal"),
+        ("server", "verifiers", "trackscore_server.scoring.scorer"),
+        ("server", "verifiers", "grpc"),
+        ("tools", "cli", "trackscore._score"),
+        ("tools", "audit", "trackscore_tools.report.page"),
     ],
 )
-def test_a_wrong_import_would_be_found(part, module):
-    assert not is_allowed(part, module)
+def test_a_wrong_import_would_be_found(top, part, module):
+    assert not is_allowed(top, part, module)
 
 
 def test_the_client_imports_no_server_and_its_shared_parts_import_no_client():
     for path, module in imports(ROOT / "client/trackscore"):
-        assert not module.startswith("trackscore_server"), path
+        assert not module.startswith(OWN_PACKAGES), path
         if f"trackscore.{path.parts[0]}" in SHARED and module.partition(".")[0] == "trackscore":
             assert module.startswith((*SHARED, "trackscore._errors")), (path, module)

@@ -9,9 +9,9 @@ from collections import defaultdict
 
 import pytest
 
-from tests.server.build.sources import build, run, write_lines
 from tests.support.rows import make_row, rewards
 from tests.support.shared import read_jsonl, shared
+from tests.tools.datasets.sources import build, run, write_lines
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.build.sources import run
 from tests.support.rows import rewards
+from tests.tools.datasets.sources import run
 
 FAULTS = Path(__file__).parent / "faults"
 REWARDS = {

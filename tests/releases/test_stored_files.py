@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.build import sources as made
-from tests.server.build.sources import run
 from tests.support.shared import read_jsonl
-from trackscore_server.view.sources import RecordingSource
+from tests.tools.datasets import sources as made
+from tests.tools.datasets.sources import run
+from trackscore_tools.view.sources import RecordingSource
 
 STORED = Path(__file__).parent / "daf59c1"
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.server.build.sources import run, write_lines
 from tests.support.rows import BOX_ROW, LEFT_HALF, make_answer, make_row, rewards
 from tests.support.scoring import ENCODER, SCORER
 from tests.support.servers import Server
+from tests.tools.datasets.sources import run, write_lines
 from trackscore import Client
 from trackscore_server.verifiers.defaults import in_force
 from trackscore_server.verifiers.settings import ScoringSettings, TracksSettings

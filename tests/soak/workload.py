@@ -3,7 +3,7 @@
 import random
 
 from tests.support.rows import LEFT_HALF, RIGHT_HALF, make_answer, make_row
-from trackscore_server.rows.tracking import TrackingRow
+from trackscore_tools.rows.tracking import TrackingRow
 
 GROUP_SIZE = 16
 OPTIONS = [{"A": "fog"}, {"B": "rain"}, {"C": "snow"}]

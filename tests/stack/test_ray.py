@@ -12,12 +12,12 @@ import psutil
 import pytest
 import ray
 
-from tests.server.build import sources as made
 from tests.stack.programs import documented, run, running
 from tests.stack.steps import process_tree, score_step, score_step_while_killing, signal_all, step_reaches
 from tests.support.rows import BOX_ROW, make_answer, make_row, rewards
 from tests.support.servers import TRACKSCORE, is_gone, wait_until
 from tests.support.shared import ROOT
+from tests.tools.datasets import sources as made
 from trackscore import AuthenticationError, Client, ServerUnavailableError
 from trackscore.integrations import openrlhf, trl, verl
 from trackscore_server.config import ConfigError

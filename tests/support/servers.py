@@ -16,7 +16,7 @@ from tests.support.shared import ROOT
 
 # The client's tests also run in environments without the server extra; this Python has it.
 SERVER_PYTHON = os.environ.get("TRACKSCORE_TEST_SERVER_PYTHON", sys.executable)
-TRACKSCORE = [SERVER_PYTHON, "-m", "trackscore_server"]
+TRACKSCORE = [SERVER_PYTHON, "-m", "trackscore_tools"]
 
 
 def run_cli(*arguments, **options):

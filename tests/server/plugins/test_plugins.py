@@ -8,11 +8,11 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.server.build.sources import run, write_lines
 from tests.support import raw
 from tests.support.rows import BOX_ROW, make_answer, rewards
 from tests.support.servers import Server, is_gone, run_cli, wait_until
 from tests.support.shared import ROOT
+from tests.tools.datasets.sources import run, write_lines
 from trackscore import Client, InvalidRowError, Track
 from trackscore.integrations import openrlhf, trl, verl
 from trackscore.v1 import scoring_pb2 as pb

@@ -11,7 +11,7 @@ from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_entries
 from tests.support.servers import Server
 from trackscore import Client, LimitExceededError
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.demo.synthetic import blob_mask
+from trackscore_tools.demo.synthetic import blob_mask
 
 BOX = [100, 100, 1000, 1000]
 

@@ -11,11 +11,11 @@ import grpc
 import numpy as np
 import pytest
 
-from tests.server.build.sources import write_lines
 from tests.support import raw
 from tests.support.loops import looping
 from tests.support.rows import BOX_ROW, check_numbered, numbered_pairs
 from tests.support.servers import TRACKSCORE, Server, faulty_server, wait_until
+from tests.tools.datasets.sources import write_lines
 from trackscore import Client
 from trackscore._protocol.wire import SERVICE_NAME
 from trackscore._rows import Encoder

@@ -8,19 +8,19 @@ import msgspec
 
 from trackscore._rows.reasoning import answer_text
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.metrics.spans import Span
-from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import (
+from trackscore_server.answers import json_values
+from trackscore_server.answers.extraction import (
     CUT_OFF,
     NO_TAGS,
     read_leniently,
     split_answer,
     unboxed,
 )
-from trackscore_server.verifiers.json_values import NotJson
+from trackscore_server.answers.json_values import NotJson
+from trackscore_server.answers.times import seconds, unit_at, write_seconds
+from trackscore_server.metrics.spans import Span
 from trackscore_server.verifiers.temporal.in_json import spans_in_damaged_json, spans_in_json
 from trackscore_server.verifiers.temporal.prose import spans_in_prose
-from trackscore_server.verifiers.times import seconds, unit_at, write_seconds
 
 _LATEX_TEXT = re.compile(r"\\text\{([^{}]*)\}")
 # This is the form that prompts ask for. With nothing else in the answer, a comma joins two times as well.

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from trackscore_server.answers import json_values
+from trackscore_server.answers.damaged_json import STRING
+from trackscore_server.answers.json_values import NotJson
+from trackscore_server.answers.times import is_time, seconds
 from trackscore_server.metrics.spans import Span
-from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.damaged_json import STRING
-from trackscore_server.verifiers.json_values import NotJson
 from trackscore_server.verifiers.temporal.prose import spans_in_prose
-from trackscore_server.verifiers.times import is_time, seconds
 
 _OF_TIME = r"(?:[ _-]?(?:time|timestamp|sec|secs|seconds?|s|时间))?"
 _START_KEY = re.compile(rf"(?:start|begin|from|开始){_OF_TIME}", re.IGNORECASE)

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from trackscore._rows.reasoning import answer_text, facts_of
 from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.answers.extraction import CUT_OFF
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
-from trackscore_server.verifiers.extraction import CUT_OFF
 
 Item = TypeVar("Item", bound=Hashable)
 

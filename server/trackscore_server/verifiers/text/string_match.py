@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from trackscore.v1 import text_pb2 as pb
 from trackscore.v1.scoring_pb2 import Score
-from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
-from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.final import (
+from trackscore_server.answers.final import (
     LONGEST_LINE,
     Place,
     bare_gold,
@@ -16,7 +14,9 @@ from trackscore_server.verifiers.text.final import (
     places,
     wrapped_answer,
 )
-from trackscore_server.verifiers.text.latex import undecorated, unescaped
+from trackscore_server.answers.latex import undecorated, unescaped
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.text.math.quantities import read_quantity
 from trackscore_server.verifiers.text.mcqa.letters import nfkc
 from trackscore_server.verifiers.text.scores import (

@@ -6,7 +6,7 @@ import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.tracks_pb2 import TrackSet
-from trackscore_server.verifiers.json_values import number
+from trackscore_server.answers.json_values import number
 from trackscore_server.verifiers.tracks.geometry import Geometry, Location
 from trackscore_server.verifiers.tracks.identities import TrackIds
 

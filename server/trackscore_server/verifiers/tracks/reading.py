@@ -3,8 +3,8 @@
 from trackscore._rows.reasoning import answer_text
 from trackscore.v1.scoring_pb2 import REASON_CUT_OFF
 from trackscore.v1.tracks_pb2 import TracksRow
+from trackscore_server.answers.extraction import CUT_OFF
 from trackscore_server.verifiers.base import InvalidRow, Prediction
-from trackscore_server.verifiers.extraction import CUT_OFF
 from trackscore_server.verifiers.tracks.answers import Answer, structured_answer
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.layout import Layout

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Container, Mapping
 from itertools import count, pairwise
 
-from trackscore_server.verifiers.json_values import INT64_MIN
+from trackscore_server.answers.json_values import INT64_MIN
 
 # Times are decimals, which floats hold only nearly: 0.15 must count as halfway between 0.1 and 0.2.
 _ROUNDING_SECONDS = 1e-9

@@ -9,8 +9,8 @@ from tests.support.native import FORMATS, can_express, native_answer
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_row, rewards
 from tests.support.scoring import ENCODER, SCORER, score
 from trackscore import Box, Client, Track, TrackFrame
-from trackscore_server.rows.policies import perfect_answer, perfect_places
-from trackscore_server.rows.tracking import TrackingRow
+from trackscore_tools.rows.policies import perfect_answer, perfect_places
+from trackscore_tools.rows.tracking import TrackingRow
 
 WIDE = [0, 0, 1000, 500]
 ONE_BOX = make_row("ref_box", [WIDE], answer_format="qwen", reward_rule="idf1")

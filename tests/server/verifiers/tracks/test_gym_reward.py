@@ -8,8 +8,8 @@ from tests.support import reference, strategies
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_row
 from tests.support.scoring import SCORER, original_score
 from trackscore._rows import Encoder
-from trackscore_server.demo.synthetic import Shape, make_step
 from trackscore_server.verifiers.tracks import assignment, verifier
+from trackscore_tools.demo.synthetic import Shape, make_step
 
 ENCODER = Encoder(original_rewards=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cached_property
 
-from trackscore_server.verifiers.text.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
+from trackscore_server.answers.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
 from trackscore_server.verifiers.text.math.quantities import LONGEST_FORMULA, Quantity, read_quantity
 from trackscore_server.verifiers.text.math.units import QUALIFIER
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from trackscore_server.verifiers.text.latex import undecorated
+from trackscore_server.answers.latex import undecorated
 from trackscore_server.verifiers.text.math.units import NUMBER_WORDS, SCALES, split_unit, with_units_marked
 
 LONGEST_FORMULA = 10_000

@@ -2,7 +2,7 @@
 
 import re
 
-from trackscore_server.verifiers.text.final import DENIAL, HEDGE
+from trackscore_server.answers.final import DENIAL, HEDGE
 
 NUMBER_WORDS = (  # noqa: SIM905 (as a list, it would take a line a word)
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "

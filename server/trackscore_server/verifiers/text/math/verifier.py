@@ -7,13 +7,13 @@ from typing import Any
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.text_pb2 import MathRow, NumericRow
+from trackscore_server.answers.final import LONGEST_LINE, bare_gold
+from trackscore_server.answers.latex import NO_BOX, last_box
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.final import LONGEST_LINE, bare_gold
-from trackscore_server.verifiers.text.latex import NO_BOX, last_box
 from trackscore_server.verifiers.text.math.by_value import Gold
 from trackscore_server.verifiers.text.math.verl import verl_scorer
 from trackscore_server.verifiers.text.scores import (

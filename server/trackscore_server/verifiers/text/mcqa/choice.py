@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from trackscore_server.verifiers.text.final import (
+from trackscore_server.answers.final import (
     DENIAL,
     HEDGE,
     LONGEST_LINE,
@@ -13,7 +13,7 @@ from trackscore_server.verifiers.text.final import (
     places,
     wrapped_answer,
 )
-from trackscore_server.verifiers.text.latex import undecorated, unescaped
+from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.text.mcqa.letters import latin_labels, nfkc
 
 SEVERAL = "several"

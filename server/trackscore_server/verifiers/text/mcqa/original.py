@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from trackscore_server.verifiers.text.latex import last_box
+from trackscore_server.answers.latex import last_box
 from trackscore_server.verifiers.text.mcqa.letters import is_letter
 from trackscore_server.verifiers.text.mcqa.markdown import last_marked_letter
 from trackscore_server.verifiers.text.mcqa.question import Question

@@ -4,8 +4,8 @@ import reprlib
 from functools import cached_property
 
 from trackscore.v1.text_pb2 import McqaRow
+from trackscore_server.answers.final import Place, bare_gold
 from trackscore_server.verifiers.base import InvalidRow
-from trackscore_server.verifiers.text.final import Place, bare_gold
 from trackscore_server.verifiers.text.mcqa.choice import SEVERAL, Choices
 from trackscore_server.verifiers.text.mcqa.letters import is_letter, nfkc
 from trackscore_server.verifiers.text.scores import required_gold

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from trackscore.v1.scoring_pb2 import REASON_EVALUATION_FAILED, REASON_TIMEOUT, Reason, Score
 from trackscore.v1.text_pb2 import McqaRow
+from trackscore_server.answers.final import Place, alternatives
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import MIB, ScoringSettings
-from trackscore_server.verifiers.text.final import Place, alternatives
 from trackscore_server.verifiers.text.mcqa import patterns
 from trackscore_server.verifiers.text.mcqa.choice import SEVERAL
 from trackscore_server.verifiers.text.mcqa.letters import is_letter, latin_labels, nfkc

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers import json_values, times
-from trackscore_server.verifiers.damaged_json import is_unfinished, json_amid_prose
-from trackscore_server.verifiers.extraction import Parts
-from trackscore_server.verifiers.json_values import NotJson
+from trackscore_server.answers import json_values, times
+from trackscore_server.answers.damaged_json import is_unfinished, json_amid_prose
+from trackscore_server.answers.extraction import Parts
+from trackscore_server.answers.json_values import NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import Prompt, Request

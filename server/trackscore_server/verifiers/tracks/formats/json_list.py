@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers import json_values, times
-from trackscore_server.verifiers.extraction import Parts
-from trackscore_server.verifiers.json_values import NotJson
+from trackscore_server.answers import json_values, times
+from trackscore_server.answers.extraction import Parts
+from trackscore_server.answers.json_values import NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.bare import bare_locations
 from trackscore_server.verifiers.tracks.formats.base import Request

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from trackscore_server.verifiers import json_values, times
-from trackscore_server.verifiers.extraction import Parts
+from trackscore_server.answers import json_values, times
+from trackscore_server.answers.extraction import Parts
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import Prompt, Request

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers.extraction import (
+from trackscore_server.answers.extraction import (
     NO_TAGS,
     Parts,
     fenced_blocks,
@@ -15,7 +15,7 @@ from trackscore_server.verifiers.extraction import (
     unboxed,
     unfenced_parts,
 )
-from trackscore_server.verifiers.json_values import Int64
+from trackscore_server.answers.json_values import Int64
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.bare import as_json, bare_locations
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat

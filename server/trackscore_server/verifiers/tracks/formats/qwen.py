@@ -1,6 +1,6 @@
 """Qwen-VL's form: `[{"time": 1.5, "bbox_2d": [x1, y1, x2, y2], "label": "duck"}]`, or with `point_2d`."""
 
-from trackscore_server.verifiers.times import write_seconds
+from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList

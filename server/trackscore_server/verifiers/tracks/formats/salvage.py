@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.damaged_json import json_amid_prose, recover_objects
+from trackscore_server.answers import json_values
+from trackscore_server.answers.damaged_json import json_amid_prose, recover_objects
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.geometry import Location
 

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.verifiers import json_values
-from trackscore_server.verifiers.extraction import (
+from trackscore_server.answers import json_values
+from trackscore_server.answers.extraction import (
     NO_TAGS,
     read_leniently,
     split_answer,
     tagged_answer,
     unfence,
 )
-from trackscore_server.verifiers.json_values import Int64, NotJson
+from trackscore_server.answers.json_values import Int64, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.formats import wording

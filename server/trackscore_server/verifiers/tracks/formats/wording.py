@@ -2,7 +2,7 @@
 
 import json
 
-from trackscore_server.verifiers.times import write_seconds
+from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.formats.base import Request
 from trackscore_server.verifiers.tracks.layout import Layout

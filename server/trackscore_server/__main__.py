@@ -1,5 +1,0 @@
-import sys
-
-from trackscore_server.cli import main
-
-sys.exit(main())

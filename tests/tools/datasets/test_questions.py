@@ -1,0 +1,87 @@
+import io
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from tests.tools.datasets import sources as made
+from tests.tools.datasets.sources import run
+from trackscore_tools.datasets.questions import lettered_options
+
+CHOICE = "Which is red?\nA. the sky\nB. a rose"
+
+
+def question(text, gold, source="mmpr", **more):
+    reward_model = {"style": "rule", "ground_truth": gold}
+    return {
+        "prompt": [{"role": "user", "content": text}],
+        "data_source": source,
+        "reward_model": reward_model,
+        **more,
+    }
+
+
+def test_each_question_goes_to_its_verifier_and_its_boxed_gold_scores_one(tmp_path, client):
+    cases = [
+        (question(CHOICE, "B", "lighteval/MATH"), "math"),
+        (question("Solve it.", "x^2+1", "HuggingFaceH4/MATH-500"), "math"),
+        (question(CHOICE, "B"), "mcqa"),
+        *((question(CHOICE, gold), "numeric") for gold in ("12", "-0.50", "3/4", "\\frac{1}{3}", 7, 1e-7)),
+        *((question("Solve it.", gold), "numeric") for gold in ("3 cm", "2\\sqrt{2}")),
+        *((question(CHOICE, gold), None) for gold in ("C", "a rose", [1, 2], " ")),
+        (question("Name the vertex.", "B"), None),
+    ]
+    result = run("build", "qa", made.write_lines(tmp_path / "set.jsonl", [case for case, _ in cases]))
+    assert (result.status, [row["verifier"] for row in result.rows]) == (
+        0,
+        [kind for _, kind in cases if kind],
+    )
+    for cause in ("judge model: 1", "no answer: 1", "any lettered options: 2", "a list, not one answer: 1"):
+        assert cause in result.err
+    for row in result.rows:
+        scores = client.score(row, [f"So \\boxed{{{row['expected_answer']}}}", made.prompt(row)])
+        assert "\\boxed{}" in made.prompt(row)
+        assert [score.reward for score in scores] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Choices:\n(A) 1\n(B) 2\n(C) 3\nPick one.", {"A": "1", "B": "2", "C": "3"}),
+        ("Pick: A: up; B: down", {"A": "up", "B": "down"}),
+        ("From A. to B. it is\nA) near\nB) far from A.", {"A": "near", "B": "far from A."}),
+        ("In triangle ABC, find P(A) and P(B).", {}),
+        ("A. stands alone", {}),
+    ],
+)
+def test_lettered_options_are_found_in_their_usual_spellings(text, options):
+    assert lettered_options(text) == options
+
+
+def test_pictures_in_parquet_become_files_and_paths_are_resolved(tmp_path):
+    picture = io.BytesIO()
+    Image.new("RGB", (4, 4), "red").save(picture, "PNG")
+    images = [{"bytes": picture.getvalue(), "path": None}, {"bytes": None, "path": "pics/b.png"}]
+    rows = [
+        question("<image> or <image>?", "2", images=images),
+        question("How many?", "3", images=images[1:]),
+    ]
+    (tmp_path / "set").mkdir()
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "set/train.parquet")
+    first, second = made.build("qa", "set")
+    assert Path(made.pictures(first)[0]).read_bytes() == picture.getvalue()
+    assert made.pictures(first)[1:] == made.pictures(second) == [str(tmp_path / "set/pics/b.png")]
+
+
+def test_a_broken_question_is_named_and_skipped(tmp_path):
+    rows = [
+        question("<image>", "1"),
+        {"prompt": "Why?"},
+        question("Sum?", "1"),
+        question("<image> Sum?", "1"),
+    ]
+    result = run("build", "qa", made.write_lines(tmp_path / "set.jsonl", rows))
+    assert (result.status, [row["source_id"] for row in result.rows]) == (1, ["set.jsonl:3"])
+    assert all(f"set.jsonl, line {line}:" in result.err for line in (1, 2, 4))

@@ -1,0 +1,1 @@
+"""What a person runs: the `trackscore` command, and the tools behind it."""

@@ -1,0 +1,70 @@
+"""trackscore demo"""
+
+import argparse
+import textwrap
+import time
+
+from trackscore import Client, Score
+from trackscore_tools.cli import status
+from trackscore_tools.demo.samples import SAMPLES
+from trackscore_tools.demo.synthetic import Shape, make_step
+from trackscore_tools.rows.kinds import kind_of
+from trackscore_tools.runs.summary import Summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The demo takes none."""
+
+
+def run(arguments: argparse.Namespace) -> int:
+    step = list(make_step(Shape(groups=48)))
+    with Client.local() as client:
+        print(f"A private server is listening on {client.target}.")
+        groups = client.score_groups(
+            ((sample.row, sample.answers.values()) for sample in SAMPLES), details=True
+        )
+        for sample, scores in zip(SAMPLES, groups, strict=True):
+            print(f"\n{sample.title}")
+            boxes = sample.has_boxes
+            for label, score in zip(sample.answers, scores, strict=True):
+                print(f"  {score.reward:.2f}  {label:<24}{_explain(score, boxes=boxes)}")
+                if "answer_format" in sample.row:
+                    print(textwrap.indent(sample.answers[label], " " * 8))
+
+        started_at = time.perf_counter()
+        results = list(client.score_groups(step))
+        seconds = time.perf_counter() - started_at
+
+    summary = Summary()
+    for (row, _), scores in zip(step, results, strict=True):
+        summary.add(kind_of(row, "tracks"), scores)
+    print(f"\nA synthetic step of {summary.all.rollouts} rollouts, scored in {seconds * 1000:.0f} ms:")
+    print(summary)
+    return status.OK
+
+
+def _explain(score: Score, *, boxes: bool) -> str:
+    if score.reason_detail:
+        return score.reason_detail
+    if "first_iou" in score.figures:
+        return f"read as {score.extracted_answer}"
+    if score.object_scores is None:
+        verdict = "matches the gold" if score.reward else "does not match the gold"
+        return f"read as {score.extracted_answer}, which {verdict}"
+    parts = []
+    for item in score.object_scores:
+        frames = []
+        for frame in item.frame_scores:
+            if not frame.matched:
+                frames.append("unanswered")
+            elif not frame.gt_visible:
+                frames.append("wrongly seen" if frame.predicted_visible else "rightly hidden")
+            elif not frame.predicted_visible:
+                frames.append("wrongly hidden")
+            else:
+                frames.append(f"IoU {frame.iou:.2f}" if boxes else "hit" if frame.in_mask else "miss")
+        label = "" if item.assigned_prediction_id is None else f" (as id {item.assigned_prediction_id})"
+        parts.append(f"object {item.id}{label}: {', '.join(frames)}")
+    if score.extra_entry_count:
+        parts.append(f"extra entries: {score.extra_entry_count}")
+    return "; ".join(parts)

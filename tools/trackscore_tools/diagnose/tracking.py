@@ -1,0 +1,215 @@
+"""The other readings of tracking answers."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, product
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from trackscore._rows.tracks import CHOICES
+from trackscore.v1.tracks_pb2 import TracksRow
+from trackscore_server.metrics.arrays import Floats
+from trackscore_server.verifiers.base import Context, InvalidRow
+from trackscore_server.verifiers.format_weight import apply_format_weight
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.arrays import GRID
+from trackscore_server.verifiers.tracks.geometry import Location
+from trackscore_server.verifiers.tracks.reading import checked_layout, read_answer
+from trackscore_server.verifiers.tracks.verifier import TracksVerifier
+from trackscore_tools.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of
+from trackscore_tools.rows.metadata import Sides
+from trackscore_tools.rows.pictures import QWEN_MOST_PIXELS, qwen_resize
+from trackscore_tools.rows.policies import blind_answers
+from trackscore_tools.rows.tracking import TrackingRow
+
+_PARSER_ASPECTS = ("answer_format", "parsing", "require_answer_tags")
+_FORMATS = [
+    Change("answer_format", name, f"as {name}", f"set answer_format to {name}")
+    for name in CHOICES["answer_format"]
+]
+_FIXED_SCALES = {"the 0 to 1000 grid": 1000, "fractions": 1, "percent": 100}
+_PIXEL_SCALES: dict[str, Callable[[Sides], Sides]] = {
+    "the picture's pixels": lambda sides: sides,
+    **{
+        f"pixels after Qwen's resize (max_pixels {most})": lambda sides, most=most: qwen_resize(sides, most)
+        for most in QWEN_MOST_PIXELS.values()
+    },
+}
+_SCALES = [
+    Change("scale", name, f"in {name}", "set each row's answer_size to that size")
+    for name in (*_FIXED_SCALES, *_PIXEL_SCALES)
+]
+_SWAPPED = Change("swapped", True, "with x and y swapped", "say in the prompt whether x or y comes first")
+_SIZES = Change(
+    "sizes", True, "with width and height for the second corner", "ask for two corners in the prompt"
+)
+_SHIFTS = [
+    Change(
+        "shift", by, f"with frames off by one ({by:+})", "number the prompt's frames as the row's targets are"
+    )
+    for by in (1, -1)
+]
+# Frames for times that match none are near the end of the 64-bit range, where a shift has no meaning.
+_FARTHEST_FRAME = 1 << 62
+
+
+class TrackingCase:
+    """One row and its completions. `sides` are those of its pictures, if they are known."""
+
+    def __init__(
+        self, row: TrackingRow, completions: Sequence[str], format_weight: float, sides: Sides | None
+    ) -> None:
+        self.row, self.completions, self.format_weight = row, completions, format_weight
+        masks = (target.message.mask for target in row.visible)
+        self.sides = sides or next(((mask.width, mask.height) for mask in masks if mask.width), None)
+        self._parsed: dict[tuple[Any, ...], list[Answer]] = {}
+
+    def answers(self, chosen: dict[str, Any]) -> list[Answer]:
+        """As the parser gives them. A row that the chosen format cannot express keeps its own."""
+        changed = {aspect: chosen[aspect] for aspect in _PARSER_ASPECTS if aspect in chosen}
+        if (key := tuple(changed.items())) not in self._parsed:
+            try:
+                layout = checked_layout(self.row.message, self.row.options._replace(**changed))
+            except InvalidRow:
+                layout = self.row.layout
+            self._parsed[key] = [read_answer(text, layout) for text in self.completions]
+        return self._parsed[key]
+
+    def message(self, chosen: dict[str, Any]) -> TracksRow:
+        if "parsing" not in chosen:
+            return self.row.message
+        message = TracksRow()
+        message.CopyFrom(self.row.message)
+        message.parsing = CHOICES["parsing"][chosen["parsing"]]
+        return message
+
+    def size(self, scale: str | None) -> tuple[float, float]:
+        if scale in _FIXED_SCALES:
+            return _FIXED_SCALES[scale], _FIXED_SCALES[scale]
+        return _PIXEL_SCALES[scale](self.sides) if scale and self.sides else self.row.options.answer_size
+
+
+class TrackingRollouts(Rollouts):
+    def __init__(self, cases: Sequence[TrackingCase], verifier: TracksVerifier) -> None:
+        self.cases, self._verifier = cases, verifier
+        self.counts = [len(case.completions) for case in cases]
+
+    def few(self, rows: int, completions: int) -> "TrackingRollouts":
+        cases = [
+            TrackingCase(c.row, c.completions[:completions], c.format_weight, c.sides)
+            for c in self.cases[:rows]
+        ]
+        return TrackingRollouts(cases, self._verifier)
+
+    def readings(self) -> Iterator[Reading]:
+        own = {case.row.options.answer_format for case in self.cases}
+        formats = [c for c in _FORMATS if own != {c.value} and self._locates((c, *LOOSEST))]
+        # Scales that come to the same sizes are one, under the plainest name.
+        scales: dict[object, Change | None] = {}
+        for scale in (None, *_SCALES):
+            scales.setdefault(tuple(case.size(scale.value if scale else None) for case in self.cases), scale)
+        has_boxes = not self.cases[0].row.task.geometry.needs_masks
+        for *changes, loose in product(
+            [None, *formats],
+            scales.values(),
+            [None, _SWAPPED],
+            [None, *[_SIZES] * has_boxes],
+            [None, *_SHIFTS],
+            [0, 1],
+        ):
+            yield (*(change for change in changes if isinstance(change, Change)), *(LOOSEST if loose else ()))
+
+    def rewards(self, reading: Reading, *, by_chance: bool = False) -> Floats:
+        chosen, rng = values_of(reading), random.Random(0) if by_chance else None
+        groups = [
+            (
+                case.message(chosen),
+                [_reread(a, chosen, case.size(chosen.get("scale")), rng) for a in case.answers(chosen)],
+            )
+            for case in self.cases
+        ]
+        return self._means(groups)
+
+    def blind_rewards(self) -> dict[str, Floats]:
+        answers: defaultdict[str, list[str]] = defaultdict(lambda: [""] * len(self.cases))
+        for index, case in enumerate(self.cases):
+            for policy, text in blind_answers(case.row).items():
+                answers[policy][index] = text
+        return {
+            policy: self._means(
+                [(case.row.message, [text]) for case, text in zip(self.cases, texts, strict=True)]
+            )
+            for policy, texts in answers.items()
+        }
+
+    def remedy(self, change: Change) -> str:
+        sizes = {case.size(change.value) for case in self.cases} if change.aspect == "scale" else set()
+        return "set answer_size to [{:g}, {:g}]".format(*sizes.pop()) if len(sizes) == 1 else change.remedy
+
+    def count_static(self, reading: Reading) -> int:
+        """The rollouts in which each id stays at one position, over three frames or more."""
+        chosen = values_of(reading) | values_of(LOOSEST)
+        return sum(_is_static(answer) for case in self.cases for answer in case.answers(chosen))
+
+    def count_readable_only_as(self) -> Counter[str]:
+        """By format, the rollouts that locate nothing in their row's own, and are well formed in that one."""
+        counts: Counter[str] = Counter()
+        for case, change in product(self.cases, _FORMATS):
+            other = case.answers({"answer_format": change.value, "require_answer_tags": False})
+            for own, answer in zip(case.answers(values_of(LOOSEST)), other, strict=True):
+                counts[change.value] += _locates(answer) and not answer.reason and not _locates(own)
+        return +counts
+
+    def _locates(self, reading: Reading) -> bool:
+        return any(_locates(answer) for case in self.cases for answer in case.answers(values_of(reading)))
+
+    def _means(self, groups: Sequence[tuple[TracksRow, Sequence[str | Answer]]]) -> Floats:
+        means = []
+        for case, scores in zip(self.cases, self._verifier.score_together(groups, Context()), strict=True):
+            if isinstance(scores, InvalidRow):
+                raise scores
+            apply_format_weight(scores, case.format_weight)
+            means.append(sum(score.reward for score in scores) / len(scores))
+        return np.array(means)
+
+
+def _locates(answer: Answer) -> bool:
+    return any(entry.location for entry in answer.entries)
+
+
+def _is_static(answer: Answer) -> bool:
+    located = [entry for entry in answer.entries if entry.location]
+    ids, places = {entry.id for entry in located}, {(entry.id, entry.location) for entry in located}
+    return (
+        len({entry.frame for entry in located}) >= 3 and len(places) == len(ids) and len(located) > len(ids)
+    )
+
+
+def _reread(
+    answer: Answer, chosen: dict[str, Any], size: tuple[float, float], rng: random.Random | None
+) -> Answer:
+    """A copy on the grid, since scoring adds its own findings to an answer."""
+    swapped, sizes, shift = "swapped" in chosen, "sizes" in chosen, chosen.get("shift", 0)
+    offsets = rng and (rng.random(), rng.random())
+    entries = []
+    for entry in answer.entries:
+        if at := entry.location:
+            if swapped:
+                at = tuple(at[index ^ 1] for index in range(len(at)))
+            if sizes and len(at) == 4:
+                at = at[0], at[1], at[0] + at[2], at[1] + at[3]
+            at = tuple([value * GRID / side for value, side in zip(at, cycle(size))])
+            at = _moved(at, offsets) if offsets else at
+        frame = entry.frame + shift if abs(entry.frame) < _FARTHEST_FRAME else entry.frame
+        entries.append(Entry(entry.id, frame, at, entry.visible))
+    return msgspec.structs.replace(answer, entries=entries, is_on_grid=True)
+
+
+def _moved(at: Location, offsets: tuple[float, float]) -> Location:
+    """To the given share of the room that the picture leaves it. A point has no width or height."""
+    width, height = at[-2] - at[0], at[-1] - at[1]
+    left, top = offsets[0] * (GRID - width), offsets[1] * (GRID - height)
+    return (left, top, left + width, top + height)[: len(at)]

@@ -1,0 +1,203 @@
+"""Reads a file of rows: JSON Lines, one array, indented objects one after another, or Parquet."""
+
+import errno
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, TextIO
+
+from trackscore._protocol.security import FilePath
+from trackscore._rows import Encoder, InvalidRowError, values
+from trackscore._rows.routing import verifier_called
+from trackscore_tools.files import parquet
+from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
+
+LABELS = ("name", "source_id", "uuid")
+_BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
+_ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
+_FEW_LINES = 3
+_DECODER = json.JSONDecoder()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a recording knows of a group besides its row and its completions."""
+
+    row_id: str
+    time: float
+    step: int | None
+    partial: bool
+    """Other records may hold more of the same group."""
+    working_folder: str
+    defaults: Mapping[str, Any]
+    """The scoring options that the client and the server had for a row without its own."""
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    """Where the object starts, counting from 1; in Parquet or a recording, its number."""
+    text: str
+    """The object as it was written; empty for Parquet."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """Why there are no `fields`."""
+    origin: Origin | None = None
+
+    def read(self, encoder: Encoder) -> tuple["Record", str]:
+        """The record with its row among its fields, wherever the row was kept, and the row's verifier.
+
+        Raises `InvalidRowError`.
+        """
+        if self.error:
+            raise InvalidRowError(self.error)
+        verifier, fields = sample = encoder.read(self.fields)
+        # A client knows nothing of the encoder's last resort, so the row has to name it.
+        named = {"verifier": sample.name} if verifier == verifier_called(encoder.last_resort or "") else {}
+        recorded = left_open(self.origin.defaults, fields, encoder) if self.origin else {}
+        return replace(self, fields={**fields, **named, **recorded}), verifier
+
+    @property
+    def labels(self) -> dict[str, str | int]:
+        """The fields that name the row, by which results can be joined to it."""
+        return {key: self.fields[key] for key in LABELS if isinstance(self.fields.get(key), str | int)}
+
+
+def left_open(options: Mapping[str, Any], fields: values.Fields, encoder: Encoder) -> dict[str, Any]:
+    """Those of `options` that neither the row nor a flag sets."""
+    return {
+        name: value
+        for name, value in options.items()
+        if values.get(fields, name) is None and name not in encoder.defaults
+    }
+
+
+def read_records(path: FilePath) -> Iterator[Record]:
+    """Each object in turn; what cannot be read is a record with an `error`. Raises `OSError`.
+
+    JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
+    """
+    with ExitStack() as stack:
+        if parquet.is_parquet(path):
+            records: Iterator[Record] = (
+                _record(number, "", row) for number, row in enumerate(parquet.read_rows(path), 1)
+            )
+        else:
+            records = _unless_all_unreadable(_records(stack.enter_context(open_text(path))), path)
+        number = 0
+        try:
+            for record in records:
+                number = record.line
+                yield record
+        except NotRows:
+            raise
+        except (EOFError, zlib.error, OSError) as error:
+            yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
+
+
+class NotRows(OSError):
+    """The file is of another kind altogether."""
+
+
+def _unless_all_unreadable(records: Iterator[Record], path: FilePath) -> Iterator[Record]:
+    """Holds errors back until a row has shown that this is a file of rows."""
+    errors: list[Record] = []
+    for record in records:
+        if not record.error:
+            yield from chain(errors, [record], records)
+            return
+        errors.append(replace(record, text=""))
+    if len(errors) > _FEW_LINES:
+        cause = f"none of its {len(errors):,} lines is a row (line {errors[0].line}: {errors[0].error})"
+        raise NotRows(
+            errno.EINVAL,
+            f"{cause}; for annotations see `build`, and for a tracker's results `import`",
+            os.fspath(path),
+        )
+    yield from errors
+
+
+def _records(file: TextIO) -> Iterator[Record]:
+    lines = ((number, text) for number, line in enumerate(file, 1) if (text := line.strip().lstrip("\ufeff")))
+    first = next(lines, None)
+    if first is None:
+        return
+    number, text = first
+    if starts_document(text):
+        yield from _document(f"{text}\n{file.read()}", number)
+        return
+    for number, text in chain([first], lines):
+        yield record_of_line(number, text)
+
+
+def starts_document(first_line: str) -> bool:
+    """Whether a file is one array, or indented objects, and not JSON Lines."""
+    return first_line == "{" or bool(_ARRAY_START.match(first_line))
+
+
+def record_of_line(number: int, text: str) -> Record:
+    try:
+        return _record(number, text, json.loads(text))
+    except (ValueError, RecursionError) as error:
+        return Record(number, text, error=_not_json(error))
+
+
+def _document(text: str, number: int) -> Iterator[Record]:
+    place = counted = 0
+    in_array = False
+    while (gap := _BETWEEN_OBJECTS.match(text, place)) and (place := gap.end()) < len(text):
+        number, counted = number + text.count("\n", counted, place), place
+        if text[place] == ("]" if in_array else "["):
+            in_array, place = not in_array, place + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, place)
+            yield _record(number, text[place:end], value)
+        except (ValueError, RecursionError) as error:
+            end = _next_sibling(text, place)
+            lost = "" if end < len(text) else "; nothing after it could be read"
+            yield Record(number, text[place:end], error=_not_json(error) + lost)
+            in_array = in_array and not lost
+        place = end
+    if in_array:
+        yield Record(number, "", error="the array is never closed: the file may be cut short")
+
+
+def _next_sibling(text: str, place: int) -> int:
+    """Where the next object starts that is indented like the broken one at `place`."""
+    before = text[text.rfind("\n", 0, place) + 1 : place]
+    indent = re.escape(before) if not before.strip() else "[ \t]*"
+    sibling = re.compile(rf"\n{indent}(?=\{{)").search(text, place)
+    return sibling.end() if sibling else len(text)
+
+
+def _record(number: int, text: str, value: object) -> Record:
+    if is_damaged(text):
+        return Record(number, text, error=DAMAGED_TEXT)
+    if not isinstance(value, dict):
+        return Record(number, text, error=f"a row must be a JSON object, not {text[:40]!r}")
+    return Record(number, text, _with_usual_names(value))
+
+
+def _with_usual_names(fields: dict[str, Any]) -> dict[str, Any]:
+    """verl's files of rollouts have names of their own, in training and from `main_generation`."""
+    if any(fields.get(name) is not None for name in ("completion", "completions", "response")):
+        return fields
+    if "gts" in fields and "output" in fields:
+        names = {"gts": "ground_truth", "output": "completion", "input": "prompt"}
+    elif isinstance(fields.get("responses"), list):
+        names = {"responses": "completions"}
+    else:
+        return fields
+    return {names.get(name, name): value for name, value in fields.items()}
+
+
+def _not_json(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return "not readable as JSON: it nests too deeply, or has an integer that is too long"

@@ -1,0 +1,191 @@
+"""Pairs the rows of two sets of rollouts, and measures how much better the second set is where it ends."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import TypeVar
+
+from trackscore._rows import Encoder
+from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_tools.runs.endings import Moment, Timeline, UnreadableStep
+from trackscore_tools.runs.identity import row_key, stands_alone, video_id
+from trackscore_tools.runs.intervals import Interval, VideoMean
+from trackscore_tools.runs.rollouts import ScoredRecord
+from trackscore_tools.runs.rules import Rules, rules_of
+
+_ROWS_SHOWN = 5
+# Means of equal rewards can differ by this much, when one has more of them.
+_ROUNDING = 1e-12
+_ONLY_THE_END = ". Only the last steps of a run count, so compare what `eval` gets from the two checkpoints"
+_Number = TypeVar("_Number", int, float)
+
+
+class NotComparable(Exception):
+    """The message says why."""
+
+
+@dataclass
+class _Row:
+    line: int
+    """The first that has it at that moment."""
+    name: str | int | None
+    kind: str
+    video: Hashable
+    rules: Rules
+    moment: Moment
+    rewards: list[float] = field(default_factory=list)
+
+
+class Rollouts:
+    """One file's rewards, by row: only the latest, if the file is of a run with many steps.
+
+    `settings` are the scoring server's, if they are known.
+    """
+
+    def __init__(self, name: str, encoder: Encoder, settings: ScoringSettings | None) -> None:
+        self.name = name
+        self.invalid_lines = self.rollouts = 0
+        self._rows: dict[Hashable, _Row] = {}
+        self._timeline = Timeline(encoder)
+        self._encoder, self._settings = encoder, settings
+        self._seen: Counter[tuple[bytes, int | None]] = Counter()
+
+    def add(self, item: ScoredRecord) -> None:
+        """Raises `NotComparable`."""
+        if any(score.error for score in item.scores):
+            self.invalid_lines += 1
+            return
+        record, group = item.record, self._encoder.group(item.record.fields)
+        try:
+            content, moment = row_key(item, group), self._timeline.add(item)
+        except UnreadableStep as error:
+            raise NotComparable(f"{self.name}, {error}") from None
+        self.rollouts += len(item.scores)
+        # Rows that nothing tells apart pair up in their order within a step. Where only the time is known,
+        # the same tracks again are the same row in a later epoch.
+        if stands_alone(item) and not (moment.time is not None and item.verifier == "tracks"):
+            self._seen[content, moment.step] += 1
+        key = content, self._seen[content, moment.step]
+        name, video = next(iter(record.labels.values()), None), video_id(record.fields) or key
+        new = _Row(record.line, name, item.kind, video, rules_of(group, self._settings), moment)
+        row = self._rows.setdefault(key, new)
+        if moment.order > row.moment.order:
+            row = self._rows[key] = new
+        if moment == row.moment:
+            _require_same_rules((self.name, row), (self.name, new))
+            row.rewards += (score.reward for score in item.scores if score.reward is not None)
+
+    def rows_at_the_end(self) -> dict[Hashable, _Row]:
+        start = self._timeline.start_of_the_end().order
+        return {key: row for key, row in self._rows.items() if row.moment.order >= start}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One paired row. Its rewards are the means of its rollouts."""
+
+    name: str | int | None
+    task: str
+    line_a: int
+    line_b: int
+    a: float
+    b: float
+    difference: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Means over paired rows, each of which counts once however many rollouts it has."""
+
+    difference: float
+    """B minus A."""
+    interval: Interval | None
+    a: float
+    b: float
+    rows: int
+    videos: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    overall: Difference
+    tasks: dict[str, Difference]
+    gained: list[Change]
+    lost: list[Change]
+    unpaired: dict[str, int]
+    """Rows that only "a" has, and only "b"."""
+    invalid_lines: dict[str, int]
+    steps: dict[str, tuple[int, int] | None]
+    """The first and the last that the paired rows are from."""
+    times: dict[str, tuple[float, float] | None]
+    """The same for a recording without steps."""
+    earlier_rollouts: dict[str, int]
+    """Those from before the end, which are left out."""
+
+
+def compare(*, a: Rollouts, b: Rollouts) -> Comparison:
+    """Raises `NotComparable`."""
+    pairs: list[tuple[Hashable, Change]] = []
+    by_task: defaultdict[str, list[tuple[Hashable, Change]]] = defaultdict(list)
+    rows = {"a": a.rows_at_the_end(), "b": b.rows_at_the_end()}
+    for key, old in rows["a"].items():
+        if new := rows["b"].get(key):
+            _require_same_rules((a.name, old), (b.name, new))
+            before, after = fmean(old.rewards), fmean(new.rewards)
+            gain = after - before if abs(after - before) > _ROUNDING else 0.0
+            pairs.append((old.video, Change(old.name, old.kind, old.line, new.line, before, after, gain)))
+            by_task[old.kind].append(pairs[-1])
+    earlier = {
+        side: run.rollouts - sum(len(row.rewards) for row in rows[side].values())
+        for side, run in (("a", a), ("b", b))
+    }
+    if not pairs:
+        raise NotComparable(
+            f"no row is in both {a.name} ({len(rows['a']):,} valid rows) and {b.name} ({len(rows['b']):,}). "
+            "Rows pair up when they have the same truth and the same name, source_id and uuid, or else prompt"
+            + _ONLY_THE_END
+            * any(earlier.values())
+        )
+    moments = {side: [rows[side][key].moment for key in rows["a"].keys() & rows["b"]] for side in rows}
+    ranked = sorted((change for _, change in pairs), key=lambda change: change.difference)
+    return Comparison(
+        overall=_difference(pairs),
+        tasks={task: _difference(some) for task, some in sorted(by_task.items())},
+        gained=[change for change in ranked[::-1][:_ROWS_SHOWN] if change.difference > 0],
+        lost=[change for change in ranked[:_ROWS_SHOWN] if change.difference < 0],
+        unpaired={side: len(rows[side]) - len(pairs) for side in rows},
+        invalid_lines={"a": a.invalid_lines, "b": b.invalid_lines},
+        steps={side: _range([moment.step for moment in moments[side]]) for side in rows},
+        times={side: _range([moment.time for moment in moments[side]]) for side in rows},
+        earlier_rollouts=earlier,
+    )
+
+
+def _range(numbers: Sequence[_Number | None]) -> tuple[_Number, _Number] | None:
+    known = [number for number in numbers if number is not None]
+    return (min(known), max(known)) if known else None
+
+
+def _difference(pairs: Sequence[tuple[Hashable, Change]]) -> Difference:
+    gains = VideoMean()
+    for video, change in pairs:
+        gains.add(video, change.difference)
+    return Difference(
+        difference=fmean(change.difference for _, change in pairs),
+        interval=gains.interval(within=(-1, 1)),
+        a=fmean(change.a for _, change in pairs),
+        b=fmean(change.b for _, change in pairs),
+        rows=len(pairs),
+        videos=gains.videos,
+    )
+
+
+def _require_same_rules(one: tuple[str, _Row], other: tuple[str, _Row]) -> None:
+    for option in one[1].rules:
+        if one[1].rules[option] != other[1].rules[option]:
+            places = (f"{row.rules[option]} in {file}, line {row.line}" for file, row in (one, other))
+            raise NotComparable(
+                f"rewards under different rules cannot be compared: one row's {option} is "
+                f"{' but '.join(places)}. Give it the same {option} in both places"
+            )

@@ -1,0 +1,105 @@
+"""Gives a recording's groups in the shape of a rollout file's lines, so that every command reads both."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from trackscore import InvalidRowError, Score
+from trackscore._protocol.security import FilePath
+from trackscore._rows import Encoder
+from trackscore._rows.completions import text_in
+from trackscore.v1.recording_pb2 import RecordedGroup
+from trackscore_server.verifiers.tracks.answers import structured_answer
+from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
+from trackscore_tools.files.recording import Damaged, Recording, Stored, is_recording
+from trackscore_tools.files.records import Origin, Record, read_records, record_of_line
+from trackscore_tools.rows.kinds import UNKNOWN
+from trackscore_tools.rows.tracking import TrackingRow
+from trackscore_tools.runs.defaults import defaults_for, overrides_for
+from trackscore_tools.runs.rollouts import ScoredRecord, read_rollout
+
+_NO_FLAGS = Encoder()
+
+
+def read_rollouts(path: FilePath) -> Iterator[Record]:
+    """A file's records, or a recording's groups in order of time. Raises `OSError`."""
+    if not is_recording(path):
+        return read_records(path)
+    recording = Recording(path)
+    return (record_of(recording, stored, number) for number, stored in enumerate(recording.new_groups(), 1))
+
+
+def read_rows(path: FilePath) -> Iterator[Record]:
+    """As `read_rollouts`, but each of a recording's rows comes once."""
+    seen = set()
+    for record in read_rollouts(path):
+        if record.origin:
+            if record.origin.row_id in seen:
+                continue
+            seen.add(record.origin.row_id)
+        yield record
+
+
+def record_of(recording: Recording, stored: Stored, number: int) -> Record:
+    """Its `text` is the row as it was stored."""
+    group = stored.group
+    try:
+        if stored.damage:
+            raise Damaged(stored.damage)
+        record = record_of_line(number, recording.row(group.row).decode(errors="replace"))
+    except Damaged as error:
+        return Record(number, "", error=str(error))
+    (router, client), server = _client(group.client_options), _object(group.server_defaults)
+    fields, verifier = record.fields, UNKNOWN
+    # If the client could not route it either, a command's flags may.
+    with suppress(InvalidRowError):
+        verifier, row = sample = router.read(fields)
+        fields = {**row, "verifier": sample.name, **overrides_for(verifier, server)}
+    step = group.step if group.HasField("step") else None
+    defaults = defaults_for(verifier, client=client, server=server)
+    origin = Origin(group.row, group.time, step, group.partial, group.working_folder, defaults)
+    try:
+        fields = {"step": step, "time": group.time, **fields, **_completions(group, fields, verifier)}
+    except InvalidRowError as error:
+        return replace(record, error=str(error), origin=origin)
+    return replace(record, fields=fields, origin=origin)
+
+
+def as_recorded(recording: Recording, stored: Stored, number: int) -> ScoredRecord:
+    """Settled, and with the scores that the trainer got."""
+    item, group = read_rollout(record_of(recording, stored, number), _NO_FLAGS), stored.group
+    if group.HasField("error"):
+        item.scores = [Score(None, error=group.error) for _ in group.predictions]
+    elif not item.scores:
+        item.scores = [Score.from_message(score) for score in group.scores]
+    return item
+
+
+def _completions(group: RecordedGroup, fields: dict[str, Any], verifier: str) -> dict[str, Any]:
+    """The fields that hold them. The commands read text, so a tracker's output is written as an answer."""
+    structured = [prediction.tracks for prediction in group.predictions if prediction.HasField("tracks")]
+    if not structured or verifier != "tracks" or group.HasField("error"):
+        return {"completions": [text_in(prediction) for prediction in group.predictions]}
+    if len(structured) < len(group.predictions):
+        raise InvalidRowError("the group mixes texts with structured tracks, which the commands cannot read")
+    on_grid = {"answer_format": "tracks", "answer_size": list(GRID_SIZE)}
+    row = TrackingRow.of({**fields, **on_grid})
+    answers = (structured_answer(tracks, row.task.geometry).entries for tracks in structured)
+    return {**on_grid, "completions": [row.answer_format.write(entries, row.layout) for entries in answers]}
+
+
+@lru_cache(64)
+def _client(options_json: str) -> tuple[Encoder, dict[str, Any]]:
+    """How the client routed its rows, and its scoring options."""
+    options = dict(_object(options_json))
+    return Encoder(
+        agents=options.pop("agents", None), data_sources=options.pop("data_sources", None)
+    ), options
+
+
+@lru_cache(64)
+def _object(text: str) -> dict[str, Any]:
+    return dict(json.loads(text or "{}"))

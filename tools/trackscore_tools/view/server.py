@@ -1,0 +1,125 @@
+"""The viewer's HTTP: one page, its data and its pictures, for whoever on this machine has its address."""
+
+import hmac
+import json
+import logging
+import re
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_tools.report.bundle import make_page
+from trackscore_tools.report.cards import Json
+from trackscore_tools.report.pictures import MEDIA_TYPE
+from trackscore_tools.view.answers import Answers
+from trackscore_tools.view.filters import BadQuery
+from trackscore_tools.view.follower import Follower
+from trackscore_tools.view.queries import NotFound
+
+log = logging.getLogger(__name__)
+
+HOST = "127.0.0.1"
+# A web site can point a name of its own at 127.0.0.1, and would then be allowed to read the replies.
+# Any port will do, since an SSH tunnel may have another.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_SCRIPTS = ["addresses.js", "charts.js", "overview.js", "list.js", "details.js", "view.js"]
+
+
+class Viewer(ThreadingHTTPServer):
+    # A page asks for many pictures at once.
+    request_queue_size = 64
+
+    def __init__(
+        self, follower: Follower, scorer: InProcessScorer, *, port: int, title: str, secret: str
+    ) -> None:
+        # In the path and not in a cookie, which a browser would send to every other port of this machine.
+        self._root = f"/{secret}/"
+        self._follower, self._answers = follower, Answers(follower, scorer)
+        self._page = make_page(
+            __package__, "view", _SCRIPTS, title=title, allow="img-src 'self' data:; connect-src 'self'"
+        )
+        answers = self._answers
+        self._routes: dict[tuple[str, int], Callable[..., Json]] = {
+            ("state", 0): answers.state,
+            ("series", 0): answers.series,
+            ("findings", 0): answers.findings,
+            ("rollouts", 0): answers.rollouts,
+            ("rollout", 2): answers.rollout,
+            ("group", 1): answers.group,
+            ("prompt", 1): answers.prompt,
+        }
+        """By name, and the number of the address's further parts."""
+        super().__init__((HOST, port), _Handler)
+
+    @property
+    def address(self) -> str:
+        return f"http://{HOST}:{self.server_port}{self._root}"
+
+    def admits(self, address: str) -> bool:
+        return hmac.compare_digest(address[: len(self._root)].encode(), self._root.encode())
+
+    def reply(self, address: str) -> tuple[str, bytes]:
+        """The media type and the body, for an address that it admits. Raises `NotFound` or `BadQuery`."""
+        url = urlsplit(address)
+        with self._follower.index.reading() as db:
+            match url.path.split("/")[2:]:
+                case [""]:
+                    return "text/html; charset=utf-8", self._page.encode()
+                case ["picture", entry, place]:
+                    return MEDIA_TYPE, self._answers.picture(db, entry, place).contents
+                case ["api", name, *parts] if (name, len(parts)) in self._routes:
+                    answer = self._routes[name, len(parts)](db, dict(parse_qsl(url.query)), *parts)
+                    return "application/json", json.dumps(answer).encode()
+        raise NotFound
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+    timeout = 60
+
+    def do_GET(self) -> None:
+        hosts = self.headers.get_all("Host", [])
+        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
+            return self._refuse(HTTPStatus.FORBIDDEN, "Open the viewer as 127.0.0.1 or localhost.")
+        if not self.server.admits(self.path):
+            return self._refuse(
+                HTTPStatus.FORBIDDEN, "Open the whole address that `trackscore view` printed."
+            )
+        try:
+            media_type, body = self.server.reply(self.path)
+        except BadQuery as error:
+            return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+        except NotFound:
+            return self._refuse(HTTPStatus.NOT_FOUND, "Nothing that has been read so far has this address.")
+        except Exception as error:
+            # An index that has just been replaced is gone, and the page will ask again.
+            if not isinstance(error, sqlite3.OperationalError):
+                log.exception("the viewer failed on %r", self.path.split("/", 2)[2])
+            return self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, f"The viewer failed: {error!r}")
+        return self._send(HTTPStatus.OK, media_type, body)
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """The page asks every second, which would flood the terminal."""
+
+    def _refuse(self, status: HTTPStatus, why: str) -> None:
+        self._send(status, "text/plain; charset=utf-8", why.encode(errors="replace"))
+
+    def _send(self, status: HTTPStatus, media_type: str, body: bytes) -> None:
+        # The browser may have gone on to another view.
+        with suppress(OSError):
+            self.send_response(status)
+            for name, value in {**_HEADERS, "Content-Type": media_type, "Content-Length": len(body)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
