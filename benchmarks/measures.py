@@ -27,7 +27,7 @@ from benchmarks.steps import (
 )
 from trackscore import Client
 from trackscore._rows import Encoder
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 from trackscore_tools.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]

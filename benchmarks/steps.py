@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trackscore_server.verifiers.tracks.formats import format_named
-from trackscore_server.verifiers.tracks.tasks import TASKS
+from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.demo.synthetic import TYPICAL, Json, Shape, make_step
 
 Step = list[tuple[Json, list[str]]]

@@ -6,7 +6,7 @@ import sys
 
 from trackscore._errors import ServerUnavailableError
 from trackscore._protocol.security import FilePath
-from trackscore._protocol.startup import READY
+from trackscore._protocol.wire import READY
 
 
 class LocalServer:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from trackscore._protocol.reasons import REASONS
+from trackscore._protocol.schema import REASONS
 from trackscore.v1 import scoring_pb2, tracks_pb2
 
 

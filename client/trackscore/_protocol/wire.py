@@ -1,5 +1,7 @@
 """Transport settings and metadata names on which both ends must agree."""
 
+import random
+
 from trackscore.v1.scoring_pb2 import DESCRIPTOR
 
 SERVICE_NAME: str = DESCRIPTOR.services_by_name["ScoringService"].full_name
@@ -49,6 +51,12 @@ SERVER_OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
 ]
 
+READY, FAILED = "ready", "failed"
+"""The first word of the one line that a server writes to the process that started it."""
+
+# Not the shared generator: trainers seed that alike on every worker, and expect it left alone.
+chance = random.SystemRandom()
+
 
 def authorization(token: str) -> tuple[str, str]:
     return "authorization", f"Bearer {token}"
@@ -60,3 +68,8 @@ def check_token(token: str) -> str:
     if not token or not (token.isascii() and token.isprintable()):
         raise ValueError("the token must be printable ASCII, and not empty")
     return token
+
+
+def backoff_seconds(failures: int, *, most: float = 2.0) -> float:
+    """Doubles from 50 ms, with jitter so that many clients do not come back together."""
+    return min(0.05 * 2.0 ** min(failures, 20), most) * chance.uniform(0.5, 1)

@@ -7,10 +7,10 @@ from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.completions import Completion, add_predictions, as_sample_tells
 from trackscore._rows.doubts import misspelt_option
-from trackscore._rows.plugin import fill_plugin
-from trackscore._rows.ranges import answer_size_fault, format_weight_fault
 from trackscore._rows.routing import RESERVED, ROUTES, Router
 from trackscore._rows.samples import Sample, read_sample
+from trackscore._rows.stored import fill_plugin
+from trackscore._rows.values import answer_size_fault, format_weight_fault
 from trackscore.v1.scoring_pb2 import Group, PluginRow
 
 __all__ = ["Completion", "Encoder", "InvalidRowError", "Row", "Sample", "add_predictions"]

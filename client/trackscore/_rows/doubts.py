@@ -8,7 +8,7 @@ from typing import Any
 
 from trackscore._rows import values
 from trackscore._rows.text import EXTRACTION_MODES, GRADING_MODES
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 
 Fits = Callable[[Any], bool]
 # The second is one letter too many or too few in a long name.

@@ -6,10 +6,9 @@ from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.temporal import fill_temporal
 from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric, fill_string_match
-from trackscore._rows.tracks import fill_tracks
 from trackscore._rows.values import Fields
+from trackscore._rows.video import fill_temporal, fill_tracks
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reads single values as datasets hold them. Each function names the field that is mistyped."""
 
 import json
+import math
 import reprlib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -118,3 +119,13 @@ def enum_choices(enum: Any) -> dict[str, Any]:
 def sendable(text: str) -> str:
     """The text with each lone surrogate, which protobuf cannot carry, replaced by U+FFFD."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def format_weight_fault(weight: float) -> str | None:
+    return None if 0 <= weight <= 1 else f"format_weight {weight} is not within 0 to 1"
+
+
+def answer_size_fault(width: float, height: float) -> str | None:
+    if 0 < width < math.inf and 0 < height < math.inf:
+        return None
+    return f"answer_size [{width:g}, {height:g}] is not two finite numbers above 0"

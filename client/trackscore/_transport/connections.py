@@ -9,9 +9,9 @@ from typing import Any
 
 import grpc
 
-from trackscore._protocol.backoff import backoff_seconds, chance
 from trackscore._protocol.security import Security
 from trackscore._protocol.targets import is_loopback, resolve
+from trackscore._protocol.wire import backoff_seconds, chance
 from trackscore._transport import failures
 from trackscore._transport.failures import Failure
 from trackscore._transport.stream import Connection

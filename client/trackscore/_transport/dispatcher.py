@@ -14,8 +14,8 @@ import grpc
 
 from trackscore._errors import AuthenticationError, LimitExceededError, ServerFaultError, TrackscoreError
 from trackscore._protocol import wire
-from trackscore._protocol.backoff import backoff_seconds
 from trackscore._protocol.security import Security
+from trackscore._protocol.wire import backoff_seconds
 from trackscore._transport import failures, forks
 from trackscore._transport.backlog import Backlog
 from trackscore._transport.connections import Connections

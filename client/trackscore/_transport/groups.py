@@ -7,8 +7,7 @@ from queue import SimpleQueue
 
 from trackscore._errors import LimitExceededError, ServerFaultError, ServerTooOldError, TrackscoreError
 from trackscore._protocol import VERSION
-from trackscore._protocol.errors import exception_for
-from trackscore._protocol.revisions import SCHEMA_REVISION
+from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
 from trackscore._recording.recorder import Draft
 from trackscore._rows import Completion, add_predictions
 from trackscore._transport.losses import Loss

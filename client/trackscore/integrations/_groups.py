@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from trackscore import Client, Score
 from trackscore._rows import values
-from trackscore._rows.plugin import BULKY_COLUMNS, PROMPT_COLUMNS
 from trackscore._rows.reasoning import opens_reasoning, with_facts
+from trackscore._rows.stored import BULKY_COLUMNS, PROMPT_COLUMNS
 from trackscore._rows.values import Fields
 from trackscore.integrations._recording import in_parts, is_recording, prompt_key, step_in
 from trackscore.integrations._samples import log_failure, log_masked

@@ -2,14 +2,25 @@
 
 import json
 import math
-from typing import Annotated, Any
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from trackscore_server.answers import json_values
+
 MAX_DEPTH = 100
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 Int64 = Annotated[int, msgspec.Meta(ge=INT64_MIN, le=INT64_MAX)]
+
+_PLAIN = r'[^{}"\\]*'
+STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+# An object with objects up to two deep inside it. A search from any brace stops at the third that stays
+# open, so no part of a text is read more than a few times.
+_OBJECT = rf"\{{{_PLAIN}(?:{STRING}{_PLAIN})*\}}"
 
 
 class NotJson(Exception):
@@ -66,3 +77,80 @@ def _depth(valid_json: str) -> int:
     codes = np.frombuffer(outside_strings.encode(), np.uint8)
     opens, closes = (codes == ord("[")) | (codes == ord("{")), (codes == ord("]")) | (codes == ord("}"))
     return int((opens.view(np.int8) - closes.view(np.int8)).cumsum(dtype=np.int32).max(initial=0))
+
+
+for _ in range(2):
+    _OBJECT = rf"\{{{_PLAIN}(?:(?:{STRING}|{_OBJECT}){_PLAIN})*\}}"
+_WHOLE_OBJECT = re.compile(_OBJECT)
+_OBJECT_START = re.compile(r'\{\s*"')
+_VALUE_START = re.compile(r'\[\s*\{|\{\s*"')
+# The search keeps some memory for each string that it passes.
+_LONGEST_OBJECT = 1 << 18
+_DECODER = json.JSONDecoder()
+
+
+class Recovered(NamedTuple):
+    objects: list[dict[str, Any]]
+    damaged: list[tuple[int, int]]
+    """For each damaged stretch: how many complete objects came before it, and how many it held."""
+    cut_off: bool
+    """Whether the text ends inside an object or a list."""
+
+
+def json_amid_prose(text: str, keys: Collection[str]) -> str | None:
+    """The text's one JSON value, if only prose lies round it. Such prose may have brackets, but no `keys`."""
+    if start := _VALUE_START.search(text):
+        with suppress(ValueError, RecursionError):
+            _, end = _DECODER.raw_decode(text, start.start())
+            if not _count(text[: start.start()], keys) and not _count(text[end:], keys):
+                return text[start.start() : end]
+    return None
+
+
+def recover_objects(text: str, keys: Collection[str]) -> Recovered:
+    """The complete objects that have one of the `keys`. A last one that was cut off is not damaged.
+
+    >>> recover_objects('[{"x": 1}, {"x": oops}, { {"x": 3}, {"x": 4', ["x"])
+    Recovered(objects=[{'x': 1}, {'x': 3}], damaged=[(1, 1)], cut_off=True)
+    """
+    objects: list[dict[str, Any]] = []
+    damaged: list[tuple[int, int]] = []
+    kept_until = place = 0
+    while start := _OBJECT_START.search(text, place):
+        place = start.end()
+        if whole := _WHOLE_OBJECT.match(text, start.start(), start.start() + _LONGEST_OBJECT):
+            with suppress(NotJson):
+                value = json_values.load(whole[0])
+                if any(key in value for key in keys):
+                    if count := _count(text[kept_until : start.start()], keys):
+                        damaged.append((len(objects), count))
+                    objects.append(value)
+                    kept_until = place = whole.end()
+
+    rest = text[kept_until:]
+    if (unclosed := _unclosed_brace(rest)) is not None:
+        rest = rest[:unclosed]
+    if count := _count(rest, keys):
+        damaged.append((len(objects), count))
+    return Recovered(objects, damaged, is_unfinished(text))
+
+
+def is_unfinished(text: str) -> bool:
+    return text.count("[") > text.count("]") or text.rfind("{") > text.rfind("}")
+
+
+def _unclosed_brace(text: str) -> int | None:
+    """Where the innermost object that is never closed starts."""
+    closed = 0
+    for back, character in enumerate(reversed(text[-_LONGEST_OBJECT:]), 1):
+        if character == "{" and not closed:
+            return len(text) - back
+        closed += (character == "}") - (character == "{")
+    return None
+
+
+def _count(text: str, keys: Collection[str]) -> int:
+    """How many objects a stretch of text was meant to hold, going by its commonest key."""
+    if ":" not in text:
+        return 0
+    return max(len(re.findall(rf"""["'{{]{key}["']?\s*:""", text)) for key in keys)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from trackscore._protocol.errors import exception_for
+from trackscore._protocol.schema import exception_for
 from trackscore._rows import Encoder, Row, add_predictions
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.verifiers.settings import ScoringSettings

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from trackscore._protocol.revisions import SCHEMA_REVISION
+from trackscore._protocol.schema import SCHEMA_REVISION
 from trackscore._rows.completions import text_in
-from trackscore._rows.ranges import format_weight_fault
 from trackscore._rows.routing import ROUTES
+from trackscore._rows.values import format_weight_fault
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.registry import make_plugins, make_verifiers, verifier_names
 from trackscore_server.verifiers.base import (
@@ -19,10 +19,10 @@ from trackscore_server.verifiers.base import (
     InvalidRow,
     LimitExceeded,
     Prediction,
+    apply_format_weight,
     check_limit,
 )
 from trackscore_server.verifiers.defaults import options_for
-from trackscore_server.verifiers.format_weight import apply_format_weight
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.workspace import workspace
 

@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable
 
-from trackscore._protocol.startup import FAILED, READY
+from trackscore._protocol.wire import FAILED, READY
 from trackscore_server import lifeline
 from trackscore_server.config import Config, ConfigError
 from trackscore_server.service.launch import log_to_stderr

@@ -15,8 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from trackscore._protocol.backoff import backoff_seconds
-from trackscore._protocol.startup import READY
+from trackscore._protocol.wire import READY, backoff_seconds
 from trackscore_server.config import Config, ConfigError
 from trackscore_server.service.child import serve_for_parent
 from trackscore_server.service.port import StartError

@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client import multiprocess
 
 from trackscore._protocol import wire
-from trackscore._protocol.reasons import REASONS
+from trackscore._protocol.schema import REASONS
 from trackscore.v1 import scoring_pb2 as pb
 
 HEALTH_PATH = "/health"

@@ -3,8 +3,8 @@
 import argparse
 import logging
 
-from trackscore._protocol.startup import FAILED
 from trackscore._protocol.targets import DEFAULT_HOST
+from trackscore._protocol.wire import FAILED
 from trackscore_server import extras
 
 

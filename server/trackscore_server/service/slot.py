@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from trackscore._protocol.backoff import backoff_seconds
+from trackscore._protocol.wire import backoff_seconds
 from trackscore_server.sandbox.activity import Activity
 from trackscore_server.service.launch import LISTENING, Launch, News
 

@@ -1,6 +1,6 @@
 """The interface that every verifier implements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -70,3 +70,10 @@ class BatchVerifier(Protocol):
         self, groups: Sequence[tuple[Any, Sequence[Prediction]]], context: Context
     ) -> list[list[Score] | InvalidRow]:
         """For each (row, predictions), what `score` would return, or the `InvalidRow` that it would raise."""
+
+
+def apply_format_weight(scores: Iterable[Score], weight: float) -> None:
+    for score in scores if weight else ():
+        # If giving up were paid too, the empty answer would collect this share at no risk.
+        earned = weight if score.format_ok and not score.gave_up else 0
+        score.reward = min((1 - weight) * score.reward + earned, 1)

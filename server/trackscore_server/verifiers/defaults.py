@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from trackscore._rows.text import GRADING_MODES
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.base import InvalidRow
 from trackscore_server.verifiers.settings import ScoringSettings
 

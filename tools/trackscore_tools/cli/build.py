@@ -5,8 +5,8 @@ import os
 import sys
 from contextlib import ExitStack, closing
 
-from trackscore._rows.tracks import CHOICES
-from trackscore_server.verifiers.tracks.tasks import TASKS
+from trackscore._rows.video import CHOICES
+from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
 from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, find_examples, why_none
 from trackscore_tools.cli.checks import check_files, positive

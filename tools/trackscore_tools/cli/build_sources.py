@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats import format_named
-from trackscore_server.verifiers.tracks.tasks import TASKS, Task
+from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.cli import status
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError

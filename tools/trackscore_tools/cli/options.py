@@ -6,7 +6,7 @@ from typing import Any
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.routing import verifier_called
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 from trackscore_server.config import Config, ConfigError, load_plugins_once, split_size
 from trackscore_tools.cli.checks import read_config
 from trackscore_tools.cli.status import CommandError

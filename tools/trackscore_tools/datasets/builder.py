@@ -9,7 +9,7 @@ from trackscore_server.scoring.in_process import InProcessScorer, is_full
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
-from trackscore_server.verifiers.tracks.tasks import Task
+from trackscore_server.verifiers.tracks.options import Task
 from trackscore_tools.datasets.prompts import Prompter
 from trackscore_tools.datasets.resizing import Resizer
 from trackscore_tools.datasets.sampler import Json, whole_box

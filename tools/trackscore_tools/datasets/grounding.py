@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from trackscore_server.verifiers.temporal.answers import write_spans
 from trackscore_server.verifiers.tracks.arrays import GRID
-from trackscore_server.verifiers.tracks.tasks import TASKS
+from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.datasets.annotations import CorruptFile, QueriedVideo, Query, is_far_past
 from trackscore_tools.datasets.builder import Builder
 from trackscore_tools.datasets.footage import Footage

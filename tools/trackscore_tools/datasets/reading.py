@@ -17,11 +17,11 @@ from pycocotools import mask as coco
 
 from trackscore import InvalidRowError
 from trackscore._rows import values
-from trackscore._rows.tracks import fill_mask
+from trackscore._rows.video import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
-from trackscore_server.verifiers.tracks.geometry import BadShape
+from trackscore_server.verifiers.tracks.rle import BadShape
 from trackscore_tools.datasets.annotations import CorruptFile, Reading, Sighting
 from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_tools.files.videos import VIDEO_KINDS

@@ -11,7 +11,7 @@ from pycocotools import mask as coco
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID
-from trackscore_server.verifiers.tracks.tasks import Task
+from trackscore_server.verifiers.tracks.options import Task
 from trackscore_tools.datasets.annotations import Phrase, Sighting, Track, Video
 from trackscore_tools.rows.shapes import Shapes
 

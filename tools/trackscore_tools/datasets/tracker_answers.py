@@ -9,7 +9,7 @@ from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
-from trackscore_server.verifiers.tracks.geometry.boxes import iou
+from trackscore_server.verifiers.tracks.geometry import iou
 from trackscore_tools.datasets.annotations import Sighting, Track
 from trackscore_tools.datasets.builder import on_pixels
 from trackscore_tools.datasets.sampler import grid_box

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trackscore_server.verifiers.tracks.tasks import Task
+from trackscore_server.verifiers.tracks.options import Task
 from trackscore_tools.datasets.annotations import Reading, Video
 from trackscore_tools.datasets.builder import Builder
 from trackscore_tools.datasets.extraction import extract_frames

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from trackscore import __version__
 from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_server.verifiers.tracks.tasks import TASKS
+from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.datasets.annotations import CorruptFile, Found, Notes, QueriedVideo, Reading
 from trackscore_tools.datasets.builder import Builder
 from trackscore_tools.datasets.footage import Footage

@@ -8,7 +8,7 @@ from typing import Any
 
 from pycocotools import mask as coco
 
-from trackscore_server.verifiers.tracks.tasks import TASKS, Task
+from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.rows.tracking import Claim, TrackingRow
 
 Json = dict[str, Any]

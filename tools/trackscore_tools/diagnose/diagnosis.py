@@ -11,7 +11,7 @@ import numpy as np
 
 from trackscore._rows import Encoder
 from trackscore._rows.reasoning import answer_text
-from trackscore_server.answers.damaged_json import is_unfinished
+from trackscore_server.answers.json_values import is_unfinished
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 from trackscore_tools.diagnose.readings import Reading, Rollouts

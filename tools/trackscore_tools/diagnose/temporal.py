@@ -9,8 +9,8 @@ import numpy as np
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore_server.metrics.arrays import Floats
-from trackscore_server.metrics.spans import Span
-from trackscore_server.verifiers.format_weight import apply_format_weight
+from trackscore_server.metrics.grounding import Span
+from trackscore_server.verifiers.base import apply_format_weight
 from trackscore_server.verifiers.temporal.answers import SpanAnswer
 from trackscore_server.verifiers.temporal.verifier import SpanTruth, score_answer
 from trackscore_tools.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of

@@ -9,16 +9,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trackscore._rows.tracks import CHOICES
+from trackscore._rows.video import CHOICES
 from trackscore.v1.tracks_pb2 import TracksRow
 from trackscore_server.metrics.arrays import Floats
-from trackscore_server.verifiers.base import Context, InvalidRow
-from trackscore_server.verifiers.format_weight import apply_format_weight
+from trackscore_server.verifiers.base import Context, InvalidRow, apply_format_weight
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.geometry import Location
-from trackscore_server.verifiers.tracks.reading import checked_layout, read_answer
-from trackscore_server.verifiers.tracks.verifier import TracksVerifier
+from trackscore_server.verifiers.tracks.verifier import TracksVerifier, checked_layout, read_answer
 from trackscore_tools.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of
 from trackscore_tools.rows.metadata import Sides
 from trackscore_tools.rows.pictures import QWEN_MOST_PIXELS, qwen_resize

@@ -9,8 +9,8 @@ from trackscore import Score
 from trackscore_server.metrics.tracking import Frame
 from trackscore_server.verifiers.tracks.arrays import Floats, Ints, integers
 from trackscore_server.verifiers.tracks.entries import Entries
-from trackscore_server.verifiers.tracks.reading import read_answer
 from trackscore_server.verifiers.tracks.truth import Truth
+from trackscore_server.verifiers.tracks.verifier import read_answer
 from trackscore_tools.rows.tracking import TrackingRow
 
 

@@ -1,7 +1,7 @@
 """The heading that a row is counted under."""
 
 from trackscore._rows import values
-from trackscore_server.verifiers.tracks.tasks import DEFAULT_TASK, TASKS
+from trackscore_server.verifiers.tracks.options import DEFAULT_TASK, TASKS
 
 UNKNOWN = "unknown"
 

@@ -9,7 +9,7 @@ from scipy.ndimage import distance_transform_edt
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID, Bools, Floats, pixel
-from trackscore_server.verifiers.tracks.geometry.rle import Masks
+from trackscore_server.verifiers.tracks.rle import Masks
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""

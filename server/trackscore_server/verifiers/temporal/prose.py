@@ -5,7 +5,7 @@ import re
 from itertools import chain, pairwise
 
 from trackscore_server.answers.times import Time, times_in, unit_at
-from trackscore_server.metrics.spans import Span
+from trackscore_server.metrics.grounding import Span
 
 # Markdown's emphasis, LaTeX's dollars, and the brackets of Qwen's <12.0 seconds>.
 _TRIM = r"[\s*$<>]*"

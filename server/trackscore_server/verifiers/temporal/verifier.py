@@ -8,7 +8,7 @@ import msgspec
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.temporal_pb2 import TemporalRow
-from trackscore_server.metrics.spans import Span, merge, set_iou, tiou
+from trackscore_server.metrics.grounding import Span, merge, set_iou, tiou
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import ScoringSettings

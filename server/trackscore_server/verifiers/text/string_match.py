@@ -18,7 +18,7 @@ from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.text.math.quantities import read_quantity
-from trackscore_server.verifiers.text.mcqa.letters import nfkc
+from trackscore_server.verifiers.text.mcqa.question import nfkc
 from trackscore_server.verifiers.text.scores import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,

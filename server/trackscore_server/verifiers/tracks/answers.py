@@ -8,7 +8,7 @@ from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.tracks_pb2 import TrackSet
 from trackscore_server.answers.json_values import number
 from trackscore_server.verifiers.tracks.geometry import Geometry, Location
-from trackscore_server.verifiers.tracks.identities import TrackIds
+from trackscore_server.verifiers.tracks.layout import TrackIds
 
 
 class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):

@@ -11,7 +11,8 @@ from trackscore_server.answers.json_values import INT64_MIN
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints, integers, position
-from trackscore_server.verifiers.tracks.geometry import BadShape, Geometry
+from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.rle import BadShape
 
 
 class BrokenRow(Exception):

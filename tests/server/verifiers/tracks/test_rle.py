@@ -8,7 +8,7 @@ from tests.support.rows import make_row
 from tests.support.scoring import check_any_counts, reward
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.geometry import rle
+from trackscore_server.verifiers.tracks import rle
 
 
 @st.composite

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trackscore_server.verifiers.tracks.tasks import Task
+from trackscore_server.verifiers.tracks.options import Task
 from trackscore_tools.datasets.annotations import Found, QueriedVideo, Reading
 from trackscore_tools.datasets.sources import (
     activitynet,

@@ -6,7 +6,7 @@ from typing import Any
 
 import openai
 
-from trackscore._protocol.backoff import backoff_seconds
+from trackscore._protocol.wire import backoff_seconds
 from trackscore_tools.runs.asking.bodies import Bodies, Json, unknown_fields
 from trackscore_tools.runs.asking.replies import Answer, NoAnswer, Withheld, read_reply
 

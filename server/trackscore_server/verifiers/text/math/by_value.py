@@ -6,8 +6,12 @@ from fractions import Fraction
 from functools import cached_property
 
 from trackscore_server.answers.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
-from trackscore_server.verifiers.text.math.quantities import LONGEST_FORMULA, Quantity, read_quantity
-from trackscore_server.verifiers.text.math.units import QUALIFIER
+from trackscore_server.verifiers.text.math.quantities import (
+    LONGEST_FORMULA,
+    QUALIFIER,
+    Quantity,
+    read_quantity,
+)
 
 Symbolic = Callable[[str, str, Fraction, Fraction], bool]
 """Takes the gold, the answer, a factor for the answer, and a tolerance."""

@@ -5,9 +5,12 @@ cannot interrupt C code; and they pass for a wrong answer. `cpu_limit` takes the
 """
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, wraps
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -15,13 +18,53 @@ from math_verify import ExprExtractionConfig, LatexExtractionConfig, parse, veri
 from sympy import Expr, Float, Rational
 from sympy.core.random import seed
 
-from trackscore_server.sandbox.limits import cpu_limit
-from trackscore_server.verifiers.text.math.memory import memory_errors_raised, watch_library
+from trackscore_server.sandbox.limits import cpu_limit, has_neared_memory_limit
+
+# Where the library does its heavy work, by the names under which it calls it.
+_HEAVY_CALLS = (
+    ("parser", "latex2sympy"),
+    ("parser", "parse_expr"),
+    ("grader", "simplify"),
+    ("grader", "solve"),
+)
 
 _GOLD_TARGETS = (LatexExtractionConfig(),)
 _COMPLETION_TARGETS = (ExprExtractionConfig(), LatexExtractionConfig())
 # For the decimals inside tuples and expressions, which the library would round to six places.
 _DECIMAL_PLACES = 14
+
+
+class _Escape(BaseException):
+    """Carries a `MemoryError` past the library, which would catch it and call a right answer wrong."""
+
+
+@contextmanager
+def memory_errors_raised() -> Iterator[None]:
+    """Raises `MemoryError` after the block, if memory ran out in it."""
+    try:
+        yield
+    except _Escape:
+        raise MemoryError from None
+    # The error may have been swallowed elsewhere, in sympy too.
+    if has_neared_memory_limit():
+        raise MemoryError
+
+
+def _escaping(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except MemoryError:
+            raise _Escape from None
+
+    return call
+
+
+def watch_library() -> None:
+    for part, name in _HEAVY_CALLS:
+        module = import_module(f"math_verify.{part}")
+        setattr(module, name, _escaping(getattr(module, name)))
 
 
 def same_value(gold: str, answer: str, scale: Fraction, tolerance: Fraction, step_seconds: float) -> bool:

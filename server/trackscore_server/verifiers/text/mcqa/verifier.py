@@ -12,10 +12,8 @@ from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import MIB, ScoringSettings
 from trackscore_server.verifiers.text.mcqa import patterns
-from trackscore_server.verifiers.text.mcqa.choice import SEVERAL
-from trackscore_server.verifiers.text.mcqa.letters import is_letter, latin_labels, nfkc
 from trackscore_server.verifiers.text.mcqa.original import ORIGINAL_MODES
-from trackscore_server.verifiers.text.mcqa.question import Question
+from trackscore_server.verifiers.text.mcqa.question import SEVERAL, Question, is_letter, latin_labels, nfkc
 from trackscore_server.verifiers.text.scores import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,

@@ -12,12 +12,11 @@ import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers import json_values, times
-from trackscore_server.answers.damaged_json import is_unfinished, json_amid_prose
 from trackscore_server.answers.extraction import Parts
-from trackscore_server.answers.json_values import NotJson
+from trackscore_server.answers.json_values import NotJson, is_unfinished, json_amid_prose
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.base import Prompt, Request, mark_incomplete
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
     NativeFormat,
@@ -25,9 +24,7 @@ from trackscore_server.verifiers.tracks.formats.native import (
     no_answer,
     resolve,
 )
-from trackscore_server.verifiers.tracks.formats.salvage import mark_incomplete
-from trackscore_server.verifiers.tracks.geometry import Geometry, Location
-from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
+from trackscore_server.verifiers.tracks.geometry import BOXES, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _KEYS = ("boxes", "bbox", "box", "bbox_2d")

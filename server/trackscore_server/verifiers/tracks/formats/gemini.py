@@ -3,8 +3,7 @@
 from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
-from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
-from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _VERBS = {POINTS: "Point to", BOXES: "Detect the 2D bounding box of"}

@@ -13,18 +13,15 @@ from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
 from trackscore_server.answers.json_values import NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.formats.bare import bare_locations
-from trackscore_server.verifiers.tracks.formats.base import Request
+from trackscore_server.verifiers.tracks.formats.base import Request, centre_instead, salvage_objects
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
     NativeFormat,
+    bare_locations,
     is_one_picture,
     no_answer,
 )
-from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
-from trackscore_server.verifiers.tracks.geometry import Geometry, Location
-from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
-from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _LETTERS = {POINTS: ("X", "Y"), BOXES: ("X1", "Y1", "X2", "Y2")}

@@ -14,7 +14,7 @@ from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.base import Prompt, Request, mark_incomplete
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
     NativeFormat,
@@ -22,9 +22,7 @@ from trackscore_server.verifiers.tracks.formats.native import (
     no_answer,
     resolve,
 )
-from trackscore_server.verifiers.tracks.formats.salvage import mark_incomplete
-from trackscore_server.verifiers.tracks.geometry import Geometry, Location
-from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.geometry import POINTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _TAG = re.compile(r'<(tracks|points)(?=\s)[^<]*?(?<=\s)coords="([^"<>]*)(.?)')

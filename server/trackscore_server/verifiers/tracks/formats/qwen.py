@@ -4,8 +4,7 @@ from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
-from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
-from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _NAMES = {POINTS: "point", BOXES: "bounding box"}

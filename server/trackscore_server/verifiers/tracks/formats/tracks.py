@@ -20,12 +20,16 @@ from trackscore_server.answers.json_values import Int64, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Prompt, Request
-from trackscore_server.verifiers.tracks.formats.salvage import centre_instead, salvage_objects
-from trackscore_server.verifiers.tracks.geometry.boxes import BOXES
-from trackscore_server.verifiers.tracks.geometry.points import POINTS
+from trackscore_server.verifiers.tracks.formats.base import (
+    AnswerFormat,
+    Prompt,
+    Request,
+    centre_instead,
+    salvage_objects,
+)
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
-from trackscore_server.verifiers.tracks.tasks import Task
+from trackscore_server.verifiers.tracks.options import Task
 
 _GRID = (
     "Positions are whole numbers from 0 to 1000, whatever the size of the picture: "

@@ -11,7 +11,6 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, integers, pixel
-from trackscore_server.verifiers.tracks.geometry import BadShape
 
 # A character of the compressed form is 48 plus five bits of a number, least significant first.
 _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F
@@ -22,6 +21,15 @@ _MAX_DIGITS = 12
 # Decoding takes some 50 bytes a character, so large rows go in batches.
 _BATCH_CHARACTERS = 1 << 18
 _FOREIGN = "hold a character that COCO RLE does not use"
+
+
+class BadShape(Exception):
+    """The true mask or box at `index` has the fault `error`."""
+
+    def __init__(self, index: int, error: InvalidRow | str) -> None:
+        super().__init__(error)
+        self.index = index
+        self.error = InvalidRow(error) if isinstance(error, str) else error
 
 
 class Masks:

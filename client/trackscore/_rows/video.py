@@ -1,4 +1,4 @@
-"""A tracking row as a message. Types are checked here; the server judges the values."""
+"""Tracking and temporal rows as messages. Types are checked here; the server judges the values."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.values import Fields, as_integer, as_list, as_mapping, as_number
 from trackscore.v1 import tracks_pb2 as pb
+from trackscore.v1.temporal_pb2 import TemporalRow
 
 CHOICES = {
     "task": values.enum_choices(pb.Task),
@@ -93,3 +94,14 @@ def fill_mask(mask: pb.Mask, fields: Fields) -> None:
         mask.counts = bytes(counts).decode("latin-1")
     else:
         mask.runs.extend([as_integer(run, "mask counts") for run in as_list(counts, "mask counts")])
+
+
+def fill_temporal(message: TemporalRow, row: values.Fields) -> None:
+    if (parsing := values.get(row, "parsing")) is not None:
+        message.parsing = values.as_choice(parsing, "parsing", CHOICES["parsing"])
+    if (required := values.get(row, "require_answer_tags")) is not None:
+        message.require_answer_tags = values.as_boolean(required, "require_answer_tags")
+    for index, item in enumerate(values.as_list(values.get(row, "spans"), "spans")):
+        name = f"spans[{index}]"
+        start, end = (values.as_number(time, name) for time in values.as_list(item, name, length=2))
+        message.spans.add(start_seconds=start, end_seconds=end)
