@@ -10,12 +10,12 @@ from trackscore._rows.routing import BUILT_IN, RESERVED
 from trackscore_server.plugin import ENTRY_POINT_GROUP
 from trackscore_server.sandbox.process import SandboxError
 from trackscore_server.verifiers.base import Verifier
+from trackscore_server.verifiers.math.verifier import MathVerifier
+from trackscore_server.verifiers.mcqa.verifier import McqaVerifier
 from trackscore_server.verifiers.plugins.verifier import PluginVerifier
 from trackscore_server.verifiers.settings import PluginSettings, ScoringSettings
+from trackscore_server.verifiers.string_match import StringMatchVerifier
 from trackscore_server.verifiers.temporal.verifier import TemporalVerifier
-from trackscore_server.verifiers.text.math.verifier import MathVerifier
-from trackscore_server.verifiers.text.mcqa.verifier import McqaVerifier
-from trackscore_server.verifiers.text.string_match import StringMatchVerifier
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier
 
 VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {

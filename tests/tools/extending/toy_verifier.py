@@ -3,7 +3,7 @@
 import json
 
 from trackscore_server.verifiers.base import InvalidRow
-from trackscore_server.verifiers.text.scores import answered, texts_of
+from trackscore_server.verifiers.text import answered, texts_of
 
 
 class Mirror:

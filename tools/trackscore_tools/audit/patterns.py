@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed
+from trackscore_server.verifiers.mcqa import patterns
 from trackscore_server.verifiers.settings import MIB, McqaSettings
-from trackscore_server.verifiers.text.mcqa import patterns
 
 # About 8,000 tokens of reasoning. A pattern that scans it once takes milliseconds.
 _CHARACTERS = 32_000

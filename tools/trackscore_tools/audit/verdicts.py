@@ -8,7 +8,7 @@ from trackscore.v1.scoring_pb2 import Group
 from trackscore_server.answers.final import bare_gold
 from trackscore_server.scoring.in_process import InProcessScorer, is_full
 from trackscore_server.verifiers.defaults import options_for
-from trackscore_server.verifiers.text.mcqa.question import Question
+from trackscore_server.verifiers.mcqa.question import Question
 from trackscore_tools.audit.patterns import slow_pattern
 from trackscore_tools.audit.suspicions import suspicions
 from trackscore_tools.files.records import Record

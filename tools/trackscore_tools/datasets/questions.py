@@ -13,7 +13,7 @@ from trackscore._rows import values
 from trackscore._rows.routing import ROUTES
 from trackscore._rows.text import verl_gold
 from trackscore_server.answers.final import bare_gold
-from trackscore_server.verifiers.text.mcqa.question import Choices, gold_letter
+from trackscore_server.verifiers.mcqa.question import Choices, gold_letter
 from trackscore_tools.datasets import prompts
 from trackscore_tools.datasets.annotations import CorruptFile, Reading
 from trackscore_tools.datasets.reading import blaming, find_files

@@ -12,7 +12,7 @@ from typing import Any
 from trackscore._rows import Encoder, values
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.verifiers.defaults import in_force, rewards_in_words
-from trackscore_server.verifiers.text.math.verl import read_box
+from trackscore_server.verifiers.math.verl import read_box
 from trackscore_tools.files.chats import Picture, read_chat, text_of
 from trackscore_tools.report.finding import named_pictures
 from trackscore_tools.report.tracking_cards import MOST_FRAMES, Shown, TrackingCards

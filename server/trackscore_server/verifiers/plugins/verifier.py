@@ -8,7 +8,7 @@ from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, KeptWaiting, Lost, OutOfTime, SandboxError
 from trackscore_server.verifiers.base import WITHHELD, Context, InvalidRow, Prediction
 from trackscore_server.verifiers.settings import PluginSettings
-from trackscore_server.verifiers.text.scores import score_each, unanswered
+from trackscore_server.verifiers.text import score_each, unanswered
 
 _PROCESSES = 2
 

@@ -13,7 +13,7 @@ from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, ch
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.temporal.answers import SpanAnswer, read_spans
-from trackscore_server.verifiers.text.scores import texts_of
+from trackscore_server.verifiers.text import texts_of
 
 
 class SpanTruth(NamedTuple):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.scoring import ENCODER, SCORER, original_score
 from tests.support.servers import Server
 from trackscore import Client, InvalidRowError
-from trackscore_server.verifiers.text.mcqa.question import nfkc
+from trackscore_server.verifiers.mcqa.question import nfkc
 
 STRICT, BOXED = "strict_single_letter_boxed", "lenient_boxed"
 COLON, MARKDOWN = "lenient_answer_colon", "lenient_answer_colon_md"

@@ -58,7 +58,7 @@ def test_a_gold_that_nothing_can_match_is_invalid_even_with_no_completions(clien
 
 
 def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
-    from trackscore_server.verifiers.text.math import symbolic
+    from trackscore_server.verifiers.math import symbolic
 
     parsed, parse = [], symbolic.parse
     monkeypatch.setattr(symbolic, "parse", lambda text, *a, **k: parsed.append(text) or parse(text, *a, **k))
@@ -80,7 +80,7 @@ def test_equal_completions_and_the_gold_are_parsed_once(monkeypatch):
 def test_a_verdict_does_not_depend_on_sympys_random_state():
     import sympy.core.random
 
-    from trackscore_server.verifiers.text.math import symbolic
+    from trackscore_server.verifiers.math import symbolic
 
     verdicts = set()
     for state in range(100):

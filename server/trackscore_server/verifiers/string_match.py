@@ -16,10 +16,10 @@ from trackscore_server.answers.final import (
 )
 from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.math.quantities import read_quantity
+from trackscore_server.verifiers.mcqa.question import nfkc
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.math.quantities import read_quantity
-from trackscore_server.verifiers.text.mcqa.question import nfkc
-from trackscore_server.verifiers.text.scores import (
+from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,
     answer_texts,

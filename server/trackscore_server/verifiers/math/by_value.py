@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from trackscore_server.answers.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
-from trackscore_server.verifiers.text.math.quantities import (
+from trackscore_server.verifiers.math.quantities import (
     LONGEST_FORMULA,
     QUALIFIER,
     Quantity,

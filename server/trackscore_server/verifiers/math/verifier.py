@@ -13,10 +13,10 @@ from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.math.by_value import Gold
+from trackscore_server.verifiers.math.verl import verl_scorer
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.text.math.by_value import Gold
-from trackscore_server.verifiers.text.math.verl import verl_scorer
-from trackscore_server.verifiers.text.scores import (
+from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,
     answer_texts,

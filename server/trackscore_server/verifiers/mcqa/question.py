@@ -19,7 +19,7 @@ from trackscore_server.answers.final import (
 )
 from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.base import InvalidRow
-from trackscore_server.verifiers.text.scores import required_gold
+from trackscore_server.verifiers.text import required_gold
 
 # The first four option labels in Arabic, then in Bengali.
 _LABELS = [

@@ -8,7 +8,7 @@ from operator import itemgetter
 from string import ascii_uppercase
 
 from trackscore_server.answers.latex import last_box
-from trackscore_server.verifiers.text.mcqa.question import Question, is_letter, latin_labels, nfkc
+from trackscore_server.verifiers.mcqa.question import Question, is_letter, latin_labels, nfkc
 
 Payload = tuple[int, int, int]
 """Where the marker starts, and where its payload starts and ends."""

@@ -10,11 +10,11 @@ from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
 from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.mcqa import patterns
+from trackscore_server.verifiers.mcqa.original import ORIGINAL_MODES
+from trackscore_server.verifiers.mcqa.question import SEVERAL, Question, is_letter, latin_labels, nfkc
 from trackscore_server.verifiers.settings import MIB, ScoringSettings
-from trackscore_server.verifiers.text.mcqa import patterns
-from trackscore_server.verifiers.text.mcqa.original import ORIGINAL_MODES
-from trackscore_server.verifiers.text.mcqa.question import SEVERAL, Question, is_letter, latin_labels, nfkc
-from trackscore_server.verifiers.text.scores import (
+from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,
     answer_texts,
