@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 
 from trackscore.v1.scoring_pb2 import Score
-from trackscore_server.scoring.registry import VERIFIERS
+from trackscore_server.scoring.registry import built_in_verifiers
 from trackscore_server.service import worker
-from trackscore_server.verifiers.base import Context, Prediction
+from trackscore_server.verifiers.base import Context, Prediction, Verifier
 
 
-class IdleVerifier:
+class IdleVerifier(Verifier):
     def score(self, *, row: object, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         return [Score(reward=0)] * len(predictions)
 
-    def close(self) -> None:
-        """There is nothing to stop."""
-
 
 if __name__ == "__main__":
-    VERIFIERS.update(dict.fromkeys(VERIFIERS, lambda settings: IdleVerifier()))
+    built_in_verifiers().update(dict.fromkeys(built_in_verifiers(), IdleVerifier))
     worker.main()

@@ -5,9 +5,10 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
+from trackscore_server.verifiers.rows import Json
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import TASKS
-from trackscore_tools.demo.synthetic import TYPICAL, Json, Shape, make_step
+from trackscore_tools.demo.synthetic import TYPICAL, Shape, make_step
 
 Step = list[tuple[Json, list[str]]]
 _WORKING = "The second view rules out one reading, so I compare the others with the first frame again. "

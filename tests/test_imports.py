@@ -20,6 +20,7 @@ LAYERS = {
     "tools": [
         ["terminal", "files"],
         ["rows"],
+        ["pictures"],
         ["runs", "datasets", "demo"],
         ["audit", "report", "diagnose"],
         ["view"],

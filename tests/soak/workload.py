@@ -3,7 +3,7 @@
 import random
 
 from tests.support.rows import LEFT_HALF, RIGHT_HALF, make_answer, make_row
-from trackscore_tools.rows.tracking import TrackingRow
+from trackscore_tools.rows import tracking_row
 
 GROUP_SIZE = 16
 OPTIONS = [{"A": "fog"}, {"B": "rain"}, {"C": "snow"}]
@@ -39,7 +39,7 @@ def _native(rng):
     row, _ = _tracks(rng)
     is_box = row["task"] == "box"
     row |= {"answer_format": rng.choice(["qwen", "gemini"] + ["molmo"] * (not is_box)), "parsing": "salvage"}
-    writer = TrackingRow.of(row)
+    writer = tracking_row(row)
 
     def place():
         left, top = rng.randrange(500), rng.randrange(500)

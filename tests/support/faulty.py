@@ -15,7 +15,7 @@ import grpc._server
 
 from trackscore_server.config import Config
 from trackscore_server.sandbox.limits import resident_bytes
-from trackscore_server.scoring.registry import VERIFIERS
+from trackscore_server.scoring.registry import built_in_verifiers
 from trackscore_server.service import admission, streaming, worker
 from trackscore_server.service.launch import log_to_stderr
 from trackscore_server.service.supervisor import supervise
@@ -111,5 +111,5 @@ if __name__ == "__main__":
             worker_module="tests.support.faulty",
         )
     else:
-        VERIFIERS["tracks"] = FaultyVerifier
+        built_in_verifiers()["tracks"] = FaultyVerifier
         worker.main()

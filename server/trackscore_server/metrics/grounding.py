@@ -4,6 +4,7 @@ A *span* is (start, end) in seconds, and a *tube* is one object's boxes through 
 al., "Where Does It Exist: Spatio-Temporal Video Grounding for Multi-Form Sentences" (2020).
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from trackscore_server.metrics.arrays import Bools, Floats, Ints
 
 Span = tuple[float, float]
+_AREA_THRESHOLDS = [step * 0.01 for step in range(101)]
 
 
 def tiou(one: Span, other: Span) -> float:
@@ -51,6 +53,12 @@ def set_iou(*, truth: Sequence[Span], predicted: Sequence[Span]) -> float:
         first, second = (first + 1, second) if true_end < end else (first, second + 1)
     either = sum(end - start for start, end in merge([*truth, *predicted]))
     return min(shared / either, 1.0) if either else 1.0
+
+
+def area_under_iou(iou: float) -> float:
+    """One answer's part in the area, by trapezoids, under "the IoU is above t" for t = 0, 0.01 ... 1."""
+    passed = bisect_left(_AREA_THRESHOLDS, iou)
+    return (passed - 0.5) / 100 if passed else 0.0
 
 
 class TubeOverlaps(NamedTuple):

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from trackscore_server.metrics.arrays import Floats, Ints
 
@@ -64,6 +64,9 @@ class Counts:
         # Detection accuracy times association accuracy: the number of matches cancels out.
         return float(np.sqrt(self.association / (self.detections - self.matches)).mean())
 
+    def figures(self) -> dict[str, float | None]:
+        return {"IDF1": self.idf1, "HOTA": self.hota}
+
 
 class _Part(NamedTuple):
     """The detections that one block of tracks has in one frame."""
@@ -90,7 +93,7 @@ class _Matching:
         tables = [gains, *others]
         if self.kept:
             tables = [np.hstack(pair) for pair in zip(self.kept, tables, strict=True)]
-        self.rows, columns = linear_sum_assignment(tables[0], maximize=True)
+        self.rows, columns = scipy.optimize.linear_sum_assignment(tables[0], maximize=True)
         self.kept = [table[..., columns] for table in tables]
 
     def matched(self, table: int) -> Floats:

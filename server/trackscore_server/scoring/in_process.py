@@ -1,19 +1,15 @@
-"""Scores answers to single rows in this process, for tools that need the row's message as well."""
+"""Scores in the caller's own process, for tools that look at single rows."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from trackscore._protocol.schema import exception_for
-from trackscore._rows import Encoder, Row, add_predictions
-from trackscore._rows.video import CHOICES
+from trackscore._rows import Encoder, values
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
+from trackscore_server.verifiers.base import Verifier
+from trackscore_server.verifiers.rows import ValidRow
 from trackscore_server.verifiers.settings import ScoringSettings
-
-
-def is_full(reward: float) -> bool:
-    """Whether a reward is 1, rounding aside."""
-    return reward > 1 - 1e-9
 
 
 class InProcessScorer(AbstractContextManager["InProcessScorer"]):
@@ -24,20 +20,12 @@ class InProcessScorer(AbstractContextManager["InProcessScorer"]):
     def __exit__(self, *exception: object) -> None:
         self._scorer.close()
 
-    def read(self, row: Row) -> pb.Group:
-        """The row as a group without predictions. Raises `InvalidRowError`."""
-        group = self.encoder.group(row)
-        self.rewards(group, [])
-        return group
-
-    def rewards(self, row: pb.Group, completions: Sequence[str], *, rule: str | None = None) -> list[float]:
-        """`rule` overrides a tracking row's own reward rule. Raises `InvalidRowError`."""
-        group = pb.Group()
-        group.CopyFrom(row)
-        if rule:
-            group.tracks.reward_rule = CHOICES["reward_rule"][rule]
-        add_predictions(group, completions)
-        return [score.reward for score in self.scores(group)]
+    def row(self, fields: values.Fields, *, check: bool = True) -> ValidRow:
+        """Raises `InvalidRowError`. The check can be left out for a row that a server has accepted."""
+        group = self.encoder.group(fields)
+        if check:
+            self.scores(group)
+        return (self._scorer.verifier_for(group) or Verifier).ROW(fields, group, self)
 
     def scores(self, group: pb.Group) -> Sequence[pb.Score]:
         """Raises `InvalidRowError`."""

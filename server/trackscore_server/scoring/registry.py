@@ -1,42 +1,49 @@
 """The one list of the verifiers that a server has: those built in, and its plug-ins."""
 
-from collections.abc import Callable
+import pkgutil
 from contextlib import closing
+from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 
 import msgspec
 
 from trackscore._rows.routing import BUILT_IN, RESERVED
+from trackscore_server import verifiers
 from trackscore_server.plugin import ENTRY_POINT_GROUP
 from trackscore_server.sandbox.process import SandboxError
-from trackscore_server.verifiers.base import Verifier
-from trackscore_server.verifiers.math.verifier import MathVerifier
-from trackscore_server.verifiers.mcqa.verifier import McqaVerifier
+from trackscore_server.verifiers.base import REGISTERED, Verifier
 from trackscore_server.verifiers.plugins.verifier import PluginVerifier
+from trackscore_server.verifiers.rows import ValidRow
 from trackscore_server.verifiers.settings import PluginSettings, ScoringSettings
-from trackscore_server.verifiers.string_match import StringMatchVerifier
-from trackscore_server.verifiers.temporal.verifier import TemporalVerifier
-from trackscore_server.verifiers.tracks.verifier import TracksVerifier
-
-VERIFIERS: dict[str, Callable[[ScoringSettings], Verifier]] = {
-    "tracks": TracksVerifier,
-    "temporal": TemporalVerifier,
-    "mcqa": McqaVerifier,
-    "math": MathVerifier,
-    "numeric": MathVerifier,
-    "string_match": StringMatchVerifier,
-}
-"""By the name that rows use. One that has no field of that name in `Group.row` gets a `PluginRow`."""
 
 
 class BrokenPlugin(Exception):
     """The message names the plug-in and the cause."""
 
 
+@cache
+def built_in_verifiers() -> dict[str, type[Verifier]]:
+    """By the name that rows use. Each registers itself as its module is imported."""
+    for module in pkgutil.iter_modules(verifiers.__path__, f"{verifiers.__name__}."):
+        import_module(f"{module.name}.verifier" if module.ispkg else module.name)
+    return REGISTERED
+
+
+def row_class(verifier: str) -> type[ValidRow]:
+    """A plug-in's rows get the plain one."""
+    return built_in_verifiers().get(verifier, Verifier).ROW
+
+
+def row_classes() -> list[type[ValidRow]]:
+    return list(dict.fromkeys(map(row_class, {**BUILT_IN, **built_in_verifiers()})))
+
+
 def make_verifiers(settings: ScoringSettings) -> dict[str, Verifier]:
     """The built-in ones. Two names with one class share an instance, and so its processes."""
-    made = {make: make(settings) for make in dict.fromkeys(VERIFIERS.values())}
-    return {name: made[make] for name, make in VERIFIERS.items()}
+    classes = built_in_verifiers()
+    made = {make: make(settings) for make in dict.fromkeys(classes.values())}
+    return {name: made[make] for name, make in classes.items()}
 
 
 def make_plugins(settings: ScoringSettings) -> dict[str, Verifier]:
@@ -45,7 +52,7 @@ def make_plugins(settings: ScoringSettings) -> dict[str, Verifier]:
 
 def verifier_names(settings: ScoringSettings) -> list[str]:
     """Every name that a row may give, aliases included."""
-    return [*{**BUILT_IN, **VERIFIERS, **_plugins(settings)}]
+    return [*{**BUILT_IN, **built_in_verifiers(), **_plugins(settings)}]
 
 
 def check_plugins(settings: ScoringSettings) -> None:

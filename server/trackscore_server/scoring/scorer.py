@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from trackscore._protocol.schema import SCHEMA_REVISION
@@ -19,18 +18,16 @@ from trackscore_server.verifiers.base import (
     InvalidRow,
     LimitExceeded,
     Prediction,
+    Verifier,
     apply_format_weight,
     check_limit,
 )
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.workspace import workspace
 
 log = logging.getLogger(__name__)
 
 _GROUPS_TOGETHER = 32
-# The others take turns in the workspace by themselves, or do their work in a sandbox.
-_SCORED_IN_ONE_TURN = ("temporal",)
 KeepAlive = Callable[[], None]
 
 
@@ -64,17 +61,19 @@ class Scorer:
                 return None
         return name if name in self.verifiers else None
 
+    def verifier_for(self, group: pb.Group) -> Verifier | None:
+        name = self.verifier_of(group)
+        return (self._plugins if self._plugin_row(group) else self.verifiers)[name] if name else None
+
     def score(self, group: pb.Group, keep_alive: KeepAlive = lambda: None) -> pb.GroupResult:
         """The group's scores or its error."""
         try:
-            if (name := self.verifier_of(group)) is None:
+            if (verifier := self.verifier_for(group)) is None:
                 raise InvalidRow(self._why_unknown(group))
             item, context = self._unpack(group), Context(group.details, keep_alive)
-            turn = workspace(item.predictions, keep_alive, rows=[item.row])
-            with turn if name in _SCORED_IN_ONE_TURN else nullcontext():
-                verifier = (self._plugins if self._plugin_row(group) else self.verifiers)[name]
-                scores = verifier.score(row=item.row, predictions=item.predictions, context=context)
-            return self._pack(item, scores)
+            return self._pack(
+                item, verifier.score(row=item.row, predictions=item.predictions, context=context)
+            )
         except Abandoned:
             raise
         except Exception as error:

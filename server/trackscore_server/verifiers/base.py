@@ -1,11 +1,29 @@
-"""The interface that every verifier implements."""
+"""What a verifier is.
 
+To add one, write `verifiers/NAME.py`, or `verifiers/NAME/verifier.py` in a package. Nothing else changes:
+
+    class MirrorRow(ValidRow):
+        def perfect_answer(self) -> str:
+            return self.gold[::-1]
+
+    @register("mirror")
+    class Mirror(Verifier):
+        ROW = MirrorRow
+
+        def score(self, *, row, predictions, context):
+            gold = required_gold(json.loads(row.fields_json).get("expected_answer", ""))
+            return [answered(right=text == gold[::-1]) for text in answer_texts(predictions)]
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import TrackSet
+from trackscore_server.verifiers.rows import ValidRow
+from trackscore_server.verifiers.settings import ScoringSettings
 
 Prediction = str | TrackSet
 
@@ -48,9 +66,16 @@ class Context:
     """
 
 
-class Verifier(Protocol):
-    """Built once per worker from the `ScoringSettings`, and called from many threads."""
+class Verifier(ABC):
+    """Scores one kind of row. It is built once in each worker, and called from many threads."""
 
+    ROW: ClassVar[type[ValidRow]] = ValidRow
+    """What it offers the tools."""
+
+    def __init__(self, settings: ScoringSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
     def score(self, *, row: Any, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         """One score with a finite reward for each prediction, whatever the predictions hold.
 
@@ -58,8 +83,26 @@ class Verifier(Protocol):
         even with no predictions. Any other exception is reported as a fault of the server.
         """
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Stops any processes that the verifier started."""
+
+
+REGISTERED: dict[str, type[Verifier]] = {}
+_Class = TypeVar("_Class", bound=type[Verifier])
+
+
+def register(name: str) -> Callable[[_Class], _Class]:
+    """Gives a verifier the name by which rows choose it.
+
+    If the schema's `Group.row` has no field of that name, its rows arrive as a `PluginRow`.
+    """
+
+    def add(verifier: _Class) -> _Class:
+        if REGISTERED.setdefault(name, verifier) is not verifier:
+            raise ValueError(f"two verifiers are called {name}")
+        return verifier
+
+    return add
 
 
 @runtime_checkable
@@ -73,6 +116,7 @@ class BatchVerifier(Protocol):
 
 
 def apply_format_weight(scores: Iterable[Score], weight: float) -> None:
+    """Pays a share of the reward for the form alone, so that a well-formed miss beats no answer."""
     for score in scores if weight else ():
         # If giving up were paid too, the empty answer would collect this share at no risk.
         earned = weight if score.format_ok and not score.gave_up else 0

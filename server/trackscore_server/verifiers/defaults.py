@@ -32,6 +32,8 @@ _ORIGINAL_DEFAULTS: dict[str, Options] = {
     "temporal": {"parsing": "strict"},
     "mcqa": {"grading_mode": "strict_single_letter_boxed"},
 }
+SERVER_WINS = ("grading_mode",)
+"""The options for which the server's value overrides a row's own, as NeMo Gym's does."""
 _OPTIONS = {"original_rewards"}.union(*_DEFAULTS.values())
 _NAMES = {
     field: {number: name for name, number in choices.items()}
@@ -46,8 +48,7 @@ def in_force(verifier: str, own: Mapping[str, Any], settings: ScoringSettings) -
     'gym'
     """
     configured = _configured(verifier, settings)
-    # A server's grading mode is an override, as NeMo Gym's is.
-    chosen = {**own, **configured} if verifier == "mcqa" else {**configured, **own}
+    chosen = {**configured, **own, **{name: configured[name] for name in SERVER_WINS if name in configured}}
     if "absence_score" in chosen or chosen.get("penalize_extra_predictions") is False:
         # No other rule has these two.
         chosen.setdefault("reward_rule", "gym")
@@ -55,6 +56,11 @@ def in_force(verifier: str, own: Mapping[str, Any], settings: ScoringSettings) -
     return (
         _DEFAULTS.get(verifier, {}) | (_ORIGINAL_DEFAULTS.get(verifier, {}) if is_original else {}) | chosen
     )
+
+
+def option_names(verifier: str) -> list[str]:
+    """Those that it has, besides the ones that every verifier has."""
+    return list(_DEFAULTS.get(verifier, ()))
 
 
 def options_for(verifier: str, row: Any, settings: ScoringSettings) -> Options:
@@ -103,5 +109,5 @@ def rewards_in_words(is_original: bool) -> str:
 
 def _configured(verifier: str, settings: ScoringSettings) -> Options:
     section = getattr(settings, verifier, None)
-    pairs = ((key, getattr(section, key, None)) for key in _DEFAULTS.get(verifier, ()))
+    pairs = ((key, getattr(section, key, None)) for key in option_names(verifier))
     return {key: value for key, value in pairs if value is not None}

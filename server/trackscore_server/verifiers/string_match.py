@@ -15,13 +15,13 @@ from trackscore_server.answers.final import (
     wrapped_answer,
 )
 from trackscore_server.answers.latex import undecorated, unescaped
-from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register
 from trackscore_server.verifiers.math.quantities import read_quantity
 from trackscore_server.verifiers.mcqa.question import nfkc
-from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,
+    QuestionRow,
     answer_texts,
     answered,
     required_gold,
@@ -39,9 +39,9 @@ _SIGNS_AS_UNITS = ("", "%", "\u00b0", "$")
 _LONGEST_PHRASE_WORDS = 12
 
 
-class StringMatchVerifier:
-    def __init__(self, settings: ScoringSettings) -> None:
-        """Nothing about it can be set."""
+@register("string_match")
+class StringMatchVerifier(Verifier):
+    ROW = QuestionRow
 
     def score(
         self, *, row: pb.StringMatchRow, predictions: Sequence[Prediction], context: Context
@@ -77,9 +77,6 @@ class StringMatchVerifier:
 
         with workspace(predictions, context.keep_alive, rows=[row]):
             return score_each(answer_texts(predictions), score_text, context)
-
-    def close(self) -> None:
-        """There is nothing to stop."""
 
 
 def _final_answer(text: str, mode: int) -> Place | None:

@@ -1,17 +1,49 @@
 """What the verifiers of text answers share."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from trackscore._rows.reasoning import answer_text, facts_of
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers.extraction import CUT_OFF
+from trackscore_server.answers.final import bare_gold
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.rows import ValidRow, is_full
 
 Item = TypeVar("Item", bound=Hashable)
 
 NO_FINAL_ANSWER = 'no answer in <answer> tags or a \\boxed{}, after "Answer:", or on its own'
 SEVERAL_ANSWERS = "the answer names several candidates"
+
+
+class QuestionRow(ValidRow):
+    """A row whose truth is one gold answer."""
+
+    @property
+    def is_original(self) -> bool:
+        return bool(options_for("", self.message, self.scorer.settings)["original_rewards"])
+
+    def plain_gold(self) -> str:
+        """As an answer would give it."""
+        return self.gold.strip() if self.is_original else bare_gold(self.gold)
+
+    def forms(self) -> list[tuple[str, str]]:
+        """What may stand before and after an answer."""
+        return [("\\boxed{", "}"), ("Answer: ", ""), ("<answer>", "</answer>"), ("", "")]
+
+    @cached_property
+    def working_form(self) -> tuple[str, str] | None:
+        """Rows differ in where they look for the answer. This is the first form in which the gold earns 1."""
+        gold = self.plain_gold()
+        return next((form for form in self.forms() if is_full(self.rewards([gold.join(form)])[0])), None)
+
+    def written(self, answer: str) -> str:
+        return answer.join(self.working_form or self.forms()[0])
+
+    def perfect_answer(self) -> str | None:
+        return self.written(self.plain_gold())
 
 
 def required_gold(expected_answer: str) -> str:

@@ -9,7 +9,7 @@ from tests.support.rows import rewards
 from tests.support.shared import read_jsonl
 from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import build, run
-from trackscore_tools.rows.pictures import qwen_resize
+from trackscore_server.verifiers.tracks.formats.qwen import qwen_resize
 
 TASKS = {
     "tracks": "pt box ref ref_box",

@@ -14,7 +14,7 @@ from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import build, run, save, write_json, write_lines
 from trackscore_tools.datasets.running import Progress
 from trackscore_tools.files.chats import Picture
-from trackscore_tools.rows.pictures import picture_sides
+from trackscore_tools.pictures import picture_sides
 
 
 def grey(path):

@@ -9,7 +9,7 @@ from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import block, build, decode, holds, prompt, ring, run
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
-from trackscore_tools.rows.shapes import Shapes
+from trackscore_server.verifiers.tracks.shapes import Shapes
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from tests.tools.datasets.sources import run, write_lines
 from trackscore._rows import Encoder
 from trackscore._rows.stored import data_url
 from trackscore_tools.demo.synthetic import Shape, make_step
-from trackscore_tools.diagnose.diagnosis import Examination
+from trackscore_tools.diagnose import Examination
 from trackscore_tools.files.records import record_of_line
-from trackscore_tools.rows.tracking import UNLIMITED
+from trackscore_tools.rows import unlimited_scorer
 from trackscore_tools.runs.rollouts import score_records
 
 SHAPE = Shape(groups=24, completions=2, tasks=("box",), objects=(1, 2), frames=(4, 6), picture=(480, 640))
@@ -171,7 +171,7 @@ def test_of_an_inline_picture_only_its_size_is_kept(masking_client):
     rows = [*rollouts(size=(640, 480)), *({**row, "completion": "?"} for row in others)]
     lines = (json.dumps({**row, "images": [url], "metadata": {"copy": url}}) for row in rows)
     records = (record_of_line(number, line) for number, line in enumerate(lines))
-    examination = Examination(Encoder(), UNLIMITED)
+    examination = Examination(unlimited_scorer())
     tracemalloc.start()
     try:
         for item in score_records(masking_client, records, Encoder()):

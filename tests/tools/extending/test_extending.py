@@ -1,4 +1,7 @@
-"""A format and a verifier each take one module and one line. This adds both to a copy of the source."""
+"""A verifier takes one module, and a format one module and a line of the schema.
+
+This adds both to a copy of the source.
+"""
 
 import json
 import os
@@ -8,9 +11,10 @@ from pathlib import Path
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from tests.support.servers import run_cli
+from tests.support.servers import run_cli, wait_until
 from tests.support.shared import ROOT, read_jsonl
 from tests.tools.datasets.sources import davis, prompt, write_lines
+from tests.tools.view.viewers import viewing
 from trackscore.v1 import tracks_pb2
 
 HERE = Path(__file__).parent
@@ -25,8 +29,7 @@ def add_enum_value(stub, enum, name):
 
 
 @pytest.fixture(scope="module")
-def trackscore(tmp_path_factory):
-    """Runs the command of the extended copy."""
+def copy(tmp_path_factory):
     copy = tmp_path_factory.mktemp("source")
     for package in ("client/trackscore", "server/trackscore_server", "tools/trackscore_tools"):
         shutil.copytree(ROOT / package, copy / Path(package).name)
@@ -36,11 +39,25 @@ def trackscore(tmp_path_factory):
     add_enum_value(copy / "trackscore/v1/tracks_pb2.py", "AnswerFormat", "ANSWER_FORMAT_TOY")
 
     shutil.copy(HERE / "toy_verifier.py", server / "verifiers/mirror.py")
-    with open(server / "scoring/registry.py", "a") as registry:
-        registry.write(
-            'from trackscore_server.verifiers.mirror import Mirror; VERIFIERS["mirror"] = Mirror\n'
-        )
-    return lambda *arguments: run_cli(*arguments, env={**os.environ, "PYTHONPATH": str(copy)})
+    return str(copy)
+
+
+@pytest.fixture
+def trackscore(copy):
+    """Runs the command of the extended copy."""
+    return lambda *arguments: run_cli(*arguments, env={**os.environ, "PYTHONPATH": copy})
+
+
+@pytest.fixture
+def mirrors(tmp_path):
+    """A policy that mirrors each word, and three times in four shouts it."""
+    words = ["level", *(f"duck{number}" for number in range(15))]
+    rows = [
+        {"verifier": "mirror", "word": word, "completions": [word[::-1], *[word[::-1].upper()] * 3]}
+        for word in words
+    ]
+    rows[-1]["completions"] = ["no"] * 4
+    return write_lines(tmp_path / "mirrors.jsonl", rows)
 
 
 def test_a_toy_format_is_built_audited_scored_and_reported(trackscore, tmp_path):
@@ -55,12 +72,35 @@ def test_a_toy_format_is_built_audited_scored_and_reported(trackscore, tmp_path)
     assert '"marks":[["1",' in page.read_text()
 
 
-def test_a_toy_verifier_is_scored_audited_and_reported(trackscore, tmp_path):
-    row = {"verifier": "mirror", "word": "duck", "completions": ["kcud", "duck"]}
-    file = write_lines(tmp_path / "rows.jsonl", [row, {**row, "word": None}])
-    result = trackscore("score", file)
-    assert [json.loads(line)["reward"] for line in result.stdout.splitlines()] == [1, 0, None, None]
-    assert "line 2: word is missing" in result.stderr
-    assert "2 rows: 1 valid" in trackscore("audit", file).stdout
-    trackscore("report", file, "-o", tmp_path / "page.html")
-    assert '"kind":"mirror"' in (tmp_path / "page.html").read_text()
+def test_a_toy_verifier_is_scored_and_summed_up(trackscore, mirrors):
+    with mirrors.open("a") as file:
+        file.write('{"verifier": "mirror", "completion": "kcud"}\n')
+    result = trackscore("score", mirrors)
+    rewards = [json.loads(line)["reward"] for line in result.stdout.splitlines()]
+    assert rewards == [1, 0, 0, 0] * 15 + [0] * 4 + [None]
+    assert "line 17: word is missing" in result.stderr
+    assert "mirror: right length 0.9375" in result.stderr
+
+
+def test_a_toy_verifier_is_audited(trackscore, mirrors):
+    audit = json.loads(trackscore("audit", mirrors, "--json").stdout)
+    means = {policy: mean["idf1"] for policy, mean in audit["mean_rewards"]["mirror"].items()}
+    assert means == {"perfect": 1, "always_copy": 1 / 16}
+    found = {name: [entry["detail"] for entry in some] for name, some in audit["findings"].items() if some}
+    assert found == {"palindrome": ["level"], "easy": ["always_copy earns 1"]}
+
+
+def test_a_toy_verifier_is_diagnosed(trackscore, mirrors):
+    text = trackscore("diagnose", mirrors).stdout
+    assert "Read in lower case these earn 0.94, not 0.23: ask for lower case (mirror)." in text
+
+
+def test_a_toy_verifier_has_a_card_in_the_viewer(copy, mirrors, browser):
+    with viewing(mirrors, PYTHONPATH=copy) as viewer:
+        browser.get(f"{viewer.wait_for(64).url}#/rollout/2/1")
+        (reading,) = wait_until(lambda: browser.find_elements("css selector", "[data-kind=mirror] .reading"))
+        assert [part.text for part in reading.find_elements("tag name", "span")] == [
+            "gold 0kcud",
+            "read as 0KCUD",
+        ]
+        browser.get("about:blank")

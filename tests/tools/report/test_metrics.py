@@ -7,18 +7,13 @@ from trackeval.metrics import HOTA, Identity
 
 from tests.support.rows import ID_KEYS, LEFT, LEFT_HALF, make_answer, make_row
 from tests.tools.datasets.sources import decode, holds
-from trackscore._rows import Encoder
-from trackscore_server.metrics.tracking import Counts, measure
-from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.metrics.tracking import Counts
 from trackscore_tools.demo.synthetic import Shape, make_step
-from trackscore_tools.report.predictions import compare, read_predictions
-from trackscore_tools.rows.tracking import TrackingRow
+from trackscore_tools.rows import tracking_row
 
 
-def measured(client, row, completion):
-    tracking = TrackingRow(row, Encoder().group(row).tracks, ScoringSettings())
-    [score] = client.score(row, [completion])
-    return measure(compare(tracking, read_predictions(tracking, completion, score)))
+def measured(row, completion):
+    return tracking_row(row).pool(completion)
 
 
 def similarity(target, entry):
@@ -54,7 +49,7 @@ def as_trackeval_reads_it(row, entries):
 
 
 @pytest.mark.parametrize("task", ["pt", "box", "ref"])
-def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(client, task):
+def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(task):
     hota, identity, total = HOTA(), Identity({"PRINT_CONFIG": False}), Counts()
     hotas, identities = {}, {}
     shape = Shape(groups=12, completions=3, tasks=(task,), objects=(1, 5), picture=(60, 80))
@@ -65,7 +60,7 @@ def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(client, task)
                 # Identities switch in some rollouts, and others answer for frames that are not there.
                 entry[ID_KEYS[task]] ^= index == 1 and entry["frame"] > 3
                 entry["frame"] += index == 2
-            counts = measured(client, row, f"<answer>{json.dumps({'tracks': entries})}</answer>")
+            counts = measured(row, f"<answer>{json.dumps({'tracks': entries})}</answer>")
             data, name = as_trackeval_reads_it(row, entries), len(hotas)
             hotas[name], identities[name] = hota.eval_sequence(data), identity.eval_sequence(data)
             assert (counts.hota, counts.idf1) == pytest.approx(
@@ -86,6 +81,6 @@ def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(client, task)
         ([LEFT_HALF] * 2, make_answer("ref", (1, 1, LEFT), (2, 2, LEFT)), 1 / 2, (1 / 2) ** 0.5),
     ],
 )
-def test_cases_that_can_be_worked_by_hand(client, targets, completion, idf1, hota):
-    counts = measured(client, make_row("ref", targets), completion)
+def test_cases_that_can_be_worked_by_hand(targets, completion, idf1, hota):
+    counts = measured(make_row("ref", targets), completion)
     assert (counts.idf1, counts.hota) == pytest.approx((idf1, hota))

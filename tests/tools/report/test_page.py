@@ -13,7 +13,7 @@ from tests.support.rows import BOX_ROW, make_answer, make_row
 from tests.support.servers import Server
 from tests.tools.datasets.sources import mot, run, save
 from trackscore_tools.demo.synthetic import make_step
-from trackscore_tools.report.numbers import NONE
+from trackscore_tools.report.overview import NONE
 
 
 def data_of(page):
@@ -57,7 +57,7 @@ def test_an_imported_tracker_gets_no_hota_since_its_false_tracks_are_not_in_its_
     [line] = run("import", tmp_path / "rows.jsonl", tmp_path / "SEQ-01.txt").rows
     figures = figures_of(page := report([line]))
     assert [figures[name] for name in ("mean reward", "IDF1", "HOTA")] == ["1.000", NONE, NONE]
-    assert [(card["idf1"], card["hota"]) for card in data_of(page)["rollouts"]] == [(None, None)]
+    assert [card["pooled"] for card in data_of(page)["rollouts"]] == [{"IDF1": None, "HOTA": None}]
     assert "an imported answer has only" in page.read_text(encoding="utf-8")
     assert figures_of(report([{**line, "policies": ["a model"]}]))["HOTA"] == "1.000"
 

@@ -5,10 +5,9 @@ from scipy import stats
 from trackscore import Score
 from trackscore._rows import Encoder
 from trackscore_tools.files.records import Record
-from trackscore_tools.runs.comparison import Rollouts, compare
-from trackscore_tools.runs.intervals import VideoMean
+from trackscore_tools.runs.comparison import Side, compare
 from trackscore_tools.runs.rollouts import ScoredRecord
-from trackscore_tools.runs.summary import Summary
+from trackscore_tools.runs.summary import Summary, VideoMean
 
 TRIALS = 2000
 TRUE_GAIN = 0.05
@@ -52,7 +51,7 @@ def by_percentile_bootstrap(video, a, b):
 def by_compare(video, a, b):
     sides = {}
     for name, rewards in (("a", a), ("b", b)):
-        sides[name] = Rollouts(name, Encoder(), None)
+        sides[name] = Side(name, Encoder(), None)
         for line, (number, reward) in enumerate(zip(video.tolist(), rewards.tolist(), strict=True)):
             row = {"objects": [], "name": line, "metadata": {"video_id": number}}
             sides[name].add(ScoredRecord(Record(line, "", row), "tracks", [""], [Score(reward)]))
@@ -94,8 +93,7 @@ def test_it_stays_in_range_and_needs_two_videos():
 
 
 def test_a_summary_takes_scores_without_a_video_as_independent_and_leaves_errors_out():
-    summary = Summary()
-    for reward in (0.4, 0.5, 0.6):
-        summary.add("mcqa", [Score(reward)] * 2)
-    summary.add("mcqa", [Score(None, error="broken")])
+    summary = Summary(Encoder())
+    for line, score in enumerate([Score(0.4), Score(0.5), Score(0.6), Score(None, error="broken")]):
+        summary.add(ScoredRecord(Record(line, "", {"verifier": "mcqa"}), "mcqa", scores=[score] * 2))
     assert summary.all.interval() == pytest.approx(interval("abc", [0.4, 0.5, 0.6]))

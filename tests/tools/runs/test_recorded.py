@@ -16,7 +16,7 @@ from trackscore._rows import Encoder
 from trackscore.integrations import openrlhf, trl
 from trackscore_tools.files.recording import Recording
 from trackscore_tools.files.records import Record
-from trackscore_tools.runs import groups
+from trackscore_tools.runs import identity
 from trackscore_tools.runs.rollouts import ScoredRecord
 
 LOOSE = '<answer>[{"box": 1, "frame": 1, "bbox": [0, 0, 500, 1000]}]</answer>'
@@ -124,7 +124,7 @@ def test_report_joins_the_parts_of_a_group_and_no_others(record, server, tmp_pat
         reward([f"Go.{texts[0]}"], ["Go."], [row])
     written()
     assert [totals(name) for name in ("ranks", "whole", "one by one")] == ["4", "6", "2"]
-    monkeypatch.setattr(groups, "_GROUP_SECONDS", 0)
+    monkeypatch.setattr("trackscore_tools.runs.identity._GROUP_SECONDS", 0)
     assert totals("one by one") == "6"
 
 
@@ -168,7 +168,7 @@ def test_a_later_version_and_another_folder_are_refused(record, score, tmp_path)
 
 def test_lines_are_one_group_whatever_each_rollout_adds_and_only_for_one_prompt_and_step():
     def count(lines):
-        grouper = groups.Grouper(Encoder())
+        grouper = identity.Grouper(Encoder())
         return len(
             {
                 grouper.key(ScoredRecord(Record(1, "", line), line["verifier"], [""], [Score(0)]))

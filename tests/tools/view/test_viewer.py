@@ -21,7 +21,7 @@ from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf
 from trackscore_tools.view import listing
 from trackscore_tools.view.index import Index
-from trackscore_tools.view.secret import secret_for
+from trackscore_tools.view.server import secret_for
 from trackscore_tools.view.sources import RecordingSource
 
 CHOICE = {"verifier": "mcqa", "options": [{"A": "no"}, {"B": "yes"}], "expected_answer": "B"}

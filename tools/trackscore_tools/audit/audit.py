@@ -1,14 +1,80 @@
-"""The audit of a whole file, as JSON or as text."""
+"""Tries the perfect and the blind answers on each row, and sums up what is found, as JSON or as text."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
+from trackscore import InvalidRowError
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.scoring.registry import row_classes
+from trackscore_server.verifiers.rows import PERFECT, ValidRow
 from trackscore_tools.audit.budget import Budget
-from trackscore_tools.audit.verdicts import FINDINGS, PERFECT, RULES, Verdict
-from trackscore_tools.files.records import LABELS
+from trackscore_tools.files.records import LABELS, Record
+from trackscore_tools.rows import UNKNOWN, kind_of
 from trackscore_tools.terminal import format_table, printable
 
+RULES = ("idf1", "gym")
+"""The columns of the table of rewards. A verifier without rules earns the same in each."""
+EASY_REWARD = 0.9
+FINDINGS = {
+    "invalid": "invalid",
+    "unsolvable": "not solvable",
+    **{name: words for kind in row_classes() for name, words in kind.WARNINGS.items()},
+    "easy": f"a blind policy earns {EASY_REWARD} or more",
+}
+
 _EXAMPLES_SHOWN = 5
+
+
+@dataclass
+class RowAudit:
+    record: Record
+    kind: str = UNKNOWN
+    findings: dict[str, str] = field(default_factory=dict)
+    """The particulars of each of the `FINDINGS` that applies."""
+    answers: dict[str, str] = field(default_factory=dict)
+    """By policy, the perfect one first."""
+    rewards: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By policy and rule."""
+    has_guesses: bool = False
+    """Whether its blind answers are guesses among its choices."""
+
+    @property
+    def usable(self) -> bool:
+        return self.findings.keys().isdisjoint(("invalid", "unsolvable"))
+
+
+def audit_row(record: Record, scorer: InProcessScorer) -> RowAudit:
+    result = RowAudit(record)
+    try:
+        result.record, verifier = record.read(scorer.encoder)
+        result.kind = kind_of(result.record.fields, verifier)
+        _try_answers(scorer.row(result.record.fields), result)
+    except InvalidRowError as error:
+        return RowAudit(result.record, result.kind, {"invalid": str(error)})
+    return result
+
+
+def _try_answers(row: ValidRow, result: RowAudit) -> None:
+    if (perfect := row.perfect_answer()) is not None:
+        result.answers[PERFECT] = perfect
+        if why := row.why_unsolvable(perfect):
+            result.findings["unsolvable"] = why
+    result.answers |= row.blind_answers()
+    result.has_guesses = row.BLIND_ANSWERS_ARE_GUESSES
+    for name, particulars in row.warnings():
+        result.findings.setdefault(name, particulars)
+
+    texts, easy = list(result.answers.values()), []
+    by_rule = row.rewards_by_rule(texts)
+    own = by_rule[row.rule] if row.rule else row.rewards(texts)
+    by_rule = dict.fromkeys(RULES, own) | by_rule
+    for index, policy in enumerate(result.answers):
+        result.rewards[policy] = {rule: rewards[index] for rule, rewards in by_rule.items()}
+        if policy != PERFECT and not result.has_guesses and round(own[index], 9) >= EASY_REWARD:
+            easy.append(f"{policy} earns {own[index]:.3g}" + (f" under {row.rule}" if row.rule else ""))
+    if easy:
+        result.findings["easy"] = "; ".join(easy)
 
 
 class Audit:
@@ -20,22 +86,25 @@ class Audit:
         self._totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self._under_own_rule: Counter[tuple[str, str, str]] = Counter()
         """How many rows were scored under each further rule, which only the rows that name it are."""
+        self._with_guesses: set[str] = set()
         self._budget = Budget()
 
-    def add(self, verdict: Verdict) -> None:
-        self.rows[verdict.kind] += 1
-        self.usable += verdict.usable
-        for finding, detail in verdict.findings.items():
-            entry = {"line": verdict.record.line, **verdict.record.labels, "task": verdict.kind}
+    def add(self, row: RowAudit) -> None:
+        self.rows[row.kind] += 1
+        self.usable += row.usable
+        if row.has_guesses:
+            self._with_guesses.add(row.kind)
+        for finding, detail in row.findings.items():
+            entry = {"line": row.record.line, **row.record.labels, "task": row.kind}
             self.findings[finding].append({**entry, "detail": detail})
-        for policy, by_rule in verdict.rewards.items():
-            self._tried[verdict.kind][policy] += 1
+        for policy, by_rule in row.rewards.items():
+            self._tried[row.kind][policy] += 1
             for rule, reward in by_rule.items():
-                self._totals[verdict.kind, policy, rule] += reward
+                self._totals[row.kind, policy, rule] += reward
                 if rule not in RULES:
-                    self._under_own_rule[verdict.kind, policy, rule] += 1
-        if "invalid" not in verdict.findings:
-            self._budget.add(verdict.record.fields, verdict.answers.get(PERFECT))
+                    self._under_own_rule[row.kind, policy, rule] += 1
+        if "invalid" not in row.findings:
+            self._budget.add(row.record.fields, row.answers.get(PERFECT))
 
     @property
     def valid(self) -> int:
@@ -87,7 +156,7 @@ class Audit:
         for kind, tried in sorted(self._tried.items()):
             for policy in sorted(tried, key=lambda name: (name != PERFECT, name)):
                 # A letter that a question lacks still costs its policy that question.
-                rows = tried[PERFECT if kind == "mcqa" else policy]
+                rows = max(tried.values()) if kind in self._with_guesses else tried[policy]
                 by_rule = {rule: self._totals[kind, policy, rule] / rows for rule in RULES}
                 means.setdefault(kind, {})[policy] = {"rows": rows, **by_rule}
         for (kind, policy, rule), rows in self._under_own_rule.items():

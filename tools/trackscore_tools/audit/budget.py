@@ -4,8 +4,9 @@ import math
 import re
 
 from trackscore._rows.values import Fields
+from trackscore_server.verifiers.tracks.formats.qwen import QWEN_CELL_PIXELS, QWEN_MOST_PIXELS, qwen_resize
 from trackscore_tools.files.chats import pictures_of, read_chat, text_of, videos_of
-from trackscore_tools.rows.pictures import QWEN_CELL_PIXELS, QWEN_MOST_PIXELS, picture_sides, qwen_resize
+from trackscore_tools.pictures import picture_sides
 
 # The tokenizers of Qwen and SmolVLM give each digit a token, and join short runs of punctuation.
 _TOKEN = re.compile(r" ?[A-Za-z]{1,8}| ?[^\w\s]{1,2}|\s+|.")

@@ -9,12 +9,10 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_tools.audit.audit import Audit
-from trackscore_tools.audit.outputs import keeping, rollout_line
-from trackscore_tools.audit.ties import Ties
-from trackscore_tools.audit.verdicts import EASY_REWARD, examine
+from trackscore_tools.audit.audit import EASY_REWARD, Audit, audit_row
+from trackscore_tools.audit.outputs import Ties, keeping, rollout_line
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files
+from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.parquet import is_parquet, named_parquet
@@ -57,15 +55,15 @@ def run(arguments: argparse.Namespace) -> int:
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
         for record in tqdm(read_rows(arguments.file), unit=" rows", disable=None, leave=False):
-            verdict = examine(record, scorer)
-            audit.add(verdict)
-            if keep and verdict.usable and not (arguments.drop_easy and "easy" in verdict.findings):
-                tied[is_tied := ties.is_tied(verdict.record) if ties else None] += 1
+            row = audit_row(record, scorer)
+            audit.add(row)
+            if keep and row.usable and not (arguments.drop_easy and "easy" in row.findings):
+                tied[is_tied := ties.is_tied(row.record) if ties else None] += 1
                 if not is_tied:
                     keep(record)
                     kept += 1
-            if answers and verdict.answers:
-                answers.write(rollout_line(verdict.record, verdict.answers))
+            if answers and row.answers:
+                answers.write(rollout_line(row.record, row.answers))
         if not audit.rows:
             raise CommandError("the file has no rows", status.PROBLEM_FOUND)
         if ties and tied[None] == tied.total() > 0:

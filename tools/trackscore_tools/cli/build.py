@@ -9,7 +9,7 @@ from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
 from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, find_examples, why_none
-from trackscore_tools.cli.checks import check_files, positive
+from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS

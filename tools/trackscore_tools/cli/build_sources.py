@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.formats.qwen import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.cli import status
 from trackscore_tools.cli.progress import warn
@@ -31,7 +32,6 @@ from trackscore_tools.datasets.splits import HELD_OUT, Split, official_side, sid
 from trackscore_tools.datasets.tracking import NO_CLIP
 from trackscore_tools.datasets.work import Clips, Queries, Recipe, Work
 from trackscore_tools.datasets.writers import Example
-from trackscore_tools.rows.pictures import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
 
 QUESTIONS = "qa"
 USUAL_TASKS = ("pt", "box", "ref")

@@ -7,13 +7,13 @@ from dataclasses import asdict
 from datetime import datetime
 
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files, read_config
+from trackscore_tools.cli.options import check_files, read_config
 from trackscore_tools.cli.progress import with_progress
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.runs.comparison import Change, Comparison, Difference, NotComparable, Rollouts, compare
-from trackscore_tools.runs.intervals import format_interval
+from trackscore_tools.runs.comparison import Comparison, Difference, NotComparable, RowChange, Side, compare
 from trackscore_tools.runs.recorded import read_rollouts
 from trackscore_tools.runs.rollouts import ScoredRecord, score_records
+from trackscore_tools.runs.summary import format_interval
 from trackscore_tools.terminal import format_table, printable
 
 _FIELDS_OF_A_SCORE = {"line", "index", "reward", "format_ok"}
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.b)
     encoder = options.encoder(arguments)
     settings = None if arguments.target else read_config(arguments)
-    a, b = (Rollouts(file, encoder, settings) for file in (arguments.a, arguments.b))
+    a, b = (Side(file, encoder, settings) for file in (arguments.a, arguments.b))
     try:
         with options.connect(arguments) as client:
             for side in (a, b):
@@ -98,7 +98,7 @@ def _when(result: Comparison, side: str) -> str:
     return ""
 
 
-def _means(figures: Difference | Change) -> list[str]:
+def _means(figures: Difference | RowChange) -> list[str]:
     return [f"{figures.a:.4f}", f"{figures.b:.4f}", f"{figures.difference:+.4f}"]
 
 

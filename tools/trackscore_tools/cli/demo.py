@@ -5,10 +5,12 @@ import textwrap
 import time
 
 from trackscore import Client, Score
+from trackscore._rows import Encoder
 from trackscore_tools.cli import status
-from trackscore_tools.demo.samples import SAMPLES
+from trackscore_tools.demo.samples import EXAMPLES
 from trackscore_tools.demo.synthetic import Shape, make_step
-from trackscore_tools.rows.kinds import kind_of
+from trackscore_tools.files.records import Record
+from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.runs.summary import Summary
 
 
@@ -21,29 +23,30 @@ def run(arguments: argparse.Namespace) -> int:
     with Client.local() as client:
         print(f"A private server is listening on {client.target}.")
         groups = client.score_groups(
-            ((sample.row, sample.answers.values()) for sample in SAMPLES), details=True
+            ((example.row, example.answers.values()) for example in EXAMPLES), details=True
         )
-        for sample, scores in zip(SAMPLES, groups, strict=True):
-            print(f"\n{sample.title}")
-            boxes = sample.has_boxes
-            for label, score in zip(sample.answers, scores, strict=True):
-                print(f"  {score.reward:.2f}  {label:<24}{_explain(score, boxes=boxes)}")
-                if "answer_format" in sample.row:
-                    print(textwrap.indent(sample.answers[label], " " * 8))
+        for example, scores in zip(EXAMPLES, groups, strict=True):
+            print(f"\n{example.title}")
+            for label, score in zip(example.answers, scores, strict=True):
+                print(f"  {score.reward:.2f}  {label:<24}{_explain(score)}")
+                if "answer_format" in example.row:
+                    print(textwrap.indent(example.answers[label], " " * 8))
 
         started_at = time.perf_counter()
         results = list(client.score_groups(step))
         seconds = time.perf_counter() - started_at
 
-    summary = Summary()
-    for (row, _), scores in zip(step, results, strict=True):
-        summary.add(kind_of(row, "tracks"), scores)
+    summary = Summary(Encoder())
+    for line, ((row, texts), scores) in enumerate(zip(step, results, strict=True)):
+        summary.add(
+            ScoredRecord(Record(line, "", {**row, "completions": texts}), row["verifier"], texts, scores)
+        )
     print(f"\nA synthetic step of {summary.all.rollouts} rollouts, scored in {seconds * 1000:.0f} ms:")
     print(summary)
     return status.OK
 
 
-def _explain(score: Score, *, boxes: bool) -> str:
+def _explain(score: Score) -> str:
     if score.reason_detail:
         return score.reason_detail
     if "first_iou" in score.figures:
@@ -61,8 +64,10 @@ def _explain(score: Score, *, boxes: bool) -> str:
                 frames.append("wrongly seen" if frame.predicted_visible else "rightly hidden")
             elif not frame.predicted_visible:
                 frames.append("wrongly hidden")
+            elif frame.in_mask is None:
+                frames.append(f"IoU {frame.iou:.2f}")
             else:
-                frames.append(f"IoU {frame.iou:.2f}" if boxes else "hit" if frame.in_mask else "miss")
+                frames.append("hit" if frame.in_mask else "miss")
         label = "" if item.assigned_prediction_id is None else f" (as id {item.assigned_prediction_id})"
         parts.append(f"object {item.id}{label}: {', '.join(frames)}")
     if score.extra_entry_count:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files, positive
+from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import RequestProgress, warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.records import Record, read_records
@@ -22,7 +22,6 @@ from trackscore_tools.runs.asking.dispatch import Dispatch
 from trackscore_tools.runs.asking.endpoint import KEY_VARIABLE, Endpoint, Failure, UnknownExtraField
 from trackscore_tools.runs.asking.journal import CannotResume, open_journal
 from trackscore_tools.runs.asking.questions import Question, find_faults, questions_of
-from trackscore_tools.runs.identity import video_of
 from trackscore_tools.runs.rollouts import score_records
 from trackscore_tools.runs.rules import RulesInForce
 from trackscore_tools.runs.summary import Summary
@@ -119,10 +118,10 @@ def _ask(dispatch: Dispatch, arguments: argparse.Namespace) -> None:
 
 def _summarize(arguments: argparse.Namespace, client: Client, encoder: Encoder, *, invalid_rows: int) -> int:
     """Scores the output as `score` would."""
-    summary, answers, failed, cut_off = Summary(), 0, 0, 0
+    summary, answers, failed, cut_off = Summary(encoder), 0, 0, 0
     rules = RulesInForce(encoder)
     for item in score_records(client, read_records(arguments.output), encoder):
-        summary.add(item.kind, item.scores, video_of(item, encoder))
+        summary.add(item)
         rules.add(item, client.server_defaults)
         answered = "completion" in item.record.fields
         answers, failed = answers + answered, failed + (not answered)

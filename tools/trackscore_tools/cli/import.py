@@ -9,9 +9,10 @@ from pathlib import Path
 from trackscore import InvalidRowError
 from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.tracks.row import TrackingRow
 from trackscore_tools.audit.outputs import rollout_line
 from trackscore_tools.cli import status
-from trackscore_tools.cli.checks import check_files
+from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.datasets.annotations import CorruptFile
@@ -19,8 +20,7 @@ from trackscore_tools.datasets.tracker_answers import tracker_answer
 from trackscore_tools.datasets.trackers import read_results
 from trackscore_tools.files.records import read_records
 from trackscore_tools.files.text import write_text
-from trackscore_tools.rows.metadata import IMPORTED_FROM
-from trackscore_tools.rows.tracking import TrackingRow, without_limits
+from trackscore_tools.rows import IMPORTED_FROM, without_limits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
             for record in read_records(arguments.rows):
                 try:
                     record, _ = record.read(scorer.encoder)
-                    if not (group := scorer.read(record.fields)).HasField("tracks"):
+                    if not isinstance(row := scorer.row(record.fields), TrackingRow):
                         raise InvalidRowError("it is not a tracking row")
-                    answer = tracker_answer(
-                        TrackingRow(record.fields, group.tracks, scorer.settings), results
-                    )
+                    answer = tracker_answer(row, record.fields, results)
                 except (InvalidRowError, CorruptFile) as error:
                     causes[str(error)] += 1
                 else:

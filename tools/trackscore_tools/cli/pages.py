@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.report.finding import Finder
+from trackscore_tools.pictures import PictureFinder
 
 
 def add_frames_argument(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +16,11 @@ def add_frames_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def finder(arguments: argparse.Namespace) -> Finder:
+def finder(arguments: argparse.Namespace) -> PictureFinder:
     chosen = Path(arguments.frames_dir) if arguments.frames_dir else None
     if chosen and not chosen.is_dir():
         raise CommandError(f"--frames-dir {arguments.frames_dir} is not a folder")
-    return Finder([Path(arguments.file).parent, Path()], chosen=chosen)
+    return PictureFinder([Path(arguments.file).parent, Path()], chosen=chosen)
 
 
 def title(arguments: argparse.Namespace) -> str:

@@ -3,21 +3,16 @@
 import argparse
 import sys
 
-from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files, positive
+from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.pages import add_frames_argument, finder, title
 from trackscore_tools.cli.progress import warn, with_progress
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.text import write_text
-from trackscore_tools.report.gallery import Gallery
-from trackscore_tools.report.page import notes, render
-from trackscore_tools.report.selection import Selection
-from trackscore_tools.report.step import Step
-from trackscore_tools.rows.tracking import UNLIMITED
-from trackscore_tools.runs.defaults import settled
+from trackscore_tools.report.page import Gallery, notes, render
+from trackscore_tools.report.step import Selection, Step
 from trackscore_tools.runs.recorded import read_rollouts
-from trackscore_tools.runs.rollouts import score_records
+from trackscore_tools.runs.rollouts import score_records, settled
 from trackscore_tools.runs.rules import RulesInForce
 
 
@@ -48,8 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
             step.add(settled(item, encoder, client.server_defaults))
         if not step.groups:
             raise CommandError("the file has no rollout that can be scored", status.PROBLEM_FOUND)
-        with InProcessScorer(UNLIMITED) as scorer:
-            gallery = Gallery(step, scorer)
+        gallery = Gallery(step)
         output.write(render(step, gallery, title=title(arguments)))
     print(step.summary, *rules.lines(), sep="\n", file=sys.stderr)
     for note in notes(step, gallery):

@@ -8,10 +8,9 @@ from typing import Any
 
 from trackscore import Score
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files
+from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import warn, with_progress
 from trackscore_tools.files.text import write_text
-from trackscore_tools.runs.identity import video_of
 from trackscore_tools.runs.plain_json import plain_json
 from trackscore_tools.runs.recorded import read_rollouts
 from trackscore_tools.runs.rollouts import ScoredRecord, score_records
@@ -42,13 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
-    encoder, summary = options.encoder(arguments), Summary()
+    encoder = options.encoder(arguments)
+    summary = Summary(encoder)
     rules, never_found = RulesInForce(encoder), dict.fromkeys(arguments.carry)
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         scored = score_records(client, read_rollouts(arguments.file), encoder, details=arguments.details)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
-            summary.add(item.kind, item.scores, video_of(item, encoder))
+            summary.add(item)
             rules.add(item, client.server_defaults)
             carried = {name: plain_json(_look_up(item.record.fields, name)) for name in arguments.carry}
             never_found = {name: None for name in never_found if carried[name] is None}

@@ -9,17 +9,14 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.checks import check_files
+from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.pages import add_frames_argument, finder, title
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.recording import is_recording
-from trackscore_tools.rows.tracking import UNLIMITED
 from trackscore_tools.view.follower import Follower
-from trackscore_tools.view.secret import secret_for
-from trackscore_tools.view.server import HOST, Viewer
-from trackscore_tools.view.sources import FileSource, RecordingSource, Source
+from trackscore_tools.view.server import HOST, Viewer, secret_for
+from trackscore_tools.view.sources import FileSource, RecordingSource, RolloutSource
 
 _PORT = 8741
 
@@ -43,8 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trackscore-view-")))
         try:
             follower = Follower(_source(arguments, stack), finder(arguments), folder)
-            viewer = _listen(arguments, follower, stack.enter_context(InProcessScorer(UNLIMITED)))
-            stack.enter_context(viewer)
+            viewer = stack.enter_context(_listen(arguments, follower))
             threading.Thread(target=viewer.serve_forever, name="http", daemon=True).start()
             stack.callback(viewer.shutdown)
             print(viewer.address, flush=True)
@@ -60,7 +56,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _source(arguments: argparse.Namespace, stack: ExitStack) -> Source:
+def _source(arguments: argparse.Namespace, stack: ExitStack) -> RolloutSource:
     encoder = options.encoder(arguments)
     if not is_recording(arguments.file):
         return FileSource(arguments.file, stack.enter_context(options.connect(arguments)), encoder)
@@ -73,10 +69,10 @@ def _source(arguments: argparse.Namespace, stack: ExitStack) -> Source:
     return RecordingSource(arguments.file)
 
 
-def _listen(arguments: argparse.Namespace, follower: Follower, scorer: InProcessScorer) -> Viewer:
+def _listen(arguments: argparse.Namespace, follower: Follower) -> Viewer:
     secret = secret_for(arguments.file)
     try:
-        return Viewer(follower, scorer, port=arguments.port, title=title(arguments), secret=secret)
+        return Viewer(follower, port=arguments.port, title=title(arguments), secret=secret)
     except OSError as error:
         if error.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.verifiers.tracks.shapes import Box
 from trackscore_tools.datasets.stamps import stamp
-from trackscore_tools.rows.shapes import Box
 
 
 class CorruptFile(Exception):

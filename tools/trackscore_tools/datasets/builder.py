@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from trackscore import InvalidRowError
-from trackscore_server.scoring.in_process import InProcessScorer, is_full
+from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
 from trackscore_server.verifiers.tracks.options import Task
+from trackscore_server.verifiers.tracks.row import TrackingRow
 from trackscore_tools.datasets.prompts import Prompter
 from trackscore_tools.datasets.resizing import Resizer
 from trackscore_tools.datasets.sampler import Json, whole_box
-from trackscore_tools.rows.metadata import Sides
-from trackscore_tools.rows.policies import perfect_answer, perfect_places
-from trackscore_tools.rows.tracking import TrackingRow
 
 DEFAULT_FORMAT = "tracks"
 IN_PIXELS = {"qwen2.5-vl": "qwen"}
@@ -23,6 +22,7 @@ IN_PIXELS = {"qwen2.5-vl": "qwen"}
 
 
 class Finished(NamedTuple):
+    fields: Json
     row: TrackingRow
     answer: str
     """The perfect one."""
@@ -92,14 +92,13 @@ class Builder:
     def _checked(self, fields: Json) -> Finished | None:
         """The scorer has the last word on whether a row is valid and solvable."""
         try:
-            group = self.scorer.read(fields)
+            row = self.scorer.row(fields)
         except InvalidRowError as error:
             self.leave_out(f"rows that a server would refuse ({error})")
             return None
-        row = TrackingRow(fields, group.tracks, self.scorer.settings)
-        answer = perfect_answer(row, perfect_places(row))
-        if is_full(self.scorer.rewards(group, [answer], rule="idf1")[0]):
-            return Finished(row, answer)
+        assert isinstance(row, TrackingRow)
+        if not row.why_unsolvable(answer := row.perfect_answer()):
+            return Finished(fields, row, answer)
         self.leave_out("rows that are not solvable")
         return None
 

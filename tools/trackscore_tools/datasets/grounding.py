@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.temporal.answers import write_spans
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import TASKS
@@ -14,7 +15,6 @@ from trackscore_tools.datasets.footage import Footage
 from trackscore_tools.datasets.sampler import Json, Sampling, short_times, whole_box
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import Picture, VideoFile
-from trackscore_tools.rows.metadata import Sides
 
 TUBE_TASK = TASKS["ref_box"]
 
@@ -101,7 +101,7 @@ class Grounding:
             file = VideoFile(str(self.footage.file))
             chat = builder.prompter.tube_in_video(finished.row, query.text, file)
         source, split_key = f"{builder.dataset}/{TUBE_TASK.name}", video.footage or video.name
-        return Example(dict(finished.row.fields), chat, TUBE_TASK.name, source, split_key, finished.answer)
+        return Example(finished.fields, chat, TUBE_TASK.name, source, split_key, finished.answer)
 
     def _window(self, video: QueriedVideo, query: Query) -> list[int]:
         """Whole seconds, about half of them on the tube, which lies at a random place among them."""

@@ -5,11 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Callable
 
+from trackscore_server.verifiers.tracks.formats.qwen import QWEN_LEAST_PIXELS
 from trackscore_tools.datasets.annotations import Notes
 from trackscore_tools.datasets.resizing import EASYR1_LEAST_PIXELS
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import pictures_of, videos_of
-from trackscore_tools.rows.pictures import QWEN_LEAST_PIXELS
 from trackscore_tools.terminal import format_table, printable
 
 

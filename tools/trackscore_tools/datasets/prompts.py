@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.temporal.answers import ask_when
 from trackscore_server.verifiers.tracks.formats.base import Request
+from trackscore_server.verifiers.tracks.row import TrackingRow
 from trackscore_tools.files.chats import Message, Picture, VideoFile
-from trackscore_tools.rows.tracking import TrackingRow
 
 BOXED_LETTER = "End your reply with the letter of the right option, and nothing else, inside \\boxed{}."
 BOXED_ANSWER = "End your reply with the final answer, and nothing else, inside \\boxed{}."

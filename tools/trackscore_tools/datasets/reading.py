@@ -22,11 +22,11 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
 from trackscore_server.verifiers.tracks.rle import BadShape
+from trackscore_server.verifiers.tracks.shapes import Shapes
 from trackscore_tools.datasets.annotations import CorruptFile, Reading, Sighting
 from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
 from trackscore_tools.files.videos import VIDEO_KINDS
-from trackscore_tools.rows.pictures import upright, upright_sides
-from trackscore_tools.rows.shapes import Shapes
+from trackscore_tools.pictures import upright, upright_sides
 
 Size = tuple[int, int]
 """Height and width in pixels."""

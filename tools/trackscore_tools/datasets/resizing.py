@@ -8,18 +8,16 @@ from pathlib import Path
 
 from PIL import Image
 
-from trackscore_tools.datasets.reading import blaming
-from trackscore_tools.files.text import replacing
-from trackscore_tools.rows.metadata import Sides
-from trackscore_tools.rows.pictures import (
+from trackscore_server.verifiers.rows import Sides
+from trackscore_server.verifiers.tracks.formats.qwen import (
     QWEN_CELL_PIXELS,
     QWEN_LEAST_PIXELS,
     QWEN_MOST_PIXELS,
     qwen_resize,
-    turn_of,
-    upright,
-    upright_sides,
 )
+from trackscore_tools.datasets.reading import blaming
+from trackscore_tools.files.text import replacing
+from trackscore_tools.pictures import turn_of, upright, upright_sides
 
 _JPEG_QUALITY = 92
 EASYR1_LEAST_PIXELS = 262_144

@@ -12,8 +12,8 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import Task
+from trackscore_server.verifiers.tracks.shapes import Shapes
 from trackscore_tools.datasets.annotations import Phrase, Sighting, Track, Video
-from trackscore_tools.rows.shapes import Shapes
 
 Json = dict[str, Any]
 # Draws in a row that may give nothing new before a task is taken to be used up.

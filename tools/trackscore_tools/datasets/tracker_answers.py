@@ -10,25 +10,25 @@ from trackscore._rows import values
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.geometry import iou
+from trackscore_server.verifiers.tracks.row import Claim, TrackingRow
+from trackscore_server.verifiers.tracks.shapes import Shapes
 from trackscore_tools.datasets.annotations import Sighting, Track
 from trackscore_tools.datasets.builder import on_pixels
 from trackscore_tools.datasets.sampler import grid_box
 from trackscore_tools.datasets.trackers import Results
-from trackscore_tools.rows.shapes import Shapes
-from trackscore_tools.rows.tracking import Claim, TrackingRow
 
 # As MOTChallenge matches a box to the truth.
 _LEAST_IOU = 0.5
 _TIE = 1e-6
 
 
-def tracker_answer(row: TrackingRow, results: Results) -> str:
+def tracker_answer(row: TrackingRow, fields: values.Fields, results: Results) -> str:
     """Raises `InvalidRowError` for a row that `build` did not make, or that the results do not cover."""
-    if not (size := row.video_size):
+    if not (size := row.video_sides and row.video_sides[::-1]):
         raise InvalidRowError(
             "metadata.original_video_size is missing: the rows must come from `trackscore build`"
         )
-    metadata = values.as_mapping(row.fields.get("metadata"), "metadata")
+    metadata = values.as_mapping(fields.get("metadata"), "metadata")
     tracks = [track for track in results.tracks(metadata, size) if track.sightings]
     claims: list[Claim] = []
     if row.task.has_reference:

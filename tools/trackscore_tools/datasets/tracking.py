@@ -53,7 +53,7 @@ def tracking_examples(
                 finished.row, sample.phrase.text if sample.phrase else None, pictures
             )
             source, split_key = f"{builder.dataset}/{task}", video.footage or video.name
-            yield Example(dict(finished.row.fields), chat, task, source, split_key, finished.answer)
+            yield Example(finished.fields, chat, task, source, split_key, finished.answer)
 
 
 def _with_single_phrases(video: Video, builder: Builder, tasks: Sequence[Task]) -> Video:

@@ -2,35 +2,33 @@
 
 from dataclasses import dataclass
 
-from trackscore_tools.demo.synthetic import Json, blob_mask
-from trackscore_tools.rows.tracking import Claim, TrackingRow
+from trackscore_server.verifiers.rows import Json
+from trackscore_server.verifiers.tracks.row import Claim
+from trackscore_tools.demo.synthetic import blob_mask
+from trackscore_tools.rows import tracking_row
 
 
 @dataclass(frozen=True)
-class Sample:
+class Example:
     title: str
     row: Json
-    examples: dict[str, str | list[Claim]]
+    given: dict[str, str | list[Claim]]
     """Completions, or the claims that they make, by what they are an example of."""
 
     @property
     def answers(self) -> dict[str, str]:
         return {
-            label: example if isinstance(example, str) else TrackingRow.of(self.row).write(example)
-            for label, example in self.examples.items()
+            label: answer if isinstance(answer, str) else tracking_row(self.row).write(answer)
+            for label, answer in self.given.items()
         }
-
-    @property
-    def has_boxes(self) -> bool:
-        return "objects" in self.row and not TrackingRow.of(self.row).task.geometry.needs_masks
 
 
 def _blob(frame: int, x: int, y: int) -> Json:
     return {"frame": frame, "mask": blob_mask(x, y, 80, (360, 640))}
 
 
-SAMPLES = [
-    Sample(
+EXAMPLES = [
+    Example(
         "pt: follow a point through three frames; the object is hidden in the last",
         {
             "task": "pt",
@@ -45,7 +43,7 @@ SAMPLES = [
             "runs out of tokens": '<think>Perhaps <answer>{"tracks": [{"point": 1, "fra',
         },
     ),
-    Sample(
+    Example(
         "box: follow a box through two frames",
         {
             "task": "box",
@@ -64,7 +62,7 @@ SAMPLES = [
             "gives x, y, w, h": [(1, 1, [100, 100, 200, 200]), (1, 2, [200, 100, 200, 200])],
         },
     ),
-    Sample(
+    Example(
         'ref: find "the two ducks" in two frames, under ids of its own choice',
         {
             "task": "ref",
@@ -90,7 +88,7 @@ SAMPLES = [
             ],
         },
     ),
-    Sample(
+    Example(
         'ref_box, as Qwen3-VL writes it: find "the duck" at 0 and 0.5 seconds',
         {
             "task": "ref_box",
@@ -112,12 +110,12 @@ SAMPLES = [
             '{"time": 0.5, "bbox_2d": [100, 100, 300, 300], "label": "duck"}]\n```',
         },
     ),
-    Sample(
+    Example(
         "temporal: say when the duck dives; the truth is 92 to 96 seconds",
         {"verifier": "temporal", "spans": [[92, 96]]},
         {"gives clock times": "It happens in 01:32.40 - 01:35.60.", "names the whole video": "0 to 160"},
     ),
-    Sample(
+    Example(
         "mcqa: choose what the duck does next; the gold is B",
         {
             "verifier": "mcqa",
@@ -131,12 +129,12 @@ SAMPLES = [
             "hedges": r"\boxed{B or C}",
         },
     ),
-    Sample(
+    Example(
         r"math: work out a sum; the gold is \frac{1}{4}",
         {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{4}"}},
         {"writes 0.25": "<answer>0.25</answer>", "writes 2/5": r"\boxed{\frac{2}{5}}"},
     ),
-    Sample(
+    Example(
         'string_match: name what the duck dives for; the gold is "bread"',
         {"verifier": "string_match", "expected_answer": "bread"},
         {"names it": "Answer: The bread.", "nearly does": "Answer: beard"},

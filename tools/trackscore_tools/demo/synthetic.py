@@ -4,14 +4,14 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from pycocotools import mask as coco
 
+from trackscore_server.verifiers.rows import Json
 from trackscore_server.verifiers.tracks.options import TASKS, Task
-from trackscore_tools.rows.tracking import Claim, TrackingRow
+from trackscore_server.verifiers.tracks.row import Claim, TrackingRow
+from trackscore_tools.rows import tracking_row
 
-Json = dict[str, Any]
 _REASONING = "It passes behind the fence, so I keep to the part that stays in view. "
 
 
@@ -46,8 +46,8 @@ def make_step(
             for number in range(1, rng.randint(*shape.objects) + 1)
         ]
         row = {"verifier": "tracks", "task": task, "objects": objects, **options}
-        tracking = TrackingRow.of(row)
-        yield row, [_completion(rng, tracking, shape) for _ in range(shape.completions)]
+        tracking = tracking_row(row)
+        yield row, [_completion(rng, tracking, objects, shape) for _ in range(shape.completions)]
 
 
 def blob_mask(x: float, y: float, radius: float, picture: tuple[int, int]) -> Json:
@@ -81,11 +81,11 @@ def _drift(rng: random.Random, task: Task, frames: int, picture: tuple[int, int]
             yield {"frame": frame, "visible": True, "xy": [x, y], "mask": blob_mask(x, y, radius, picture)}
 
 
-def _completion(rng: random.Random, row: TrackingRow, shape: Shape) -> str:
+def _completion(rng: random.Random, row: TrackingRow, objects: list[Json], shape: Shape) -> str:
     task, error = row.task, rng.choice([5, 20, 50, 100])
     first_id = rng.randint(0, 50) if task.free_ids else 0
     claims: list[Claim] = []
-    for track in row.fields["objects"]:
+    for track in objects:
         for target in track["targets"]:
             guess = None
             if target["visible"] == (rng.random() > 0.08):

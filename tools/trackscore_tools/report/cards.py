@@ -1,36 +1,35 @@
 """Rows and rollouts as the data that the scripts of `report` and `view` draw.
 
-Each `ScoredRecord` here is settled (runs/defaults.py), so its row says how it was scored.
+Each `ScoredRecord` here has been through `settled`, so its row says how it was scored.
 """
 
-import json
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from itertools import islice, zip_longest
-from typing import Any
+from collections.abc import Callable
+from itertools import islice, pairwise
 
-from trackscore._rows import Encoder, values
-from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_server.verifiers.defaults import in_force, rewards_in_words
-from trackscore_server.verifiers.math.verl import read_box
-from trackscore_tools.files.chats import Picture, read_chat, text_of
-from trackscore_tools.report.finding import named_pictures
-from trackscore_tools.report.tracking_cards import MOST_FRAMES, Shown, TrackingCards
-from trackscore_tools.rows.temporal import SpanRow
-from trackscore_tools.rows.tracking import UNLIMITED, TrackingRow
-from trackscore_tools.runs.groups import step_of
-from trackscore_tools.runs.identity import ids_of
+from trackscore._rows import values
+from trackscore_server.verifiers.defaults import in_force, option_names, rewards_in_words
+from trackscore_server.verifiers.rows import (
+    MOST_PICTURES,
+    Json,
+    PromptPictures,
+    ShownPicture,
+    ValidRow,
+    metadata_of,
+    shorten,
+)
+from trackscore_tools.files.chats import Message, Picture, read_chat, text_of
+from trackscore_tools.pictures import named_pictures
+from trackscore_tools.rows import ids_of, is_imported, unlimited_scorer, valid_row
+from trackscore_tools.runs.identity import step_of
 from trackscore_tools.runs.rollouts import ScoredRecord
 
-Json = dict[str, Any]
-Show = Callable[[int, Picture], Shown | None]
+Show = Callable[[int, Picture], ShownPicture | None]
 """Takes one of a row's pictures with its place among them. None if it cannot be shown."""
 
 INVALID = "invalid_row"
 """In place of a reason, for a rollout that has no reward."""
-_MOST_FIGURES, _MOST_SPANS, _MOST_OPTIONS, _MOST_IDS = 12, 200, 52, 12
-_COMPLETION_CHARACTERS, _PROMPT_CHARACTERS, _LABEL_CHARACTERS = 16_000, 4000, 300
-_ENCODER = Encoder()
+_MOST_FIGURES, _MOST_IDS = 12, 12
+_COMPLETION_CHARACTERS, _PROMPT_CHARACTERS = 16_000, 4000
 _OPTION_WORDS = {
     "reward_rule": "{} rule",
     "parsing": "{} parsing",
@@ -40,20 +39,12 @@ _OPTION_WORDS = {
 }
 
 
-def shorten(text: str, length: int = _LABEL_CHARACTERS) -> str:
-    """Cut in the middle, since the answer comes last."""
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]} [… {len(text) - length:,} characters left out …] {text[-(length // 2) :]}"
-
-
 def label_of(item: ScoredRecord) -> str:
     return shorten(next(iter(ids_of(item.record.fields).values()), ""))
 
 
 def query_of(item: ScoredRecord) -> str | None:
-    metadata = item.record.fields.get("metadata")
-    query = metadata.get("query") if isinstance(metadata, Mapping) else None
+    query = metadata_of(item.record.fields).get("query")
     return query if isinstance(query, str) else None
 
 
@@ -69,30 +60,24 @@ def rewards_of(item: ScoredRecord) -> str | None:
 
 
 def rules_in_words(item: ScoredRecord) -> str:
-    own = {
-        name: value
-        for name in item.record.fields
-        if (value := values.get(item.record.fields, name)) is not None
-    }
-    options = in_force(item.verifier, own, UNLIMITED)
-    names = {
-        "tracks": ["reward_rule", "parsing", "answer_format"],
-        "temporal": ["parsing"],
-        "mcqa": ["grading_mode"],
-    }
-    words = [
-        _OPTION_WORDS[name].format(options[name])
-        for name in (*names.get(item.verifier, ()), "format_weight")
-        if options.get(name)
-    ]
+    names = *option_names(item.verifier), "format_weight", "original_rewards"
+    own = {name: value for name in names if (value := values.get(item.record.fields, name)) is not None}
+    options = in_force(item.verifier, own, unlimited_scorer().settings)
+    words = [form.format(options[name]) for name, form in _OPTION_WORDS.items() if options.get(name)]
     return ", ".join([*words, "original rewards"] if options["original_rewards"] else words)
 
 
 class Cards:
-    """Of one record. `scorer` works out a tracking rollout's credit, frame by frame."""
+    """Of one record."""
 
-    def __init__(self, item: ScoredRecord, scorer: InProcessScorer) -> None:
-        self._item, self._scorer, self._fields = item, scorer, item.record.fields
+    def __init__(self, item: ScoredRecord) -> None:
+        self._item, self._fields, scorer = item, item.record.fields, unlimited_scorer()
+        # Its verifier can say nothing of an invalid row, which is therefore drawn plainly.
+        self._row = (
+            ValidRow(self._fields, scorer.encoder.group(self._fields), scorer)
+            if item.error
+            else valid_row(self._fields)
+        )
 
     def row(self, show: Show) -> Json:
         item, query = self._item, query_of(self._item)
@@ -109,14 +94,9 @@ class Cards:
             "rules": "" if item.error else rules_in_words(item),
         }
         named = named_pictures(self._fields)
-        pictures = [show(place, picture) for place, picture in enumerate(named[:MOST_FRAMES])]
-        common["picturesMissing"] = pictures.count(None)
-        if self._tracking:
-            return {**common, **self._tracking.truth(pictures, count=len(named))}
-        links = [picture and picture.link for picture in pictures]
-        if item.verifier == "temporal" and not item.error:
-            return {**common, **self._timeline(links)}
-        return {**common, **self._question(), "pictures": [link for link in links if link is not None]}
+        shown = [show(place, picture) for place, picture in enumerate(named[:MOST_PICTURES])]
+        pictures = PromptPictures(shown, len(named), _captions(read_chat(self._fields)))
+        return {**common, "picturesMissing": shown.count(None), **self._row.drawing(pictures)}
 
     def rollout(self, index: int) -> Json:
         item = self._item
@@ -135,34 +115,15 @@ class Cards:
             },
             "completion": shorten(completion, _COMPLETION_CHARACTERS),
         }
-        if self._tracking:
-            return {**card, **self._tracking.rollout(completion, score)}
-        if item.verifier == "temporal" and not item.error:
-            spans = json.loads(score.extracted_answer or "[]")
-            return {**card, "spans": spans[:_MOST_SPANS], "spansLeftOut": max(len(spans) - _MOST_SPANS, 0)}
-        # verl's original reward does not send what it read.
-        is_boxed = item.verifier == "math" and score.format_ok and score.extracted_answer is None
-        extracted = read_box(completion) if is_boxed else score.extracted_answer
-        return {**card, "extracted": extracted and shorten(extracted)}
+        text = "" if score.reason == "too_large" else completion
+        pool = None if is_imported(self._fields) else self._row.pool(text)
+        card["pooled"] = pool.figures() if pool else dict.fromkeys(self._row.POOLED_FIGURES)
+        return card | self._row.answer_drawing(text, score)
 
-    @cached_property
-    def _tracking(self) -> TrackingCards | None:
-        if self._item.verifier != "tracks" or self._item.error:
-            return None
-        return TrackingCards(TrackingRow.of(self._fields), self._scorer)
 
-    def _timeline(self, links: list[Any]) -> Json:
-        row = SpanRow(self._fields, _ENCODER.group(self._fields).temporal, UNLIMITED)
-        shown = zip_longest(links, row.picture_seconds[: len(links)])
-        return {
-            "spans": row.truth.spans[:_MOST_SPANS],
-            "duration": row.duration,
-            "moments": [{"picture": link, "seconds": time} for link, time in shown if link is not None],
-        }
-
-    def _question(self) -> Json:
-        group = _ENCODER.group(self._fields)
-        message = getattr(group, group.WhichOneof("row") or "")
-        gold = getattr(message, "expected_answer", None) or str(self._fields.get("expected_answer", ""))
-        options = [[shorten(item.letter), shorten(item.text)] for item in group.mcqa.options[:_MOST_OPTIONS]]
-        return {"gold": shorten(gold), "options": options}
+def _captions(chat: list[Message]) -> list[str]:
+    """The text just before each picture."""
+    parts = ["", *(part for message in chat for part in message.parts)]
+    return [
+        before if isinstance(before, str) else "" for before, part in pairwise(parts) if type(part) is Picture
+    ]

@@ -8,25 +8,47 @@ from statistics import fmean
 
 import numpy as np
 
-from trackscore_server.metrics.tracking import Counts
-from trackscore_tools.report.cards import shorten
-from trackscore_tools.report.numbers import fixed, share
+from trackscore_server.scoring.registry import row_classes
+from trackscore_server.verifiers.rows import shorten
 from trackscore_tools.report.step import Step
 from trackscore_tools.terminal import printable
 
+NONE = "\N{EN DASH}"
+_MOST_DIGITS = 9
+
 _BINS, _MOST_RULES = 20, 20
+_POOLED = {name: meaning for kind in row_classes() for name, meaning in kind.POOLED_FIGURES.items()}
 _MEANINGS = {
     "mean reward": "over all rollouts",
     "best of k": "each group's best reward, averaged",
     "no spread": "groups whose rewards are all equal: GRPO learns nothing from them",
     "format ok": "rollouts whose answer was read without fault",
-    "IDF1": "identity F1, on the rows' own frames and objects",
-    "HOTA": "detection and association, on the rows' own frames and objects",
+    **_POOLED,
 }
 
 
+def fixed(number: float | None, digits: int = 3, *, whole: float = 1) -> str:
+    """With further digits where rounding would make it look like nothing, or like the whole.
+
+    assets/elements.js has the same rule, for the figures that a script writes.
+
+    >>> fixed(0.5), fixed(0.99975), fixed(0.00004), fixed(1)
+    ('0.500', '0.9998', '0.00004', '1.000')
+    """
+    if number is None:
+        return NONE
+    for shown in range(digits, _MOST_DIGITS + 1):
+        if round(number, shown) not in (0, whole):
+            return f"{number:.{shown}f}"
+    return f"{number:.{digits}f}"
+
+
+def share(count: int, total: int) -> str:
+    return f"{fixed(100 * count / total, 1, whole=100)}%" if total else NONE
+
+
 @dataclass(frozen=True)
-class Figures:
+class _Line:
     rewards: list[float]
     texts: dict[str, str]
     """By heading."""
@@ -36,7 +58,7 @@ class Figures:
 
 def overview(step: Step) -> str:
     kinds = sorted({group.kind for group in step.groups.values()})
-    whole = _figures(step, kinds)
+    whole = _figures(step, None)
     sizes = sorted({len(group.rewards) for group in step.groups.values()}) or [0]
     k = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
     tiles = "".join(
@@ -44,7 +66,7 @@ def overview(step: Step) -> str:
         f"<b>{whole.texts[name]}</b> {whole.counts.get(name, '')}<p>{meaning}</p></div>"
         for name, meaning in _MEANINGS.items()
     )
-    lines = [(kind, _figures(step, [kind])) for kind in kinds]
+    lines = [(kind, _figures(step, kind)) for kind in kinds]
     by_task = _table(
         ["task", "rewards, 0 to 1", *whole.texts],
         ([escape(printable(kind)), _histogram(figures.rewards), *_cells(figures)] for kind, figures in lines),
@@ -57,31 +79,28 @@ def overview(step: Step) -> str:
     )
 
 
-def _figures(step: Step, kinds: Sequence[str]) -> Figures:
-    groups = [group for group in step.groups.values() if group.kind in kinds]
+def _figures(step: Step, kind: str | None) -> _Line:
+    """Of one kind of row, or of all."""
+    groups = [group for group in step.groups.values() if kind in (None, group.kind)]
     rewards = [reward for group in groups for reward in group.rewards]
-    totals = [step.summary.by_kind[kind] for kind in kinds]
-    scored = sum(total.rollouts for total in totals)
-    counts = Counts()
-    for kind in kinds:
-        counts.add(step.counts[kind])
-    well_formed, tied = sum(total.format_ok for total in totals), sum(group.is_tied for group in groups)
+    totals = step.summary.by_kind[kind] if kind else step.summary.all
+    pooled = {} if step.summary.has_imported else totals.pooled_figures()
+    scored, well_formed, tied = totals.rollouts, totals.format_ok, sum(group.is_tied for group in groups)
     could_tie = sum(len(group.rewards) > 1 for group in groups)
     texts = {
         "groups": f"{len(groups):,}",
         "rollouts": f"{len(rewards):,}",
-        "mean reward": fixed(fmean(rewards)),
+        "mean reward": fixed(totals.reward / scored),
         "best of k": fixed(fmean(max(group.rewards) for group in groups)),
         "no spread": share(tied, could_tie),
         "format ok": share(well_formed, scored),
-        "IDF1": fixed(None if step.imported else counts.idf1),
-        "HOTA": fixed(None if step.imported else counts.hota),
+        **{name: fixed(pooled.get(name)) for name in _POOLED},
     }
     parts = {"no spread": (tied, could_tie), "format ok": (well_formed, scored)}
-    return Figures(rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()})
+    return _Line(rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()})
 
 
-def _cells(figures: Figures) -> list[str]:
+def _cells(figures: _Line) -> list[str]:
     """The table has the number of rollouts already."""
     counts = {"no spread": " " + figures.counts["no spread"]}
     return [text + counts.get(name, "") for name, text in figures.texts.items()]

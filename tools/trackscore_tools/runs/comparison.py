@@ -1,24 +1,87 @@
 """Pairs the rows of two sets of rollouts, and measures how much better the second set is where it ends."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from trackscore._rows import Encoder
+from trackscore_server.scoring.registry import row_class
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_tools.runs.endings import Moment, Timeline, UnreadableStep
-from trackscore_tools.runs.identity import row_key, stands_alone, video_id
-from trackscore_tools.runs.intervals import Interval, VideoMean
+from trackscore_tools.files.records import Record
+from trackscore_tools.rows import video_id
+from trackscore_tools.runs.identity import Grouper, row_key, stands_alone, step_of
 from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.runs.rules import Rules, rules_of
+from trackscore_tools.runs.summary import Interval, VideoMean
+
+# One step has only a few of the rows, which two runs seldom share. So the end is this share of a run.
+_LAST_SHARE = 0.1
+# A recording without steps that is as short as this is one pass over its rows, as far as anyone can tell.
+_LEAST_SECONDS = 300
 
 _ROWS_SHOWN = 5
 # Means of equal rewards can differ by this much, when one has more of them.
 _ROUNDING = 1e-12
 _ONLY_THE_END = ". Only the last steps of a run count, so compare what `eval` gets from the two checkpoints"
 _Number = TypeVar("_Number", int, float)
+
+
+class UnreadableStep(Exception):
+    """To pass over it would mix the run's end with its start."""
+
+
+class Moment(NamedTuple):
+    """When a row was answered. Lines with equal moments hold rollouts of the same policy."""
+
+    step: int | None
+    time: float | None = None
+    """Only in a recording without steps: when the group began."""
+
+    @property
+    def order(self) -> tuple[bool, float]:
+        return self.step is not None, (self.time or 0) if self.step is None else self.step
+
+
+class Moments:
+    """Finds where a run ended, from its lines in their order. A mean over all steps would hide a collapse."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._grouper = Grouper(encoder)
+        self._began: dict[Hashable, float] = {}
+        self._moments: set[Moment] = set()
+
+    def add(self, item: ScoredRecord) -> Moment:
+        """Raises `UnreadableStep`."""
+        record = item.record
+        moment = Moment(_step(record))
+        if moment.step is None and record.origin:
+            group, time = self._grouper.key(item), record.origin.time
+            moment = Moment(None, time if group is None else self._began.setdefault(group, time))
+        self._moments.add(moment)
+        return moment
+
+    def start_of_the_end(self) -> Moment:
+        """The last tenth of the steps begins here, or else of the time. A file with neither is all end."""
+        if steps := sorted(moment.step for moment in self._moments if moment.step is not None):
+            return Moment(steps[-math.ceil(len(steps) * _LAST_SHARE)])
+        if times := [moment.time for moment in self._moments if moment.time is not None]:
+            return Moment(None, max(times) - max((max(times) - min(times)) * _LAST_SHARE, _LEAST_SECONDS))
+        return Moment(None)
+
+
+def _step(record: Record) -> int | None:
+    # In a file of `eval`, a step came with the input row, and says nothing of the model that was asked.
+    if "eval" in record.fields and not record.origin:
+        return None
+    step, written = step_of(record), record.fields.get("step")
+    # Without a digit it is a column of another meaning, such as a step of a recipe.
+    if step is None and not record.origin and re.search(r"\d", str(written)):
+        raise UnreadableStep(f"line {record.line}: step must be a whole number, not {written!r:.40}")
+    return step
 
 
 class NotComparable(Exception):
@@ -37,7 +100,7 @@ class _Row:
     rewards: list[float] = field(default_factory=list)
 
 
-class Rollouts:
+class Side:
     """One file's rewards, by row: only the latest, if the file is of a run with many steps.
 
     `settings` are the scoring server's, if they are known.
@@ -47,7 +110,7 @@ class Rollouts:
         self.name = name
         self.invalid_lines = self.rollouts = 0
         self._rows: dict[Hashable, _Row] = {}
-        self._timeline = Timeline(encoder)
+        self._moments = Moments(encoder)
         self._encoder, self._settings = encoder, settings
         self._seen: Counter[tuple[bytes, int | None]] = Counter()
 
@@ -58,13 +121,13 @@ class Rollouts:
             return
         record, group = item.record, self._encoder.group(item.record.fields)
         try:
-            content, moment = row_key(item, group), self._timeline.add(item)
+            content, moment = row_key(item, group), self._moments.add(item)
         except UnreadableStep as error:
             raise NotComparable(f"{self.name}, {error}") from None
         self.rollouts += len(item.scores)
         # Rows that nothing tells apart pair up in their order within a step. Where only the time is known,
-        # the same tracks again are the same row in a later epoch.
-        if stands_alone(item) and not (moment.time is not None and item.verifier == "tracks"):
+        # the same tracks or other unique truth is the same row in a later epoch.
+        if stands_alone(item) and not (moment.time is not None and row_class(item.verifier).TRUTH_IS_UNIQUE):
             self._seen[content, moment.step] += 1
         key = content, self._seen[content, moment.step]
         name, video = next(iter(record.labels.values()), None), video_id(record.fields) or key
@@ -77,12 +140,12 @@ class Rollouts:
             row.rewards += (score.reward for score in item.scores if score.reward is not None)
 
     def rows_at_the_end(self) -> dict[Hashable, _Row]:
-        start = self._timeline.start_of_the_end().order
+        start = self._moments.start_of_the_end().order
         return {key: row for key, row in self._rows.items() if row.moment.order >= start}
 
 
 @dataclass(frozen=True)
-class Change:
+class RowChange:
     """One paired row. Its rewards are the means of its rollouts."""
 
     name: str | int | None
@@ -111,8 +174,8 @@ class Difference:
 class Comparison:
     overall: Difference
     tasks: dict[str, Difference]
-    gained: list[Change]
-    lost: list[Change]
+    gained: list[RowChange]
+    lost: list[RowChange]
     unpaired: dict[str, int]
     """Rows that only "a" has, and only "b"."""
     invalid_lines: dict[str, int]
@@ -124,17 +187,17 @@ class Comparison:
     """Those from before the end, which are left out."""
 
 
-def compare(*, a: Rollouts, b: Rollouts) -> Comparison:
+def compare(*, a: Side, b: Side) -> Comparison:
     """Raises `NotComparable`."""
-    pairs: list[tuple[Hashable, Change]] = []
-    by_task: defaultdict[str, list[tuple[Hashable, Change]]] = defaultdict(list)
+    pairs: list[tuple[Hashable, RowChange]] = []
+    by_task: defaultdict[str, list[tuple[Hashable, RowChange]]] = defaultdict(list)
     rows = {"a": a.rows_at_the_end(), "b": b.rows_at_the_end()}
     for key, old in rows["a"].items():
         if new := rows["b"].get(key):
             _require_same_rules((a.name, old), (b.name, new))
             before, after = fmean(old.rewards), fmean(new.rewards)
             gain = after - before if abs(after - before) > _ROUNDING else 0.0
-            pairs.append((old.video, Change(old.name, old.kind, old.line, new.line, before, after, gain)))
+            pairs.append((old.video, RowChange(old.name, old.kind, old.line, new.line, before, after, gain)))
             by_task[old.kind].append(pairs[-1])
     earlier = {
         side: run.rollouts - sum(len(row.rewards) for row in rows[side].values())
@@ -167,7 +230,7 @@ def _range(numbers: Sequence[_Number | None]) -> tuple[_Number, _Number] | None:
     return (min(known), max(known)) if known else None
 
 
-def _difference(pairs: Sequence[tuple[Hashable, Change]]) -> Difference:
+def _difference(pairs: Sequence[tuple[Hashable, RowChange]]) -> Difference:
     gains = VideoMean()
     for video, change in pairs:
         gains.add(video, change.difference)

@@ -1,39 +1,28 @@
-"""Which lines of rollouts hold the same row, and which rows come from the same video."""
+"""Which lines of rollouts hold the same row, come from the same video, or make one of GRPO's groups."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
 
-from trackscore._rows import Encoder, values
+from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore.v1.scoring_pb2 import Group
+from trackscore_server.scoring.registry import row_class
 from trackscore_tools.files.chats import read_chat
-from trackscore_tools.files.records import LABELS
+from trackscore_tools.files.records import Origin, Record
+from trackscore_tools.rows import video_id
 from trackscore_tools.runs.rollouts import ScoredRecord
 
-# The rest of a row's message says how to read an answer, and how to pay for it.
-_TRUTH = ("objects", "spans", "options", "expected_answer")
-
-
-def video_id(fields: values.Fields) -> str | None:
-    metadata = fields.get("metadata")
-    video = values.get(metadata, "video_id") if isinstance(metadata, Mapping) else None
-    return None if video in (None, "") else str(video)
-
-
-def ids_of(fields: values.Fields) -> dict[str, str]:
-    """Every field that may identify the row, the best name first."""
-    ids: dict[str, str] = {}
-    labels = {name: fields.get(name) for name in LABELS}
-    for table in (labels, fields, fields.get("metadata"), fields.get("extra_info")):
-        for name, value in table.items() if isinstance(table, Mapping) else ():
-            is_id = name in (*LABELS, "id", "index", "qid", "vid") or str(name).endswith(("_id", "_index"))
-            if is_id and type(value) in (str, int) and value != "":
-                ids.setdefault(name, str(value))
-    return ids
+TIE = 1e-9
+"""Rewards that differ by less are equal."""
+MOST_SHOWN = 256
+"""Of one group's rollouts, on a page."""
+# Where no step is known: longer than a group takes to generate, and shorter than an epoch.
+_GROUP_SECONDS = 300
 
 
 def prompt_key(item: ScoredRecord, encoder: Encoder) -> bytes | None:
     """Equal for one prompt at every step. None if nothing shows that another line has the same."""
-    if item.error or (item.verifier != "tracks" and not _name(item)):
+    if item.error or not (row_class(item.verifier).TRUTH_IS_UNIQUE or _name(item)):
         return None
     group = encoder.group(item.record.fields)
     # A recorded row can have been scored, and yet hold something that JSON could not store.
@@ -60,7 +49,8 @@ def row_key(item: ScoredRecord, group: Group) -> bytes:
         truth = ascii(fields.get("expected_answer")).encode()
     else:
         row = getattr(group, group.WhichOneof("row"))
-        kept = type(row)(**{field.name: value for field, value in row.ListFields() if field.name in _TRUTH})
+        names = row_class(item.verifier).TRUTH_FIELDS
+        kept = type(row)(**{field.name: value for field, value in row.ListFields() if field.name in names})
         truth = kept.SerializeToString(deterministic=True)
     return hashlib.sha256(ascii((item.kind, video_id(fields), _name(item))).encode() + truth).digest()
 
@@ -71,7 +61,7 @@ def stands_alone(item: ScoredRecord) -> bool:
     Many questions share the answer "B", so only a name or a prompt shows that two lines ask the same one.
     Tracks are evidence enough, in a file that has a line for each completion.
     """
-    one_of_many = item.verifier == "tracks" and item.record.fields.get("completions") is None
+    one_of_many = row_class(item.verifier).TRUTH_IS_UNIQUE and item.record.fields.get("completions") is None
     return not (one_of_many or _name(item))
 
 
@@ -83,3 +73,46 @@ def _name(item: ScoredRecord) -> object:
     if any(asked):
         return asked
     return None if fields.get("id") is None else [fields["id"]]
+
+
+def is_tied(rewards: Sequence[float]) -> bool:
+    """A lone rollout is not: its lack of spread says nothing about its prompt."""
+    return len(rewards) > 1 and max(rewards) - min(rewards) < TIE
+
+
+def step_of(record: Record) -> int | None:
+    if record.origin and record.origin.step is not None:
+        return record.origin.step
+    step = record.fields.get("step")
+    try:
+        return values.as_integer(float(step) if isinstance(step, str) else step, "step")
+    except (InvalidRowError, ValueError):
+        return None
+
+
+class Grouper:
+    """Takes the records in their order."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._started: OrderedDict[str, float] = OrderedDict()
+        """When the latest group of each row began."""
+
+    def key(self, item: ScoredRecord) -> str | None:
+        """Equal for the records of one group. None for a record that is a whole group."""
+        fields, origin, step = item.record.fields, item.record.origin, step_of(item.record)
+        if origin and not origin.partial:
+            return None
+        if origin:
+            return f"{origin.row_id} {self._start_of(origin) if step is None else step}"
+        if item.error or fields.get("completions") is not None:
+            return None
+        # Named rows with other words are one row to `compare`, but never one group.
+        asked = read_chat(fields), [fields.get(name) for name in ("question", "qid", "_ng_task_index")], step
+        row = row_key(item, self._encoder.group(fields))
+        return hashlib.sha256(ascii(asked).encode() + row).hexdigest()[:32]
+
+    def _start_of(self, origin: Origin) -> float:
+        while self._started and next(iter(self._started.values())) < origin.time - _GROUP_SECONDS:
+            self._started.popitem(last=False)
+        return self._started.setdefault(origin.row_id, origin.time)

@@ -12,14 +12,11 @@ from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder
 from trackscore._rows.completions import text_in
 from trackscore.v1.recording_pb2 import RecordedGroup
-from trackscore_server.verifiers.tracks.answers import structured_answer
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_tools.files.recording import Damaged, Recording, Stored, is_recording
 from trackscore_tools.files.records import Origin, Record, read_records, record_of_line
-from trackscore_tools.rows.kinds import UNKNOWN
-from trackscore_tools.rows.tracking import TrackingRow
-from trackscore_tools.runs.defaults import defaults_for, overrides_for
-from trackscore_tools.runs.rollouts import ScoredRecord, read_rollout
+from trackscore_tools.rows import UNKNOWN, valid_row
+from trackscore_tools.runs.rollouts import ScoredRecord, defaults_for, overrides_for, read_rollout
 
 _NO_FLAGS = Encoder()
 
@@ -81,14 +78,12 @@ def as_recorded(recording: Recording, stored: Stored, number: int) -> ScoredReco
 def _completions(group: RecordedGroup, fields: dict[str, Any], verifier: str) -> dict[str, Any]:
     """The fields that hold them. The commands read text, so a tracker's output is written as an answer."""
     structured = [prediction.tracks for prediction in group.predictions if prediction.HasField("tracks")]
-    if not structured or verifier != "tracks" or group.HasField("error"):
+    if not structured or verifier == UNKNOWN or group.HasField("error"):
         return {"completions": [text_in(prediction) for prediction in group.predictions]}
     if len(structured) < len(group.predictions):
         raise InvalidRowError("the group mixes texts with structured tracks, which the commands cannot read")
     on_grid = {"answer_format": "tracks", "answer_size": list(GRID_SIZE)}
-    row = TrackingRow.of({**fields, **on_grid})
-    answers = (structured_answer(tracks, row.task.geometry).entries for tracks in structured)
-    return {**on_grid, "completions": [row.answer_format.write(entries, row.layout) for entries in answers]}
+    return {**on_grid, "completions": list(map(valid_row({**fields, **on_grid}).as_completion, structured))}
 
 
 @lru_cache(64)

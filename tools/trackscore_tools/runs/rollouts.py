@@ -1,14 +1,22 @@
 """Scores the rollouts in a file: rows with their `completion`, `completions` or `response`."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from trackscore import Client, InvalidRowError, Row, Score
-from trackscore._rows import Encoder
+from trackscore._rows import Encoder, Sample
 from trackscore._rows.completions import completions_of
-from trackscore_tools.files.records import Record
-from trackscore_tools.rows.kinds import UNKNOWN, kind_of
+from trackscore._rows.routing import ROUTES
+from trackscore_server.verifiers.defaults import SERVER_WINS, option_names
+from trackscore_tools.files.records import Record, left_open
+from trackscore_tools.rows import UNKNOWN, kind_of
+
+_FOR_ANY_VERIFIER = ("format_weight", "prompt_opens_reasoning")
+# To name one of these is to choose a rule or a mode, so it is written only if somebody did.
+_ONLY_IF_CHOSEN = ("reward_rule", "absence_score", "grading_mode")
+_NO_FLAGS = Encoder()
 
 
 @dataclass
@@ -27,6 +35,12 @@ class ScoredRecord:
     @property
     def error(self) -> str | None:
         return self.scores[0].error
+
+    @property
+    def scored_texts(self) -> list[str]:
+        """The completions, with the empty text for one that was too large to be read."""
+        pairs = zip(self.completions, self.scores, strict=True)
+        return ["" if score.reason == "too_large" else text for text, score in pairs]
 
 
 def score_records(
@@ -59,3 +73,49 @@ def read_rollout(record: Record, encoder: Encoder) -> ScoredRecord:
         count = len(many) if item.verifier == UNKNOWN and isinstance(many, list) else 1
         item.scores = [Score(None, error=str(error)) for _ in range(count or 1)]
     return item
+
+
+def is_original(server: Mapping[str, Any]) -> bool:
+    """A recording that does not say was made when there were no other rewards."""
+    return bool(server.get("original", True))
+
+
+def defaults_for(verifier: str, *, client: Mapping[str, Any], server: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for a row without its own. `server` is as `Client.server_defaults` gives it."""
+    # A plug-in sees every field of its row, and is spared those that mean nothing to it.
+    own = {name: client.get(name) for name in (*option_names(verifier), *_FOR_ANY_VERIFIER)}
+    general = {
+        "format_weight": server.get("format_weight") or None,
+        "original_rewards": is_original(server) if verifier in ROUTES else None,
+    }
+    layers = general, _of_server(verifier, server), own
+    return {name: value for layer in layers for name, value in layer.items() if value is not None}
+
+
+def overrides_for(verifier: str, server: Mapping[str, Any]) -> dict[str, Any]:
+    """The server's options that win over a row's own."""
+    return {name: value for name, value in _of_server(verifier, server).items() if name in SERVER_WINS}
+
+
+def settled(item: ScoredRecord, encoder: Encoder, server: Mapping[str, Any] | None) -> ScoredRecord:
+    """`item` with the options under which it was scored written into its row, to read alike anywhere.
+
+    It was scored with `encoder`'s options, by a server with these defaults.
+    """
+    if item.error:
+        return item
+    options = defaults_for(item.verifier, client=encoder.defaults, server=server or {})
+    fields = item.record.fields
+    fields = {**fields, **left_open(options, fields, _NO_FLAGS), **overrides_for(item.verifier, server or {})}
+    return replace(
+        item, record=replace(item.record, fields={**fields, "verifier": Sample(item.verifier, fields).name})
+    )
+
+
+def _of_server(verifier: str, server: Mapping[str, Any]) -> dict[str, Any]:
+    unset = server.get("unset", ())
+    return {
+        name: value
+        for name, value in (server.get(verifier) or {}).items()
+        if value is not None and not (name in _ONLY_IF_CHOSEN and f"{verifier}.{name}" in unset)
+    }

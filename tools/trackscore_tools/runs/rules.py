@@ -24,7 +24,11 @@ _UNKNOWN = "the server's default"
 
 
 def rules_of(group: Group, settings: ScoringSettings | None) -> Rules:
-    """`settings` fill in what the row leaves open. They are None for a server that was started elsewhere."""
+    """The options that decide what a row pays. Rewards under different ones cannot be compared.
+
+    How a model writes is not among them: two models may each have their own way. `settings` fill in what
+    the row leaves open, and are None for a server that was started elsewhere.
+    """
     default_weight = settings.format_weight if settings else _UNKNOWN
     rules = {"format_weight": str(group.format_weight if group.HasField("format_weight") else default_weight)}
     if (verifier := group.WhichOneof("row")) in ROUTES:

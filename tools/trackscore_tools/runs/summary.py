@@ -1,13 +1,22 @@
-"""Totals of scores, by kind of row."""
+"""Totals of scores by kind of row, with their intervals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from trackscore import Score
-from trackscore_tools.runs.field_figures import field_figures
-from trackscore_tools.runs.intervals import Interval, VideoMean, format_interval
+from trackscore._rows import Encoder
+from trackscore_server.scoring.registry import row_class
+from trackscore_server.verifiers.rows import Pool
+from trackscore_tools.rows import is_imported, valid_row
+from trackscore_tools.runs.identity import video_of
+from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.terminal import format_table, printable
+
+Interval = tuple[float, float]
 
 _HEADINGS = (
     "verifier",
@@ -18,6 +27,53 @@ _HEADINGS = (
     "format ok",
     "reward's 95% interval",
 )
+
+
+class VideoMean:
+    """A mean of numbers, each of which comes from a video. Memory grows by two numbers a video.
+
+    >>> mean = VideoMean()
+    >>> for video, number in [("a", 0.4), ("a", 0.4), ("b", 0.5), ("b", 0.5), ("c", 0.6), ("c", 0.6)]:
+    ...     mean.add(video, number)
+    >>> [round(end, 3) for end in mean.interval(within=(0, 1))]
+    [0.252, 0.748]
+    """
+
+    def __init__(self) -> None:
+        self._sums: dict[Hashable, tuple[float, int]] = {}
+
+    def add(self, video: Hashable, number: float) -> None:
+        total, count = self._sums.get(video, (0.0, 0))
+        self._sums[video] = total + number, count + 1
+
+    @property
+    def videos(self) -> int:
+        return len(self._sums)
+
+    def interval(self, *, within: Interval) -> Interval | None:
+        """Cut to `within`, the range that the numbers can take. None with fewer than two videos.
+
+        This resamples by the jackknife: the mean is taken again without each video in turn, and the spread
+        of those means gives the standard error for Student's t. A percentile bootstrap is too narrow for
+        the ten or twenty videos of a small validation set (tests/tools/runs/test_intervals.py).
+        """
+        if self.videos < 2:
+            return None
+        # Imported late, since it takes longer to load than a small file takes to score.
+        from scipy.special import stdtrit
+
+        totals, counts = np.array(list(self._sums.values())).T
+        mean = totals.sum() / counts.sum()
+        without_each = (totals.sum() - totals) / (counts.sum() - counts)
+        error = np.sqrt((self.videos - 1) * np.mean((without_each - mean) ** 2))
+        # Large videos decide most of that error, so unequal videos count as fewer (Satterthwaite's rule).
+        effective_videos = (counts**2).sum() ** 2 / (counts**4).sum()
+        margin = stdtrit(max(effective_videos - 1, 1), 0.975) * error
+        return float(max(mean - margin, within[0])), float(min(mean + margin, within[1]))
+
+
+def format_interval(interval: Interval | None, style: str = ".4f") -> str:
+    return "" if interval is None else f"{interval[0]:{style}} to {interval[1]:{style}}"
 
 
 @dataclass
@@ -40,8 +96,9 @@ class Totals:
     reasons: Counter[str] = field(default_factory=Counter)
     figures: defaultdict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))
     by_video: VideoMean = field(default_factory=VideoMean)
+    pools: dict[type, Pool] = field(default_factory=dict)
 
-    def add(self, scores: Sequence[Score]) -> None:
+    def add(self, scores: Sequence[Score], video: Hashable) -> None:
         self.rows += 1
         self.invalid_rows += any(score.error for score in scores)
         for score in scores:
@@ -49,6 +106,7 @@ class Totals:
                 self.rollouts += 1
                 self.reward += score.reward
                 self.format_ok += score.format_ok
+                self.by_video.add(video, score.reward)
             if score.reason:
                 self.reasons[score.reason] += 1
             for name, number in score.figures.items():
@@ -58,25 +116,44 @@ class Totals:
         """Each over the rollouts that have it."""
         return {name: mean.total / mean.count for name, mean in self.figures.items()}
 
+    def add_pool(self, pool: Pool) -> None:
+        if type(pool) in self.pools:
+            self.pools[type(pool)].add(pool)
+        else:
+            self.pools[type(pool)] = deepcopy(pool)
+
+    def pooled_figures(self) -> dict[str, float | None]:
+        return {name: value for pool in self.pools.values() for name, value in pool.figures().items()}
+
     def interval(self) -> Interval | None:
         """For the mean reward."""
         return self.by_video.interval(within=(0, 1))
 
 
 class Summary:
-    def __init__(self) -> None:
+    """Every figure that a command or a page gives for many rollouts comes from here.
+
+    Pooled figures such as HOTA take far longer than scoring, and need settled records, so they are optional.
+    """
+
+    def __init__(self, encoder: Encoder, *, pooled: bool = False) -> None:
+        self._encoder, self._pooled = encoder, pooled
         self.by_kind: defaultdict[str, Totals] = defaultdict(Totals)
         self.all = Totals()
+        self.has_imported = False
+        """Whether `import` wrote some answers. They lack the other tracks and frames that HOTA counts."""
 
-    def add(self, kind: str, scores: Sequence[Score], video: Hashable = None) -> None:
-        """`video` is from `identity.video_of`. Without it, the scores count as a row of their own."""
-        scores = [replace(score, figures=dict(field_figures(kind, score.figures))) for score in scores]
-        video = object() if video is None else video
-        for totals in (self.by_kind[kind], self.all):
-            totals.add(scores)
-            for score in scores:
-                if score.reward is not None:
-                    totals.by_video.add(video, score.reward)
+    def add(self, item: ScoredRecord) -> None:
+        kind, video = row_class(item.verifier), video_of(item, self._encoder)
+        scores = [replace(s, figures=dict(kind.figures(s.figures))) if s.figures else s for s in item.scores]
+        pools = []
+        if self._pooled and kind.POOLED_FIGURES and not item.error:
+            self.has_imported |= is_imported(item.record.fields)
+            pools = [] if self.has_imported else [*map(valid_row(item.record.fields).pool, item.scored_texts)]
+        for totals in (self.by_kind[item.kind], self.all):
+            totals.add(scores, video)
+            for pool in filter(None, pools):
+                totals.add_pool(pool)
 
     def __str__(self) -> str:
         lines = [list(_HEADINGS)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
-from trackscore_tools.runs.groups import TIE
+from trackscore_tools.runs.identity import TIE
 from trackscore_tools.view.index import as_words
 
 TIED = f"(scored > 1 AND highest - lowest < {TIE})"

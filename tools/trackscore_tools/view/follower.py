@@ -6,15 +6,17 @@ from pathlib import Path
 
 from trackscore import TrackscoreError
 from trackscore_tools.files.growing import Rewritten
-from trackscore_tools.report.finding import Finder
+from trackscore_tools.pictures import PictureFinder
 from trackscore_tools.view.index import Index
-from trackscore_tools.view.sources import Source
+from trackscore_tools.view.sources import RolloutSource
 
 _LOOK_EVERY_SECONDS, _COMMIT_EVERY_SECONDS, _RETRY_SECONDS = 0.5, 1.0, 3.0
 
 
 class Follower:
-    def __init__(self, source: Source, finder: Finder, folder: Path) -> None:
+    """Keeps the index up to date with its source."""
+
+    def __init__(self, source: RolloutSource, finder: PictureFinder, folder: Path) -> None:
         """`folder` is for the index."""
         self.source, self.finder = source, finder
         self._paths = (folder / f"{number}.sqlite" for number in itertools.count())

@@ -10,9 +10,9 @@ from pathlib import Path
 from trackscore._rows import Encoder
 from trackscore._rows.values import sendable
 from trackscore_tools.report.cards import INVALID, label_of, prompt_of, query_of, rewards_of
-from trackscore_tools.runs.groups import Grouper, step_of
-from trackscore_tools.runs.identity import ids_of, prompt_key
-from trackscore_tools.view.sources import Entry
+from trackscore_tools.rows import ids_of
+from trackscore_tools.runs.identity import Grouper, prompt_key, step_of
+from trackscore_tools.view.sources import Arrival
 
 # Filters scan `rollouts`, so its lines are short, and repeat what would take a join to find.
 # The two tables of words are contentless: they only say which line has a phrase.
@@ -69,7 +69,7 @@ class Index:
         self.rewards: frozenset[str] = frozenset()
         """Which rewards they got, in words."""
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Arrival) -> None:
         item, record, db = entry.item, entry.item.record, self._db
         kind, step, prompt = sendable(item.kind), step_of(record), self._prompt(entry)
         rewards = [score.reward for score in item.scores if score.reward is not None]
@@ -124,14 +124,14 @@ class Index:
             db.execute("BEGIN")
             yield db
 
-    def _prompt(self, entry: Entry) -> int:
+    def _prompt(self, entry: Arrival) -> int:
         key = prompt_key(entry.item, _ENCODER)
         address = key.hex()[:20] if key else entry.address
         if known := self._db.execute("SELECT id FROM prompts WHERE address = ?", (address,)).fetchone():
             return int(known[0])
         return self._db.execute("INSERT INTO prompts VALUES (NULL, ?)", (address,)).lastrowid or 0
 
-    def _wording(self, entry: Entry) -> int:
+    def _wording(self, entry: Arrival) -> int:
         """Many prompts share their words, and a named one may change them."""
         text = as_words(f"{query_of(entry.item) or ''}\n{prompt_of(entry.item)}")
         digest = hashlib.sha256(text.encode()).digest()[:16]

@@ -24,7 +24,7 @@ _WITH_WORDS = "completion_words(?) w CROSS JOIN rollouts r ON r.id = w.rowid"
 
 
 @dataclass(frozen=True)
-class Page:
+class ListPage:
     rollouts: list[Row]
     has_more: bool
     count: int
@@ -33,7 +33,7 @@ class Page:
     """There are more than `count`."""
 
 
-def page_of(db: Connection, query: Query) -> Page:
+def page_of(db: Connection, query: Query) -> ListPage:
     """It starts `after` a rollout, and not at a number, so it stays the same while the run grows."""
     where, phrase = filters.of_rollouts(db, query), filters.completion_phrase(db, query)
     if phrase or query.get("id"):
@@ -49,7 +49,7 @@ def page_of(db: Connection, query: Query) -> Page:
     numbers = _first(db, phrase, where, _ordered(db, query, where))
     one = "SELECT r.*, address FROM rollouts r JOIN entries e ON e.id = r.entry WHERE r.id = ?"
     lines = [db.execute(one, (number,)).fetchone() for number in numbers[:_PAGE]]
-    return Page(lines, len(numbers) > _PAGE, count, is_capped)
+    return ListPage(lines, len(numbers) > _PAGE, count, is_capped)
 
 
 def _ordered(db: Connection, query: Query, where: Where) -> str:

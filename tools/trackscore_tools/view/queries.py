@@ -2,12 +2,10 @@
 
 import math
 from sqlite3 import Connection, Row
-from typing import Any
 
+from trackscore_server.verifiers.rows import Json
 from trackscore_tools.view import filters
 from trackscore_tools.view.filters import TIED, Query
-
-Json = dict[str, Any]
 
 _MOST_POINTS = 200
 _LEAST_GROUPS_A_POINT = 32

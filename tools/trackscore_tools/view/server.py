@@ -3,22 +3,29 @@
 import hmac
 import json
 import logging
+import os
 import re
+import secrets
 import sqlite3
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_tools.report.bundle import make_page
-from trackscore_tools.report.cards import Json
-from trackscore_tools.report.pictures import MEDIA_TYPE
-from trackscore_tools.view.answers import Answers
+from trackscore_server.verifiers.rows import Json
+from trackscore_tools.pictures import MEDIA_TYPE
+from trackscore_tools.report.page import make_page
 from trackscore_tools.view.filters import BadQuery
 from trackscore_tools.view.follower import Follower
 from trackscore_tools.view.queries import NotFound
+from trackscore_tools.view.replies import Replies
+
+log = logging.getLogger(__name__)
+
+_KEY_BYTES = 32
 
 log = logging.getLogger(__name__)
 
@@ -36,28 +43,52 @@ _HEADERS = {
 _SCRIPTS = ["addresses.js", "charts.js", "overview.js", "list.js", "details.js", "view.js"]
 
 
+def secret_for(run: str) -> str:
+    """The same at each start, so that links last. It differs by run, so that a shared link opens only one."""
+    try:
+        key = _own_key()
+    except (OSError, RuntimeError) as error:
+        log.warning("links will not survive a restart, since the viewer cannot keep its key: %s", error)
+        key = secrets.token_bytes(_KEY_BYTES)
+    return hmac.new(key, os.fsencode(os.path.realpath(run)), "sha256").hexdigest()[:32]
+
+
+def _own_key() -> bytes:
+    """From a file that only this user can read, which is made at the first start."""
+    path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "trackscore/view-key")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A link appears whole and replaces nothing, so two viewers that start at once get the same key.
+        with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_bytes(_KEY_BYTES))
+            draft.flush()
+            os.link(draft.name, path)
+    key = path.read_bytes()
+    if len(key) != _KEY_BYTES or path.stat().st_mode & 0o077:
+        raise OSError(f"{path} is damaged, or open to other users; delete it")
+    return key
+
+
 class Viewer(ThreadingHTTPServer):
     # A page asks for many pictures at once.
     request_queue_size = 64
 
-    def __init__(
-        self, follower: Follower, scorer: InProcessScorer, *, port: int, title: str, secret: str
-    ) -> None:
+    def __init__(self, follower: Follower, *, port: int, title: str, secret: str) -> None:
         # In the path and not in a cookie, which a browser would send to every other port of this machine.
         self._root = f"/{secret}/"
-        self._follower, self._answers = follower, Answers(follower, scorer)
+        self._follower, self._replies = follower, Replies(follower)
         self._page = make_page(
             __package__, "view", _SCRIPTS, title=title, allow="img-src 'self' data:; connect-src 'self'"
         )
-        answers = self._answers
+        replies = self._replies
         self._routes: dict[tuple[str, int], Callable[..., Json]] = {
-            ("state", 0): answers.state,
-            ("series", 0): answers.series,
-            ("findings", 0): answers.findings,
-            ("rollouts", 0): answers.rollouts,
-            ("rollout", 2): answers.rollout,
-            ("group", 1): answers.group,
-            ("prompt", 1): answers.prompt,
+            ("state", 0): replies.state,
+            ("series", 0): replies.series,
+            ("findings", 0): replies.findings,
+            ("rollouts", 0): replies.rollouts,
+            ("rollout", 2): replies.rollout,
+            ("group", 1): replies.group,
+            ("prompt", 1): replies.prompt,
         }
         """By name, and the number of the address's further parts."""
         super().__init__((HOST, port), _Handler)
@@ -77,7 +108,7 @@ class Viewer(ThreadingHTTPServer):
                 case [""]:
                     return "text/html; charset=utf-8", self._page.encode()
                 case ["picture", entry, place]:
-                    return MEDIA_TYPE, self._answers.picture(db, entry, place).contents
+                    return MEDIA_TYPE, self._replies.picture(db, entry, place).contents
                 case ["api", name, *parts] if (name, len(parts)) in self._routes:
                     answer = self._routes[name, len(parts)](db, dict(parse_qsl(url.query)), *parts)
                     return "application/json", json.dumps(answer).encode()

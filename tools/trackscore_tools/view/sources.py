@@ -12,24 +12,23 @@ from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore_tools.files.growing import GrowingFile
 from trackscore_tools.files.recording import Recording
-from trackscore_tools.runs.defaults import settled
 from trackscore_tools.runs.recorded import as_recorded
-from trackscore_tools.runs.rollouts import ScoredRecord, score_records
+from trackscore_tools.runs.rollouts import ScoredRecord, score_records, settled
 
 
-class Entry(NamedTuple):
+class Arrival(NamedTuple):
     """A line of a file, or a message of a recording."""
 
     address: str
     """Its name in the viewer's addresses, which is the same whenever the viewer is started."""
     item: ScoredRecord
-    """Settled (runs/defaults.py)."""
+    """It has been through `settled`."""
     token: bytes
-    """What `Source.load` needs to give `item` again."""
+    """What `RolloutSource.load` needs to give `item` again."""
 
 
-class Source(Protocol):
-    def new_entries(self) -> Iterator[Entry]:
+class RolloutSource(Protocol):
+    def new_entries(self) -> Iterator[Arrival]:
         """Raises `Rewritten`, `OSError` or `TrackscoreError`, and must then be restarted."""
 
     def load(self, token: bytes) -> ScoredRecord: ...
@@ -47,12 +46,12 @@ class RecordingSource:
     def restart(self) -> None:
         self._recording, self._count = Recording(self._folder), 0
 
-    def new_entries(self) -> Iterator[Entry]:
+    def new_entries(self) -> Iterator[Arrival]:
         for stored in self._recording.new_groups():
             self._count += 1
             address = f"{zlib.crc32(os.fsencode(stored.file)):08x}-{stored.offset}"
             token = pickle.dumps((stored.file, stored.offset, self._count))
-            yield Entry(address, as_recorded(self._recording, stored, self._count), token)
+            yield Arrival(address, as_recorded(self._recording, stored, self._count), token)
 
     def load(self, token: bytes) -> ScoredRecord:
         file, offset, number = pickle.loads(token)
@@ -73,13 +72,13 @@ class FileSource:
     def restart(self) -> None:
         self._file, self._count = GrowingFile(self._path), 0
 
-    def new_entries(self) -> Iterator[Entry]:
+    def new_entries(self) -> Iterator[Arrival]:
         for item in score_records(self._client, self._file.new_records(), self._encoder):
             self._count += 1
             item = settled(item, self._encoder, self._client.server_defaults)
             # The text repeats the fields.
             item.record = replace(item.record, text="")
-            yield Entry(str(self._count), item, pickle.dumps(item))
+            yield Arrival(str(self._count), item, pickle.dumps(item))
 
     def load(self, token: bytes) -> ScoredRecord:
         # Only this process has written to the index, which is in a private folder.

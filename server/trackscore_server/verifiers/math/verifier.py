@@ -11,14 +11,16 @@ from trackscore_server.answers.final import LONGEST_LINE, bare_gold
 from trackscore_server.answers.latex import NO_BOX, last_box
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
-from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.math.by_value import Gold
-from trackscore_server.verifiers.math.verl import verl_scorer
+from trackscore_server.verifiers.math.verl import read_box, verl_scorer
+from trackscore_server.verifiers.rows import Json, Scored, shorten
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
     SEVERAL_ANSWERS,
+    QuestionRow,
     answer_texts,
     answered,
     required_gold,
@@ -28,9 +30,22 @@ from trackscore_server.verifiers.text import (
 from trackscore_server.verifiers.workspace import workspace
 
 
-class MathVerifier:
+class SumRow(QuestionRow):
+    def answer_drawing(self, completion: str, score: Scored) -> Json:
+        # verl's original reward does not send what it read.
+        if isinstance(self.message, MathRow) and score.format_ok and score.extracted_answer is None:
+            return {"extracted": shorten(read_box(completion) or "")}
+        return super().answer_drawing(completion, score)
+
+
+@register("math")
+@register("numeric")
+class MathVerifier(Verifier):
+    ROW = SumRow
+
     def __init__(self, settings: ScoringSettings) -> None:
-        self._settings, numeric = settings, settings.numeric
+        super().__init__(settings)
+        numeric = settings.numeric
         # Half to parse and half to compare, as the library's own limits of 5 s each have it.
         self._step_seconds = numeric.timeout_seconds / 2
         self._sandbox = Sandbox(
@@ -41,7 +56,7 @@ class MathVerifier:
         self, *, row: MathRow | NumericRow, predictions: Sequence[Prediction], context: Context
     ) -> list[pb.Score]:
         gold, call = required_gold(row.expected_answer), self._sandbox.caller(context.keep_alive)
-        if not options_for("math", row, self._settings)["original_rewards"]:
+        if not options_for("math", row, self.settings)["original_rewards"]:
             return self._by_value(Gold(required_gold(bare_gold(gold))), predictions, call, context)
         texts = answer_texts(predictions, original=True)
         if isinstance(row, NumericRow):

@@ -8,11 +8,12 @@ from trackscore.v1.text_pb2 import McqaRow
 from trackscore_server.answers.final import Place, alternatives
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
-from trackscore_server.verifiers.base import Context, InvalidRow, Prediction
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register
 from trackscore_server.verifiers.defaults import options_for
 from trackscore_server.verifiers.mcqa import patterns
 from trackscore_server.verifiers.mcqa.original import ORIGINAL_MODES
 from trackscore_server.verifiers.mcqa.question import SEVERAL, Question, is_letter, latin_labels, nfkc
+from trackscore_server.verifiers.mcqa.row import ChoiceRow
 from trackscore_server.verifiers.settings import MIB, ScoringSettings
 from trackscore_server.verifiers.text import (
     NO_FINAL_ANSWER,
@@ -42,15 +43,19 @@ class _Overrun(NamedTuple):
     detail: str
 
 
-class McqaVerifier:
+@register("mcqa")
+class McqaVerifier(Verifier):
+    ROW = ChoiceRow
+
     def __init__(self, settings: ScoringSettings) -> None:
-        self._settings, self._regex_seconds = settings, settings.mcqa.regex_timeout_seconds
+        super().__init__(settings)
+        self._regex_seconds = settings.mcqa.regex_timeout_seconds
         # Beside its own needs, a process holds a message's texts twice, at up to 4 bytes a character.
         memory_bytes = _REGEX_MEMORY_BYTES + 8 * settings.limits.max_message_bytes
         self._sandbox = Sandbox(patterns.__name__, width=_REGEX_PROCESSES, memory_bytes=memory_bytes)
 
     def score(self, *, row: McqaRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
-        options = options_for("mcqa", row, self._settings)
+        options = options_for("mcqa", row, self.settings)
         mode, question = options["grading_mode"], Question(row, original=options["original_rewards"])
         texts = [text and text.strip() for text in answer_texts(predictions, original=question.original)]
         captured = self._captured(row.output_regex, [text for text in texts if text], question, context)

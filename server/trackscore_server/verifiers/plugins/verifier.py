@@ -6,14 +6,14 @@ from trackscore._rows.values import sendable
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, KeptWaiting, Lost, OutOfTime, SandboxError
-from trackscore_server.verifiers.base import WITHHELD, Context, InvalidRow, Prediction
+from trackscore_server.verifiers.base import WITHHELD, Context, InvalidRow, Prediction, Verifier
 from trackscore_server.verifiers.settings import PluginSettings
 from trackscore_server.verifiers.text import score_each, unanswered
 
 _PROCESSES = 2
 
 
-class PluginVerifier:
+class PluginVerifier(Verifier):
     def __init__(self, name: str, settings: PluginSettings) -> None:
         self._name, self._seconds = f"plug-in {name!r}", settings.timeout_seconds
         self._sandbox = Sandbox(

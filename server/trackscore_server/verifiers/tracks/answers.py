@@ -40,6 +40,10 @@ class Answer(msgspec.Struct, gc=False):
     def unreadable(self) -> bool:
         return self.reason not in (pb.REASON_UNSPECIFIED, pb.REASON_INVALID_ENTRY, pb.REASON_MENDED)
 
+    def is_zeroed(self, *, lenient: bool) -> bool:
+        """Whether its fault costs it all of its reward."""
+        return self.unreadable or (bool(self.reason) and not lenient)
+
     def reject(self, index: int, fault: str, count: int = 1) -> None:
         """Counts invalid entries, and keeps the earliest one's fault as the reason."""
         if not self.invalid_count or index < self.first_invalid:

@@ -15,8 +15,8 @@ from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints
 from trackscore_server.verifiers.tracks.entries import Entries
@@ -65,14 +65,14 @@ def assign(truth: Truth, entries: Entries, rule: Rule, keep_alive: Callable[[], 
     count = object_counts[0]
     if len(object_counts) == 1 and len(objects) > count and len(objects) * count > PAIR_BUDGET:
         tracks, gains = _shortlist(blocks, count)
-        chosen, columns = linear_sum_assignment(gains, maximize=True)
+        chosen, columns = scipy.optimize.linear_sum_assignment(gains, maximize=True)
         objects[tracks[chosen]] = columns
         return objects
 
     costs = -np.hstack(list(blocks))
     bounds = entries.track_rollouts.searchsorted(np.arange(len(object_counts) + 1)).tolist()
     for (start, stop), count in zip(pairwise(bounds), object_counts, strict=True):
-        chosen, columns = linear_sum_assignment(costs[start:stop, :count])
+        chosen, columns = scipy.optimize.linear_sum_assignment(costs[start:stop, :count])
         objects[start:stop][chosen] = columns
     return objects
 

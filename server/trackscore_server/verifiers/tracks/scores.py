@@ -14,9 +14,10 @@ from trackscore_server.verifiers.base import Context
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.arrays import NONE, integers
 from trackscore_server.verifiers.tracks.entries import Entries
+from trackscore_server.verifiers.tracks.figures import add_tube_figures
 from trackscore_server.verifiers.tracks.options import Options, Task
 from trackscore_server.verifiers.tracks.outcome import Outcome, find_outcome
-from trackscore_server.verifiers.tracks.rules import RULES, Rule, tube_overlaps
+from trackscore_server.verifiers.tracks.rules import RULES, Rule
 from trackscore_server.verifiers.tracks.truth import Truth
 
 # Frame, visible, score, overlap, tested, matched and says visible, as in `Outcome`.
@@ -59,7 +60,7 @@ def score_answers(
         figures.missing_entry_count = targets - int(matched)
         if answer.reason:
             score.reason, score.reason_detail = answer.reason, answer.reason_detail
-            score.reward = 0 if _is_zeroed(answer, options) else reward
+            score.reward = 0 if answer.is_zeroed(lenient=options.lenient) else reward
             figures.invalid_entry_count = answer.invalid_count
         else:
             score.reward, score.format_ok = reward, True
@@ -76,7 +77,7 @@ def score_answers(
         scores.append(score)
 
     if boxes and (rule.one_object or options.task.free_ids):
-        _add_tube_figures(scores, answers, truth, entries, options)
+        add_tube_figures(scores, answers, truth, entries, options)
     if context.details:
         add_object_scores(scores, truth, entries, outcome, rule, options.task, context)
         for answer, score in zip(answers, scores, strict=True):
@@ -84,24 +85,6 @@ def score_answers(
             if answer.json_text is not None:
                 score.extracted_answer = canonical_json(answer.json_text)
     return scores
-
-
-def _is_zeroed(answer: Answer, options: Options) -> bool:
-    return answer.unreadable or (bool(answer.reason) and not options.lenient)
-
-
-def _add_tube_figures(
-    scores: list[Score], answers: Sequence[Answer], truth: Truth, entries: Entries, options: Options
-) -> None:
-    """The measures of spatio-temporal grounding, under any rule, for the rows that are a single tube."""
-    overlaps, invalid = tube_overlaps(truth, entries), integers([answer.invalid_count for answer in answers])
-    columns = truth.object_counts[entries.rollout_rows], overlaps.viou(invalid), overlaps.tiou(invalid)
-    for score, answer, objects, viou, tiou in zip(
-        scores, answers, *(c.tolist() for c in columns), strict=True
-    ):
-        if objects <= 1:
-            zeroed = _is_zeroed(answer, options)
-            score.figures["viou"], score.figures["tiou"] = (0, 0) if zeroed else (viou, tiou)
 
 
 def add_object_scores(

@@ -1,43 +1,20 @@
-"""Scores tracking groups as whole arrays.
+"""Scores points or boxes that follow objects through a video.
 
-For an ordinary group, numpy's cost for each call outweighs the arithmetic. So groups with the same
-options are scored together.
+batches.py reads the answers, outcome.py lays them on the truth, and rules.py adds up their credit.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from trackscore._rows.reasoning import answer_text
-from trackscore.v1.scoring_pb2 import REASON_CUT_OFF, Score
+from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import TracksRow
-from trackscore_server.answers.extraction import CUT_OFF
-from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
-from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.tracks.answers import Answer, structured_answer
-from trackscore_server.verifiers.tracks.formats import format_named
-from trackscore_server.verifiers.tracks.layout import Layout
-from trackscore_server.verifiers.tracks.options import Options
-from trackscore_server.verifiers.tracks.outcome import PAIR_BUDGET
-from trackscore_server.verifiers.tracks.rules import RULES
-from trackscore_server.verifiers.tracks.scores import score_answers
-from trackscore_server.verifiers.tracks.truth import BrokenRow, Truth, count_targets
-from trackscore_server.verifiers.workspace import workspace
-
-# Objects times targets. A larger row has work enough alone, and padding others to it would waste memory.
-_SMALL_ROW = 512
+from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register
+from trackscore_server.verifiers.tracks.batches import score_groups
+from trackscore_server.verifiers.tracks.row import TrackingRow
 
 
-class _Group(NamedTuple):
-    place: int
-    row: TracksRow
-    layout: Layout
-    predictions: Sequence[Prediction | Answer]
-
-
-class TracksVerifier:
-    def __init__(self, settings: ScoringSettings) -> None:
-        self._limits, self._settings = settings.limits, settings
+@register("tracks")
+class TracksVerifier(Verifier):
+    ROW = TrackingRow
 
     def score(self, *, row: TracksRow, predictions: Sequence[Prediction], context: Context) -> list[Score]:
         (outcome,) = self.score_together([(row, predictions)], context)
@@ -46,120 +23,6 @@ class TracksVerifier:
         return outcome
 
     def score_together(
-        self, groups: Sequence[tuple[TracksRow, Sequence[Prediction | Answer]]], context: Context
+        self, groups: Sequence[tuple[TracksRow, Sequence[Prediction]]], context: Context
     ) -> list[list[Score] | InvalidRow]:
-        results: dict[int, list[Score] | InvalidRow] = {}
-        alike: dict[tuple[Options, int | None], list[_Group]] = {}
-        for place, (row, predictions) in enumerate(groups):
-            try:
-                options, targets = Options.of(row, self._settings), count_targets(row, self._limits)
-                layout = checked_layout(row, options)
-                if context.details:
-                    check_limit(
-                        len(predictions) * targets,
-                        "frames of detail (completions x targets)",
-                        limit=self._limits.max_detail_frames,
-                        key="max_detail_frames",
-                    )
-            except InvalidRow as error:
-                results[place] = error
-                continue
-            alone = len(row.objects) * targets > _SMALL_ROW
-            batch = alike.setdefault((options, place if alone else None), [])
-            batch.append(_Group(place, row, layout, predictions))
-
-        for (options, _), batch in alike.items():
-            unread = [p for group in batch for p in group.predictions if not isinstance(p, Answer)]
-            with workspace(unread, context.keep_alive, rows=[group.row for group in batch]):
-                results |= self._score_alike(batch, options, context)
-        return [results[place] for place in range(len(groups))]
-
-    def close(self) -> None:
-        """There is nothing to stop."""
-
-    def _score_alike(
-        self, groups: list[_Group], options: Options, context: Context
-    ) -> Iterator[tuple[int, list[Score] | InvalidRow]]:
-        """A broken row is taken out, and the others stay together."""
-        while groups:
-            try:
-                truth = Truth([group.row for group in groups], options.task.geometry, self._limits)
-            except BrokenRow as broken:
-                yield groups.pop(broken.index).place, broken.error
-            else:
-                scores = iter(_scores(groups, truth, options, context))
-                yield from ((group.place, [*islice(scores, len(group.predictions))]) for group in groups)
-                return
-
-
-def _scores(groups: Sequence[_Group], truth: Truth, options: Options, context: Context) -> list[Score]:
-    """In as few batches as keep memory bounded: one, for any ordinary groups."""
-    scores: list[Score] = []
-    answers: list[Answer] = []
-    rows: list[int] = []
-    pairs, width = 0, truth.width + 1
-    for row, (group, targets) in enumerate(zip(groups, truth.target_counts.tolist(), strict=True)):
-        for prediction in group.predictions:
-            context.keep_alive()
-            answer = read_answer(prediction, group.layout)
-            cost = (len(answer.entries) + 1) * width + targets
-            if answers and pairs + cost > PAIR_BUDGET:
-                scores += score_answers(answers, rows, truth, options, context)
-                answers, rows, pairs = [], [], 0
-            answers.append(answer)
-            rows.append(row)
-            pairs += cost
-    if answers:
-        scores += score_answers(answers, rows, truth, options, context)
-    return scores
-
-
-def checked_layout(row: TracksRow, options: Options) -> Layout:
-    """Raises `InvalidRow` if the row's format or rule does not suit it, or its boxes are on another scale."""
-    layout, answer_format = Layout(row, options), format_named(options.answer_format)
-    if options.task.geometry not in answer_format.geometries:
-        raise InvalidRow(
-            f"answer_format {options.answer_format} cannot give the {options.task.geometry.noun} "
-            f"that task {options.task.name} asks for"
-        )
-    if len(row.objects) > 1:
-        for field, chosen in (("answer_format", answer_format), ("reward_rule", RULES[options.reward_rule])):
-            if chosen.one_object:
-                raise InvalidRow(
-                    f"{field} {getattr(options, field)} is for one object, and the row has {len(row.objects)}"
-                )
-    if not (options.original_rewards or options.task.geometry.needs_masks) and _is_in_fractions(row):
-        raise InvalidRow(
-            "every true box lies within 0 to 1, so they look like fractions of the picture: "
-            "the grid runs from 0 to 1000, so multiply them by 1000"
-        )
-    return layout
-
-
-def read_answer(prediction: Prediction | Answer, layout: Layout) -> Answer:
-    """`diagnose` brings answers that it has read in ways of its own."""
-    if isinstance(prediction, Answer):
-        return prediction
-    if isinstance(prediction, str):
-        options = layout.options
-        reads_reasoning = options.is_gyms_own and not options.lenient
-        text = prediction if reads_reasoning else answer_text(prediction, salvage=options.salvage)
-        if text is None:
-            return Answer(reason=REASON_CUT_OFF, reason_detail=CUT_OFF)
-        answer = format_named(options.answer_format).read(text, layout)
-    else:
-        answer = structured_answer(prediction, layout.task.geometry)
-    if RULES[layout.options.reward_rule].one_object:
-        only_id = next(iter(layout.ids), 0)
-        for entry in answer.entries:
-            entry.id = only_id
-    return answer
-
-
-def _is_in_fractions(row: TracksRow) -> bool:
-    has_area = False
-    for box in (target.box for track in row.objects for target in track.frames if not target.hidden):
-        if not (0 <= box.x1 <= box.x2 <= 1 and 0 <= box.y1 <= box.y2 <= 1):
-            return False
-        has_area |= box.x1 < box.x2 and box.y1 < box.y2
-    return has_area
+        return score_groups(groups, self.settings, context)

@@ -9,8 +9,7 @@ from tests.support.native import FORMATS, can_express, native_answer
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, RIGHT_HALF, make_row, rewards
 from tests.support.scoring import ENCODER, SCORER, score
 from trackscore import Box, Client, Track, TrackFrame
-from trackscore_tools.rows.policies import perfect_answer, perfect_places
-from trackscore_tools.rows.tracking import TrackingRow
+from trackscore_tools.rows import tracking_row
 
 WIDE = [0, 0, 1000, 500]
 ONE_BOX = make_row("ref_box", [WIDE], answer_format="qwen", reward_rule="idf1")
@@ -70,8 +69,7 @@ def test_the_perfect_answer_that_any_format_writes_scores_1(row, name, size, gap
     assume(can_express(name, row))
     times = gap and [{"frame": frame, "seconds": frame * gap} for frame in (1, 2, 3)]
     row |= {"answer_format": name, "answer_size": size, "frame_times": times, "require_answer_tags": tags}
-    tracking = TrackingRow.of(row)
-    result = score(row, perfect_answer(tracking, perfect_places(tracking)), reward_rule="idf1")
+    result = score(row, tracking_row(row).perfect_answer(), reward_rule="idf1")
     assert (result.reward, result.format_ok) == (pytest.approx(1, abs=1e-9), True)
 
 

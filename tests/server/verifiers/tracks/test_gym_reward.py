@@ -8,7 +8,7 @@ from tests.support import reference, strategies
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_row
 from tests.support.scoring import SCORER, original_score
 from trackscore._rows import Encoder
-from trackscore_server.verifiers.tracks import outcome, verifier
+from trackscore_server.verifiers.tracks import batches, outcome, verifier
 from trackscore_tools.demo.synthetic import Shape, make_step
 
 ENCODER = Encoder(original_rewards=True)
@@ -90,7 +90,7 @@ def test_working_in_small_blocks_changes_no_reward(case):
     row, entries = case
     answers = [make_answer("ref", *entries[skip:]) for skip in range(3)]
     with pytest.MonkeyPatch.context() as patch:
-        for module in (outcome, verifier):
+        for module in (outcome, batches):
             patch.setattr(module, "PAIR_BUDGET", 5)
         scores = SCORER.score(ENCODER.group(row, answers)).scores
     expected = [reference.gym_reward(row, entries[skip:]) for skip in range(3)]

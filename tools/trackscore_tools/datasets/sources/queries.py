@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from trackscore._rows import values
+from trackscore_server.verifiers.tracks.shapes import Box
 from trackscore_tools.datasets import reading as read
 from trackscore_tools.datasets.annotations import QueriedVideo, Query, Reading
 from trackscore_tools.datasets.splits import side_by_path
-from trackscore_tools.rows.shapes import Box
 
 
 class Videos:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from trackscore_server.verifiers.tracks.shapes import Box
 from trackscore_tools.datasets import reading as read
 from trackscore_tools.datasets.annotations import QueriedVideo, Query, Reading
 from trackscore_tools.datasets.sources.queries import (
@@ -14,7 +15,6 @@ from trackscore_tools.datasets.sources.queries import (
     fraction_box,
     read_table,
 )
-from trackscore_tools.rows.shapes import Box
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 

@@ -34,8 +34,7 @@ function heading(rollout, row) {
     html(
       "span", { class: "figures" },
       ...Object.entries(rollout.figures).map(([name, number]) => figure(name, Number.isInteger(number) ? String(number) : fixed(number))),
-      row.frames && figure("IDF1", fixed(rollout.idf1)),
-      row.frames && figure("HOTA", fixed(rollout.hota)),
+      ...Object.entries(rollout.pooled).map(([name, number]) => figure(name, fixed(number))),
       rollout.group.length > 0 && html("span", { class: "figure" }, rollout.flat ? "group: no spread" : "group", groupStrip(rollout.group, rollout.reward)),
     ),
   );
@@ -150,13 +149,10 @@ function rowFolds(row) {
   return [row.prompt && fold("Prompt", row.prompt), ids.length > 1 && fold("Ids", ids.join("\n"), { preview: ids.join(", ") })];
 }
 
-function card(rollout, row, { open = !row.frames && !row.spans } = {}) {
-  let drawing = () => [question(row, rollout.extracted), reading(rollout, row)];
-  if (row.frames) drawing = () => [filmstrip(rollout, row), ...remarks(rollout, row)];
-  if (row.spans) drawing = () => [drawTimeline(rollout, row)];
+function card(rollout, row, { open = STYLES[row.style].isText } = {}) {
   return html(
     "article", { "data-kind": row.kind }, heading(rollout, row),
-    row.query && html("p", { class: "query" }, row.query), reasonLine(rollout), ...drawing(),
+    row.query && html("p", { class: "query" }, row.query), reasonLine(rollout), ...STYLES[row.style].whole(rollout, row),
     fold("Completion", rollout.completion, { preview: gist(rollout.completion), open }), ...rowFolds(row),
   );
 }

@@ -30,7 +30,7 @@ function picture(link) {
   return html("img", { src: typeof link === "number" ? embeddedPictures[link] : link, alt: "" });
 }
 
-// With further digits where rounding would make it look like nothing, or like the whole, as in numbers.py.
+// With further digits where rounding would make it look like nothing, or like the whole, as in overview.py.
 function fixed(number, digits = 2, whole = 1) {
   if (number === null) return "\u2013";
   for (let shown = digits; shown <= 9; shown++) {

@@ -36,20 +36,18 @@ function rowHeader(row, { path, query }, ...words) {
   const node = html(
     "article", { class: "shared" },
     html("header", {}, html("b", {}, row.kind), html("span", { class: "label" }, row.label), ...words, html("span", { class: "quiet rules" }, row.rules)),
-    row.query && html("p", { class: "query" }, row.query), row.options && question(row), ...rowFolds(row), missingPictures(row),
+    row.query && html("p", { class: "query" }, row.query), STYLES[row.style].shared?.(row), ...rowFolds(row), missingPictures(row),
   );
   const chooser = row.frames && [html("div", { class: "toolbar", id: "frames" }, "Frame", ...frames), legend()];
   return { nodes: [node, ...(chooser || [])], chosen };
 }
 
 function smallCard(rollout, row, frameNumber, ...words) {
-  let drawing = () => reading(rollout, row);
-  if (row.frames) drawing = () => frameButton(rollout, row, Math.max(row.frames.findIndex((frame) => frame.number === frameNumber), 0));
-  if (row.spans) drawing = () => drawTimeline(rollout, { ...row, moments: [] });
+  const style = STYLES[row.style];
   return html(
     "article", {}, html("header", {}, rewardBadge(rollout.reward), ...words, link(`rollout/${rollout.address}`, {}, "open")),
-    drawing(), reasonLine(rollout),
-    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: !row.frames && !row.spans }),
+    style.small(rollout, row, frameNumber), reasonLine(rollout),
+    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: style.isText }),
   );
 }
 

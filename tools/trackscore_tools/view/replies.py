@@ -4,16 +4,13 @@ import threading
 from functools import lru_cache
 from sqlite3 import Connection, Row
 
-from trackscore._rows import Encoder
-from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_tools.diagnose.diagnosis import Examination
+from trackscore_server.verifiers.rows import Json, ShownPicture
+from trackscore_tools.diagnose import Examination
 from trackscore_tools.files.chats import Picture
-from trackscore_tools.report.cards import Cards, Json
-from trackscore_tools.report.finding import named_pictures
-from trackscore_tools.report.pictures import Thumbnail, picture_size, thumbnail
-from trackscore_tools.report.tracking_cards import Shown
-from trackscore_tools.rows.tracking import UNLIMITED
-from trackscore_tools.runs.groups import MOST_SHOWN
+from trackscore_tools.pictures import Thumbnail, named_pictures
+from trackscore_tools.report.cards import Cards
+from trackscore_tools.rows import unlimited_scorer
+from trackscore_tools.runs.identity import MOST_SHOWN
 from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.view import queries
 from trackscore_tools.view.filters import Query
@@ -28,11 +25,11 @@ _DIAGNOSED_GROUPS, _DIAGNOSED_CHARACTERS = 128, 20_000_000
 _DIAGNOSE_AT_GROWTH = 1.2
 
 
-class Answers:
+class Replies:
     """Each public method but `picture` answers the address /api/METHOD/..., and may raise `NotFound`."""
 
-    def __init__(self, follower: Follower, scorer: InProcessScorer) -> None:
-        self._follower, self._scorer = follower, scorer
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
         self._diagnoses: dict[object, Json] = {}
         # These two take the most memory, so browsers' requests take turns at them.
         self._diagnosing, self._decoding = threading.Lock(), threading.Semaphore(2)
@@ -86,7 +83,7 @@ class Answers:
     def group(self, db: Connection, query: Query, address: str) -> Json:
         entry = queries.entry(db, address)
         group = queries.group(db, entry["grp"])
-        cards = lru_cache(1)(lambda id_: Cards(self._load(db, id_), self._scorer))
+        cards = lru_cache(1)(lambda id_: Cards(self._load(db, id_)))
         rollouts = [
             {**cards(line["entry"]).rollout(line["place"]), "address": _address(line)}
             for line in queries.members(db, entry["grp"], _MOST_CARDS)
@@ -122,7 +119,7 @@ class Answers:
         record = self._load(db, queries.entry(db, address)["id"]).record
         pictures = {str(index): picture for index, picture in enumerate(named_pictures(record.fields))}
         with self._decoding:
-            if place in pictures and (made := thumbnail(self._follower.finder, pictures[place], record)):
+            if place in pictures and (made := self._follower.finder.thumbnail(pictures[place], record)):
                 return made
         raise NotFound
 
@@ -133,11 +130,13 @@ class Answers:
         """With its row."""
         item = self._load(db, entry["id"])
 
-        def show(place: int, picture: Picture) -> Shown | None:
-            size = picture_size(self._follower.finder, picture, item.record)
-            return size and Shown(f"picture/{entry['address']}/{place}?{self._follower.restarts}", *size)
+        def show(place: int, picture: Picture) -> ShownPicture | None:
+            size = self._follower.finder.sides(picture, item.record)
+            return size and ShownPicture(
+                f"picture/{entry['address']}/{place}?{self._follower.restarts}", *size
+            )
 
-        cards = Cards(item, self._scorer)
+        cards = Cards(item)
         return cards, cards.row(show)
 
     def _spread(self, db: Connection, group_id: int) -> Json:
@@ -146,7 +145,7 @@ class Answers:
         return {"group": [reward for reward in rewards if reward is not None], "flat": is_tied}
 
     def _diagnose(self, db: Connection, groups: list[int]) -> Json | None:
-        examination, room = Examination(Encoder(), UNLIMITED), _DIAGNOSED_CHARACTERS
+        examination, room = Examination(unlimited_scorer()), _DIAGNOSED_CHARACTERS
         for group in groups:
             for entry in dict.fromkeys(line["entry"] for line in queries.members(db, group, MOST_SHOWN)):
                 if room > 0 and not (item := self._load(db, entry)).error:

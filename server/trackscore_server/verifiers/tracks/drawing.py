@@ -1,69 +1,57 @@
-"""A tracking row's truth, and what a rollout made of it, as the data that assets/frames.js draws.
+"""A tracking row's truth, and what a rollout made of it, as the data of a filmstrip.
 
 Ids and frame numbers go as text: they have 64 bits, and JavaScript's numbers have 53.
 """
 
+import re
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackscore import Score
 from trackscore.v1.tracks_pb2 import ObjectScore
-from trackscore_server.metrics.tracking import Counts, measure
-from trackscore_server.scoring.in_process import InProcessScorer
-from trackscore_tools.files.chats import read_chat
-from trackscore_tools.report.numbering import frame_numbers
-from trackscore_tools.report.numbers import fixed
-from trackscore_tools.report.outlines import outline
-from trackscore_tools.report.predictions import Predictions, compare, read_predictions
-from trackscore_tools.rows.metadata import is_imported
-from trackscore_tools.rows.tracking import TrackingRow
+from trackscore_server.verifiers.rows import MOST_PICTURES, Json, PromptPictures, Scored
+from trackscore_server.verifiers.tracks.entries import Entries
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from trackscore_server.verifiers.tracks.row import TrackingRow
 
-MOST_FRAMES = 48
 _MOST_SHAPES, _MOST_MARKS = 2000, 2000
 _STRAY = -1
 """In place of an object's index, for an id that went to none."""
+_CAPTION = re.compile(r"\bframe[ _#]*(-?\d{1,18})\s*(?:\([^()]*\)\s*)?:\s*\Z", re.IGNORECASE)
+_CAPTION_CHARACTERS = 80
 
 
-class Shown(NamedTuple):
-    """A picture on the page."""
-
-    link: int | str
-    """Its place among those that a report embeds, or its address in the viewer."""
-    width: int
-    height: int
-
-
-class TrackingCards:
-    def __init__(self, row: TrackingRow, scorer: InProcessScorer) -> None:
-        self._row, self._scorer = row, scorer
-        frames = min(len(row.layout.target_frames), MOST_FRAMES)
+class Filmstrip:
+    def __init__(self, row: "TrackingRow") -> None:
+        self._row = row
+        frames = min(len(row.layout.target_frames), MOST_PICTURES)
         self._objects = row.message.objects[: _MOST_SHAPES // max(frames, 1)]
         """Those that are drawn."""
 
-    def truth(self, pictures: Sequence[Shown | None], *, count: int) -> Json:
-        """`pictures` are the first of the prompt's `count`."""
-        row, links = self._row, [picture and picture.link for picture in pictures]
-        numbered = frame_numbers(row, read_chat(row.fields), count) if count else []
+    def truth(self, pictures: PromptPictures) -> Json:
+        row, links = self._row, pictures.links
+        numbered = self._frame_numbers(pictures) if pictures.total else []
         by_frame = dict(zip(numbered or [], links, strict=False))
         numbers = sorted({*(numbered or []), *row.layout.target_frames, *([0] if row.references else [])})
-        frames, times = numbers[:MOST_FRAMES] or [1], row.layout.frame_times
+        frames, times = numbers[:MOST_PICTURES] or [1], row.layout.frame_times
         objects: dict[int, Json] = {
             track.id: {"id": str(track.id), "reference": row.references.get(track.id), "shapes": {}}
             for track in self._objects
         }
         for index, target in enumerate(row.visible):
             if target.id in objects and target.frame <= frames[-1]:
-                shape = outline(row.shapes, index) if row.task.geometry.needs_masks else target.box
+                shape = row.shapes.outline(index) if row.task.geometry.needs_masks else target.box
                 objects[target.id]["shapes"][str(target.frame)] = shape
-        sizes = [(picture.height, picture.width) for picture in pictures if picture]
-        masks = row.shapes.sizes if row.task.geometry.needs_masks and row.visible else []
-        height, width = next(filter(None, (*sizes, row.video_size, *masks)), (3, 4))
+        sides = [(picture.width, picture.height) for picture in pictures.shown if picture]
+        masks = [(target.message.mask.width, target.message.mask.height) for target in row.visible[:1]]
+        width, height = next(
+            (size for size in (*sides, row.video_sides, *masks) if size and all(size)), (4, 3)
+        )
         return {
+            "style": "filmstrip",
             "aspect": min(max(width / height, 0.2), 5),
             "freeIds": row.task.free_ids,
             "frames": [
@@ -76,41 +64,59 @@ class TrackingCards:
             "objectsLeftOut": len(row.message.objects) - len(objects),
         }
 
-    def rollout(self, completion: str, score: Score) -> Json:
-        row, found = self._row, read_predictions(self._row, completion, score)
-        text = "" if score.reason == "too_large" else completion
-        (again,) = self._scorer.scores(self._scorer.encoder.group(row.fields, [text], details=True))
-        objects = again.tracks.object_scores[:]
-        counts = Counts() if is_imported(row.fields) else measure(compare(row, found))
-        marks = self._marks(found, objects)
-        notes = [self._extras_in_words(score, objects)]
+    def answer(self, completion: str, score: Scored) -> Json:
+        # The score that came with the rollout lacks the credit for each frame.
+        group = self._row.with_completions([completion])
+        group.details = True
+        (again,) = self._row.scorer.scores(group)
+        objects, entries = again.tracks.object_scores[:], self._row.entries(completion)
+        marks, notes = self._marks(entries, objects), [self._extras_in_words(score, objects)]
         if abs(again.reward - (score.reward or 0)) > 1e-6:
-            notes.append(f"What is drawn earns {fixed(again.reward)} here: the server scored it otherwise.")
+            notes.append(f"What is drawn earns {again.reward:.6g} here: the server scored it otherwise.")
         return {
-            "idf1": counts.idf1,
-            "hota": counts.hota,
             "marks": marks,
-            "marksLeftOut": len(found.ids) - len(marks),
+            "marksLeftOut": int(entries.located.sum()) - len(marks),
             "credit": [_credit(item) for item in objects[: len(self._objects)]],
             "notes": list(filter(None, notes)),
         }
 
-    def _marks(self, found: Predictions, objects: Sequence[ObjectScore]) -> list[Any]:
+    def _frame_numbers(self, pictures: PromptPictures) -> list[int] | None:
+        """Which frame each picture is. None if nothing tells, since truth on a wrong picture misleads."""
+        row, count, targets = self._row, pictures.total, self._row.layout.target_frames
+        found = (_CAPTION.search(text[-_CAPTION_CHARACTERS:]) for text in pictures.captions)
+        captions = [int(caption[1]) if caption else None for caption in found]
+        if captions[:1] == [None] and any(captions) and row.task.has_reference:
+            # NeMo Gym's prompts have no caption on the reference frame.
+            captions[0] = 0
+        numbered = [number for number in captions if number is not None]
+        if len(set(numbered)) == len(captions) == count:
+            return numbered
+        for numbers in (
+            sorted(row.layout.frame_times),
+            list(range(row.task.first_frame, row.task.first_frame + count)),
+            row.frames_in_video,
+            sorted(targets),
+            [0, *sorted(targets)] if row.task.has_reference else [],
+        ):
+            if len(numbers) == len(set(numbers)) == count and targets <= set(numbers):
+                return numbers
+        return None
+
+    def _marks(self, entries: Entries, objects: Sequence[ObjectScore]) -> list[Any]:
         """Each is an id, a frame, a place, its object's index, and whether that place is on the object."""
         owners = {_assigned_id(item): index for index, item in enumerate(objects) if item.matched}
         visible = {(target.id, target.frame): target.number for target in self._row.visible}
         marks = []
-        for column, (id_, frame) in enumerate(
-            zip(found.ids[:_MOST_MARKS].tolist(), found.frames.tolist(), strict=False)
-        ):
+        for entry in entries.located.nonzero()[0][:_MOST_MARKS]:
+            id_, frame = int(entries.track_ids[entries.tracks[entry]]), int(entries.frames[entry])
             if (owner := owners.get(id_, _STRAY)) < len(self._objects):
                 target = None if owner == _STRAY else visible.get((objects[owner].id, frame))
-                place = found.places[:, [column]]
+                place = entries.locations[:, [entry]]
                 hit = target is not None and bool(self._row.truth.credit(np.array([target]), place)[0])
                 marks.append([str(id_), str(frame), place[:, 0].round(1).tolist(), owner, hit])
         return marks
 
-    def _extras_in_words(self, score: Score, objects: Sequence[ObjectScore]) -> str | None:
+    def _extras_in_words(self, score: Scored, objects: Sequence[ObjectScore]) -> str | None:
         """Why the reward is below what the frames suggest."""
         options, extras = self._row.options, score.extra_entry_count or 0
         # Under strict parsing a fault is the cause of the 0, and it is shown already.
@@ -124,7 +130,7 @@ class TrackingCards:
         if not options.penalize_extra_predictions:
             return f"{entries} This row does not penalise them."
         mean, targets = fmean(item.mean_score for item in objects), len(self._row.targets)
-        return f"{entries} They scale the mean credit of {fixed(mean)} by {targets:,}/{targets + extras:,}."
+        return f"{entries} They scale the mean credit of {mean:.4g} by {targets:,}/{targets + extras:,}."
 
 
 def _assigned_id(item: ObjectScore) -> int:
@@ -133,7 +139,7 @@ def _assigned_id(item: ObjectScore) -> int:
 
 def _credit(item: ObjectScore) -> Json:
     """The id that went to an object, its mean, and by frame its credit and what happened."""
-    frames = sorted(item.frame_scores, key=lambda frame: frame.frame)[:MOST_FRAMES]
+    frames = sorted(item.frame_scores, key=lambda frame: frame.frame)[:MOST_PICTURES]
     return {
         "assigned": str(_assigned_id(item)) if item.matched else None,
         "mean": item.mean_score,

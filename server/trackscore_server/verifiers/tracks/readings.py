@@ -1,10 +1,11 @@
 """The other readings of tracking answers."""
 
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, product
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -13,15 +14,16 @@ from trackscore._rows.video import CHOICES
 from trackscore.v1.tracks_pb2 import TracksRow
 from trackscore_server.metrics.arrays import Floats
 from trackscore_server.verifiers.base import Context, InvalidRow, apply_format_weight
+from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of
+from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.arrays import GRID
+from trackscore_server.verifiers.tracks.batches import checked_layout, read_answer, score_groups
+from trackscore_server.verifiers.tracks.formats.qwen import QWEN_MOST_PIXELS, qwen_resize
 from trackscore_server.verifiers.tracks.geometry import Location
-from trackscore_server.verifiers.tracks.verifier import TracksVerifier, checked_layout, read_answer
-from trackscore_tools.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of
-from trackscore_tools.rows.metadata import Sides
-from trackscore_tools.rows.pictures import QWEN_MOST_PIXELS, qwen_resize
-from trackscore_tools.rows.policies import blind_answers
-from trackscore_tools.rows.tracking import TrackingRow
+
+if TYPE_CHECKING:
+    from trackscore_server.verifiers.tracks.row import TrackingRow
 
 _PARSER_ASPECTS = ("answer_format", "parsing", "require_answer_tags")
 _FORMATS = [
@@ -54,27 +56,26 @@ _SHIFTS = [
 _FARTHEST_FRAME = 1 << 62
 
 
-class TrackingCase:
-    """One row and its completions. `sides` are those of its pictures, if they are known."""
+class _Parsed:
+    """A case, with its answers as each setting of the parser gives them."""
 
-    def __init__(
-        self, row: TrackingRow, completions: Sequence[str], format_weight: float, sides: Sides | None
-    ) -> None:
-        self.row, self.completions, self.format_weight = row, completions, format_weight
-        masks = (target.message.mask for target in row.visible)
-        self.sides = sides or next(((mask.width, mask.height) for mask in masks if mask.width), None)
-        self._parsed: dict[tuple[Any, ...], list[Answer]] = {}
+    def __init__(self, case: Case) -> None:
+        self.row: TrackingRow = case.row
+        self.completions = case.completions
+        masks = (target.message.mask for target in self.row.visible)
+        self.sides = case.picture_sides or next(((m.width, m.height) for m in masks if m.width), None)
+        self._answers: dict[tuple[Any, ...], list[Answer]] = {}
 
     def answers(self, chosen: dict[str, Any]) -> list[Answer]:
         """As the parser gives them. A row that the chosen format cannot express keeps its own."""
         changed = {aspect: chosen[aspect] for aspect in _PARSER_ASPECTS if aspect in chosen}
-        if (key := tuple(changed.items())) not in self._parsed:
+        if (key := tuple(changed.items())) not in self._answers:
             try:
                 layout = checked_layout(self.row.message, self.row.options._replace(**changed))
             except InvalidRow:
                 layout = self.row.layout
-            self._parsed[key] = [read_answer(text, layout) for text in self.completions]
-        return self._parsed[key]
+            self._answers[key] = [read_answer(text, layout) for text in self.completions]
+        return self._answers[key]
 
     def message(self, chosen: dict[str, Any]) -> TracksRow:
         if "parsing" not in chosen:
@@ -90,26 +91,21 @@ class TrackingCase:
         return _PIXEL_SCALES[scale](self.sides) if scale and self.sides else self.row.options.answer_size
 
 
-class TrackingRollouts(Rollouts):
-    def __init__(self, cases: Sequence[TrackingCase], verifier: TracksVerifier) -> None:
-        self.cases, self._verifier = cases, verifier
-        self.counts = [len(case.completions) for case in cases]
-
-    def few(self, rows: int, completions: int) -> "TrackingRollouts":
-        cases = [
-            TrackingCase(c.row, c.completions[:completions], c.format_weight, c.sides)
-            for c in self.cases[:rows]
-        ]
-        return TrackingRollouts(cases, self._verifier)
+class TrackingRereading(Rereading):
+    def __init__(self, cases: Sequence[Case]) -> None:
+        super().__init__(cases)
+        self._parsed = [_Parsed(case) for case in cases]
 
     def readings(self) -> Iterator[Reading]:
-        own = {case.row.options.answer_format for case in self.cases}
+        own = {case.row.options.answer_format for case in self._parsed}
         formats = [c for c in _FORMATS if own != {c.value} and self._locates((c, *LOOSEST))]
         # Scales that come to the same sizes are one, under the plainest name.
         scales: dict[object, Change | None] = {}
         for scale in (None, *_SCALES):
-            scales.setdefault(tuple(case.size(scale.value if scale else None) for case in self.cases), scale)
-        has_boxes = not self.cases[0].row.task.geometry.needs_masks
+            scales.setdefault(
+                tuple(case.size(scale.value if scale else None) for case in self._parsed), scale
+            )
+        has_boxes = not self._parsed[0].row.task.geometry.needs_masks
         for *changes, loose in product(
             [None, *formats],
             scales.values(),
@@ -121,57 +117,42 @@ class TrackingRollouts(Rollouts):
             yield (*(change for change in changes if isinstance(change, Change)), *(LOOSEST if loose else ()))
 
     def rewards(self, reading: Reading, *, by_chance: bool = False) -> Floats:
+        """`by_chance` moves each answer to a random place, and keeps its sizes and times."""
         chosen, rng = values_of(reading), random.Random(0) if by_chance else None
-        groups = [
-            (
-                case.message(chosen),
-                [_reread(a, chosen, case.size(chosen.get("scale")), rng) for a in case.answers(chosen)],
+        groups = []
+        for case in self._parsed:
+            size = case.size(chosen.get("scale"))
+            groups.append(
+                (case.message(chosen), [_reread(a, chosen, size, rng) for a in case.answers(chosen)])
             )
-            for case in self.cases
-        ]
-        return self._means(groups)
-
-    def blind_rewards(self) -> dict[str, Floats]:
-        answers: defaultdict[str, list[str]] = defaultdict(lambda: [""] * len(self.cases))
-        for index, case in enumerate(self.cases):
-            for policy, text in blind_answers(case.row).items():
-                answers[policy][index] = text
-        return {
-            policy: self._means(
-                [(case.row.message, [text]) for case, text in zip(self.cases, texts, strict=True)]
-            )
-            for policy, texts in answers.items()
-        }
+        results, means = score_groups(groups, self._parsed[0].row.scorer.settings, Context()), []
+        for case, scores in zip(self._parsed, results, strict=True):
+            if isinstance(scores, InvalidRow):
+                raise scores
+            apply_format_weight(scores, case.row.format_weight)
+            means.append(fmean(score.reward for score in scores))
+        return np.array(means)
 
     def remedy(self, change: Change) -> str:
-        sizes = {case.size(change.value) for case in self.cases} if change.aspect == "scale" else set()
+        sizes = {case.size(change.value) for case in self._parsed} if change.aspect == "scale" else set()
         return "set answer_size to [{:g}, {:g}]".format(*sizes.pop()) if len(sizes) == 1 else change.remedy
 
-    def count_static(self, reading: Reading) -> int:
-        """The rollouts in which each id stays at one position, over three frames or more."""
-        chosen = values_of(reading) | values_of(LOOSEST)
-        return sum(_is_static(answer) for case in self.cases for answer in case.answers(chosen))
+    def habits(self, best: Reading) -> dict[str, int]:
+        chosen = values_of(best) | values_of(LOOSEST)
+        answers = (answer for case in self._parsed for answer in case.answers(chosen))
+        return {"one_position": sum(map(_is_static, answers))}
 
-    def count_readable_only_as(self) -> Counter[str]:
-        """By format, the rollouts that locate nothing in their row's own, and are well formed in that one."""
+    def readable_only_as(self) -> Counter[str]:
+        """Those that locate nothing in their row's own format, and are well formed in the other."""
         counts: Counter[str] = Counter()
-        for case, change in product(self.cases, _FORMATS):
+        for case, change in product(self._parsed, _FORMATS):
             other = case.answers({"answer_format": change.value, "require_answer_tags": False})
             for own, answer in zip(case.answers(values_of(LOOSEST)), other, strict=True):
                 counts[change.value] += _locates(answer) and not answer.reason and not _locates(own)
         return +counts
 
     def _locates(self, reading: Reading) -> bool:
-        return any(_locates(answer) for case in self.cases for answer in case.answers(values_of(reading)))
-
-    def _means(self, groups: Sequence[tuple[TracksRow, Sequence[str | Answer]]]) -> Floats:
-        means = []
-        for case, scores in zip(self.cases, self._verifier.score_together(groups, Context()), strict=True):
-            if isinstance(scores, InvalidRow):
-                raise scores
-            apply_format_weight(scores, case.format_weight)
-            means.append(sum(score.reward for score in scores) / len(scores))
-        return np.array(means)
+        return any(_locates(answer) for case in self._parsed for answer in case.answers(values_of(reading)))
 
 
 def _locates(answer: Answer) -> bool:
@@ -179,6 +160,7 @@ def _locates(answer: Answer) -> bool:
 
 
 def _is_static(answer: Answer) -> bool:
+    """Whether each id stays at one position, over three frames or more."""
     located = [entry for entry in answer.entries if entry.location]
     ids, places = {entry.id for entry in located}, {(entry.id, entry.location) for entry in located}
     return (
@@ -189,7 +171,7 @@ def _is_static(answer: Answer) -> bool:
 def _reread(
     answer: Answer, chosen: dict[str, Any], size: tuple[float, float], rng: random.Random | None
 ) -> Answer:
-    """A copy on the grid, since scoring adds its own findings to an answer."""
+    """A copy on the grid, since scoring adds the faults that it finds to an answer."""
     swapped, sizes, shift = "swapped" in chosen, "sizes" in chosen, chosen.get("shift", 0)
     offsets = rng and (rng.random(), rng.random())
     entries = []

@@ -1,20 +1,21 @@
 """The other readings of temporal answers."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackscore.v1.scoring_pb2 import Score
 from trackscore_server.metrics.arrays import Floats
 from trackscore_server.metrics.grounding import Span
 from trackscore_server.verifiers.base import apply_format_weight
+from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of
 from trackscore_server.verifiers.temporal.answers import SpanAnswer
-from trackscore_server.verifiers.temporal.verifier import SpanTruth, score_answer
-from trackscore_tools.diagnose.readings import LOOSEST, Change, Reading, Rollouts, values_of
-from trackscore_tools.rows.temporal import SpanRow
+
+if TYPE_CHECKING:
+    from trackscore_server.verifiers.temporal.verifier import SpanRow
 
 # The rate at which Qwen-VL samples, and those at which videos are filmed.
 _FRAME_RATES = (2, 24, 25, 30, 60)
@@ -30,55 +31,31 @@ _UNITS = [
 ]
 
 
-class SpanCase(NamedTuple):
-    row: SpanRow
-    completions: Sequence[str]
-    format_weight: float
-
-
-class SpanRollouts(Rollouts):
-    def __init__(self, cases: Sequence[SpanCase]) -> None:
-        self._cases, self.counts = cases, [len(case.completions) for case in cases]
-
-    def few(self, rows: int, completions: int) -> "SpanRollouts":
-        return SpanRollouts([c._replace(completions=c.completions[:completions]) for c in self._cases[:rows]])
-
+class SpanRereading(Rereading):
     def readings(self) -> Iterator[Reading]:
         units: list[Reading] = [(), *((unit,) for unit in _UNITS)]
         return ((*unit, *loose) for unit, loose in product(units, [(), LOOSEST]))
 
     def rewards(self, reading: Reading, *, by_chance: bool = False) -> Floats:
+        """`by_chance` moves each answer to a random time, and keeps its lengths."""
         chosen, rng = values_of(reading), random.Random(0) if by_chance else None
-        return np.array([_mean(case, chosen, rng) for case in self._cases])
-
-    def blind_rewards(self) -> dict[str, Floats]:
-        answers = [case.row.blind_answers() for case in self._cases]
-        return {
-            policy: SpanRollouts(
-                [
-                    case._replace(completions=[own.get(policy, "")])
-                    for case, own in zip(self._cases, answers, strict=True)
-                ]
-            ).rewards(())
-            for policy in dict.fromkeys(policy for own in answers for policy in own)
-        }
+        return np.array([_mean(case, chosen, rng) for case in self.cases])
 
 
-def _mean(case: SpanCase, chosen: dict[str, Any], rng: random.Random | None) -> float:
-    truth = case.row.truth._replace(
-        **{aspect: chosen[aspect] for aspect in chosen.keys() & SpanTruth._fields}
-    )
-    scores: list[Score] = []
+def _mean(case: Case, chosen: dict[str, Any], rng: random.Random | None) -> float:
+    row: SpanRow = case.row
+    truth = row.truth._replace(**{aspect: chosen[aspect] for aspect in chosen.keys() & row.truth._fields})
+    scores = []
     for text in case.completions:
         answer = truth.read(text)
-        spans = _in_seconds(answer.spans, case.row, *chosen["unit"]) if "unit" in chosen else answer.spans
-        spans = _moved(spans, case.row, rng.random()) if rng and spans else spans
-        scores.append(score_answer(truth, SpanAnswer(spans, answer.reason, answer.reason_detail)))
-    apply_format_weight(scores, case.format_weight)
-    return sum(score.reward for score in scores) / len(scores)
+        spans = _in_seconds(answer.spans, row, *chosen["unit"]) if "unit" in chosen else answer.spans
+        spans = _moved(spans, row, rng.random()) if rng and spans else spans
+        scores.append(truth.score(SpanAnswer(spans, answer.reason, answer.reason_detail)))
+    apply_format_weight(scores, row.format_weight)
+    return fmean(score.reward for score in scores)
 
 
-def _in_seconds(spans: list[Span], row: SpanRow, kind: str, number: int) -> list[Span]:
+def _in_seconds(spans: list[Span], row: "SpanRow", kind: str, number: int) -> list[Span]:
     """As they are, if the row does not say enough to convert them."""
     if kind == "picture" and len(times := row.picture_seconds) > 1:
         origin, step = times[0] - number * (times[1] - times[0]), times[1] - times[0]
@@ -91,7 +68,7 @@ def _in_seconds(spans: list[Span], row: SpanRow, kind: str, number: int) -> list
     return [(origin + start * step, origin + end * step) for start, end in spans]
 
 
-def _moved(spans: list[Span], row: SpanRow, share: float) -> list[Span]:
+def _moved(spans: list[Span], row: "SpanRow", share: float) -> list[Span]:
     """To that share of the room that the video leaves them."""
     first, last = min(start for start, _ in spans), max(end for _, end in spans)
     # Without a duration, the truth is taken to end halfway through the video.
