@@ -79,7 +79,7 @@ def audit(tmp_path):
         ({"verifier": "string_match", "expected_answer": "red car", "extraction_mode": "full_response"}, {}),
         (
             {"verifier": "math", "expected_answer": "1}", "original_rewards": True},
-            {"unsolvable": "gold answer itself"},
+            {"unsolvable": "a perfect answer earns 0: "},
         ),
         (make_row("box", [[0.1, 0.1, 0.3, 0.3]]), {"invalid": "fractions"}),
     ],

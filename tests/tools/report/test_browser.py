@@ -143,7 +143,7 @@ def test_each_of_two_points_for_one_frame_is_a_hit_or_a_miss_and_the_extra_is_ex
     (hit,), (miss,) = find(".pin.hit"), find(".pin.miss")
     assert hit.rect["x"] < miss.rect["x"]
     assert texts(find("article .reward")) == ["0.50"]
-    assert texts(find(".note"))[0].endswith("again: 1. They scale the mean credit of 1.000 by 1/2.")
+    assert texts(find(".note"))[0].endswith("again: 1. They scale the mean credit of 1 by 1/2.")
 
 
 def test_text_cards_show_what_was_read_and_the_options_and_any_id_is_found(show):
