@@ -9,7 +9,7 @@ from tests.tools.datasets.sources import run, write_lines
 from trackscore import Client, Score
 from trackscore._rows import Encoder
 from trackscore_tools.files.records import Origin, Record
-from trackscore_tools.runs.comparison import Rollouts
+from trackscore_tools.runs.comparison import Side
 from trackscore_tools.runs.rollouts import ScoredRecord
 
 
@@ -207,7 +207,7 @@ def test_recordings_are_compared_where_they_ended_even_without_steps(server, tmp
 
 def test_without_steps_the_end_is_the_last_tenth_of_the_time_and_a_split_group_stays_whole():
     def rewards_at_the_end(*groups):
-        rollouts = Rollouts("run", Encoder(), None)
+        rollouts = Side("run", Encoder(), None)
         for name, time, reward in groups:
             record = Record(1, "", {**BOX_ROW, "name": name}, origin=Origin(name, time, None, True, "", {}))
             rollouts.add(ScoredRecord(record, "tracks", [""], [Score(reward)]))
