@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.rows import BOX_ROW
-from tests.support.servers import TRACKSCORE, wait_until
+from tests.support.servers import TRACKSCORE
 
 LINE = json.dumps({**BOX_ROW, "completion": "x"}) + "\n"
 
@@ -19,7 +19,9 @@ def test_a_signal_leaves_the_old_output_and_no_draft(server, tmp_path, number):
     # The tests may themselves run under nohup.
     restore = ["env", "--default-signal=HUP"]
     with subprocess.Popen([*restore, *command], stdin=subprocess.PIPE) as process:
-        wait_until(lambda: list(tmp_path.glob(".*.part")))
+        # This is more than a pipe holds, so it returns only once the command is at work.
+        process.stdin.write(LINE.encode() + b"\n" * (1 << 21))
+        process.stdin.flush()
         process.send_signal(number)
         assert process.wait(60) == -number
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("scores.jsonl", "old")]

@@ -54,9 +54,10 @@ def test_a_bad_line_is_numbered_and_the_rest_are_read(read, line, error):
     assert error in bad.error
 
 
-def test_a_broken_item_of_an_indented_array_costs_only_itself(read):
-    records = read(json.dumps(ROWS, indent=2).replace('"b"', "b").encode())
-    assert [(record.line, record.fields) for record in records] == [(2, ROWS[0]), (5, {}), (13, ROWS[2])]
+def test_a_broken_item_of_an_indented_array_is_named_by_its_line_and_ends_the_reading(read):
+    first, broken = read(b"\n" + json.dumps(ROWS, indent=2).replace('"b"', "b").encode())
+    assert (first.line, first.fields, broken.line) == (3, ROWS[0], 7)
+    assert broken.error.endswith("at column 5; nothing after it could be read")
 
 
 @pytest.mark.parametrize(
@@ -65,8 +66,9 @@ def test_a_broken_item_of_an_indented_array_costs_only_itself(read):
         json.dumps(ROWS).encode()[:-1],
         json.dumps(ROWS).encode()[:-4],
         gzip.compress(LINES.encode() * 5000)[:-20],
+        LINES.encode("utf-16")[:-3],
     ],
-    ids=["array", "item", "gzip"],
+    ids=["array", "item", "gzip", "utf-16"],
 )
 def test_a_file_that_was_cut_short_keeps_its_rows_and_ends_in_an_error(read, data):
     records = read(data)
@@ -81,6 +83,16 @@ def test_output_appears_whole_or_not_at_all(tmp_path):
         output.write("half")
         raise KeyboardInterrupt
     assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.jsonl.gz"])
+def test_output_has_no_name_until_it_is_whole_so_that_a_kill_leaves_nothing(tmp_path, name):
+    with write_text(tmp_path / name) as output:
+        output.write(LINES)
+        output.flush()
+        assert list(tmp_path.iterdir()) == []
+    assert [record.fields for record in read_records(tmp_path / name)] == ROWS
+    assert (tmp_path / name).read_bytes().startswith(b"\x1f\x8b") == name.endswith(".gz")
 
 
 def test_a_log_line_on_top_does_not_make_the_file_an_array(read):

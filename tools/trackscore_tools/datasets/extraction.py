@@ -11,9 +11,11 @@ import av
 from PIL import Image
 
 from trackscore_tools.datasets.annotations import CorruptFile
-from trackscore_tools.datasets.reading import CONTAINERS, Size, blaming, same_shape
+from trackscore_tools.datasets.reading import Size, blaming, same_shape
 from trackscore_tools.datasets.resizing import save_jpeg
 
+# Naming the container keeps FFmpeg from following a playlist that poses as a video. The others are mp4.
+_CONTAINERS = {".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
 # Decoding on is quicker than seeking, which starts again from a key frame, up to about this far.
 _NEAR_SECONDS = 3.0
 _BEYOND_ANY_END_SECONDS = 1_000_000
@@ -65,7 +67,7 @@ def measure(movie: Path) -> tuple[float, Size]:
 @contextmanager
 def _opened(movie: Path) -> Iterator[tuple[Any, Any]]:
     """The container and its video stream."""
-    kind = CONTAINERS.get(movie.suffix.lower(), "mp4")
+    kind = _CONTAINERS.get(movie.suffix.lower(), "mp4")
     try:
         with blaming(movie), open(movie, "rb") as file, av.open(file, "r", format=kind) as container:
             if not container.streams.video:

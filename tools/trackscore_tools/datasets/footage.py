@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from trackscore_tools.datasets.annotations import CorruptFile, QueriedVideo, Reading
 from trackscore_tools.datasets.extraction import extract_moments, measure
-from trackscore_tools.datasets.reading import CONTAINERS, check_shape, video_stem, walk
+from trackscore_tools.datasets.reading import check_shape, video_stem, walk
 from trackscore_tools.datasets.resizing import safe_name
 from trackscore_tools.datasets.splits import side_by_path
 from trackscore_tools.datasets.stamps import frames_folder
+from trackscore_tools.files.chats import VIDEO_TYPES
 
 # Annotated lengths are rounded, and downloads are encoded anew.
 _SLACK_SECONDS, _SLACK_SHARE = 2.0, 0.05
@@ -55,7 +56,7 @@ def find_footage(videos: Sequence[QueriedVideo], reading: Reading) -> list[Foota
     files: defaultdict[str, list[Path]] = defaultdict(list)
     for folder, _, names in walk(videos_dir):
         for file in (folder / name for name in names):
-            if file.suffix.lower() in CONTAINERS:
+            if file.suffix.lower() in VIDEO_TYPES:
                 files[file.stem].append(file)
 
     def footage(video: QueriedVideo) -> Footage:

@@ -23,15 +23,13 @@ from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import Bools
 from trackscore_server.verifiers.tracks.rle import BadShape
 from trackscore_tools.datasets.annotations import CorruptFile, Reading, Sighting
+from trackscore_tools.files.chats import VIDEO_TYPES
 from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
-from trackscore_tools.files.videos import VIDEO_KINDS
 from trackscore_tools.rows.pictures import upright, upright_sides
 from trackscore_tools.rows.shapes import Shapes
 
 Size = tuple[int, int]
 """Height and width in pixels."""
-# Naming the container keeps FFmpeg from following a playlist that poses as a video.
-CONTAINERS = {ending: kind.container for ending, kind in VIDEO_KINDS.items()}
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _LAST_DIGITS = re.compile(r"[0-9]{1,18}\Z")
 # A mask is stretched to its frame only if their shapes agree this closely.
@@ -121,7 +119,7 @@ def as_phrase(value: Any, name: str) -> str:
 def video_stem(name: str) -> str:
     """Without the ending of a video file. Any other dot is part of the name."""
     stem, ending = os.path.splitext(name)
-    return stem if ending.lower() in CONTAINERS else name
+    return stem if ending.lower() in VIDEO_TYPES else name
 
 
 def frame_number(name: str | Path) -> int | None:

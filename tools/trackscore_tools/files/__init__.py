@@ -1,1 +1,1 @@
-"""Reads and writes files: text, records, Parquet and chats."""
+"""Reads and writes files: text, rows, Parquet, prompts and recordings."""

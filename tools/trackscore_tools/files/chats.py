@@ -10,6 +10,15 @@ from trackscore._rows.values import Fields
 IMAGE_MARK, VIDEO_MARK = "<image>", "<video>"
 _MARKS = re.compile(f"({IMAGE_MARK}|{VIDEO_MARK})")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|data:")
+VIDEO_TYPES = {
+    ".mp4": "video/mp4",
+    ".mov": "video/quicktime",
+    ".m4v": "video/mp4",
+    ".mkv": "video/x-matroska",
+    ".webm": "video/webm",
+    ".avi": "video/x-msvideo",
+}
+"""The endings of the video files that rows may name, each with its media type."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from trackscore._protocol import recording
 from trackscore._protocol.recording import HEADER, MARK
 from trackscore._protocol.security import FilePath
 from trackscore.v1.recording_pb2 import RecordedGroup
-from trackscore_tools.files.growing import Rewritten
+from trackscore_tools.files.records import Rewritten
 
 _ROW_ID = re.compile("[0-9a-f]{32}")
 
@@ -27,6 +27,8 @@ class Damaged(Exception):
 
 @dataclass(frozen=True)
 class Stored:
+    """A group, and where in the recording it is."""
+
     file: str
     offset: int
     group: RecordedGroup
@@ -35,7 +37,7 @@ class Stored:
 
 
 def is_recording(path: FilePath) -> bool:
-    """Any folder is taken for one, and opening it says if it is not."""
+    """Any folder counts. `Recording` raises for one that holds something else."""
     return path != "-" and os.path.isdir(path)
 
 
@@ -81,7 +83,7 @@ class Recording:
 
     def _groups_in(self, name: str) -> Iterator[Stored]:
         path = os.path.join(self._groups_folder, name)
-        # Only up to the present end, or one busy writer would keep a reader from the others.
+        # Reading stops at the file's present size, or one busy writer would keep the other files waiting.
         if (size := os.path.getsize(path)) < self._offsets.get(name, 0):
             raise Rewritten
         while (offset := self._offsets.get(name, 0)) < size:
@@ -107,7 +109,7 @@ def _after_first_line(file: BinaryIO, path: str) -> int | None:
         if int(version) > recording.FORMAT_VERSION:
             raise OSError(errno.EINVAL, f"has format version {int(version)}: upgrade trackscore", path)
         return len(line)
-    # Anything else is damage, which reading on from the second byte reports and gets past.
+    # A damaged first line. `_read` finds no message at byte 1, so it reports that and skips to the next.
     return None if recording.FIRST_LINE.startswith(line) else 1
 
 

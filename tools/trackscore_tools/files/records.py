@@ -6,7 +6,6 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TextIO
@@ -15,13 +14,16 @@ from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore._rows.routing import verifier_called
 from trackscore_tools.files import parquet
-from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
+from trackscore_tools.files.text import DAMAGED_TEXT, GZIP_START, is_damaged, open_text
 
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
 _FEW_LINES = 3
 _DECODER = json.JSONDecoder()
+
+_CHECKED_BYTES = 256
+_HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Record:
         if self.error:
             raise InvalidRowError(self.error)
         verifier, fields = sample = encoder.read(self.fields)
-        # A client knows nothing of the encoder's last resort, so the row has to name it.
+        # The client that scores the row does not know of --verifier, so the row has to name it.
         named = {"verifier": sample.name} if verifier == verifier_called(encoder.last_resort or "") else {}
         recorded = left_open(self.origin.defaults, fields, encoder) if self.origin else {}
         return replace(self, fields={**fields, **named, **recorded}), verifier
@@ -82,26 +84,22 @@ def read_records(path: FilePath) -> Iterator[Record]:
 
     JSON Lines and Parquet are streamed. The other two forms are held in memory as text.
     """
-    with ExitStack() as stack:
-        if parquet.is_parquet(path):
-            records: Iterator[Record] = (
-                _record(number, "", row) for number, row in enumerate(parquet.read_rows(path), 1)
-            )
-        else:
-            records = _unless_all_unreadable(_records(stack.enter_context(open_text(path))), path)
-        number = 0
-        try:
-            for record in records:
-                number = record.line
-                yield record
-        except NotRows:
-            raise
-        except (EOFError, zlib.error, OSError) as error:
-            yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
+    if parquet.is_parquet(path):
+        rows = enumerate(parquet.read_rows(path), 1)
+        yield from _until_damaged(_record(number, "", row) for number, row in rows)
+    else:
+        with open_text(path) as file:
+            yield from _unless_all_unreadable(_until_damaged(_records(file)), path)
 
 
-class NotRows(OSError):
-    """The file is of another kind altogether."""
+def _until_damaged(records: Iterator[Record]) -> Iterator[Record]:
+    number = 0
+    try:
+        for record in records:
+            number = record.line
+            yield record
+    except (EOFError, zlib.error, OSError, UnicodeError) as error:
+        yield Record(number + 1, "", error=f"the file is damaged from here on: {error}")
 
 
 def _unless_all_unreadable(records: Iterator[Record], path: FilePath) -> Iterator[Record]:
@@ -114,7 +112,7 @@ def _unless_all_unreadable(records: Iterator[Record], path: FilePath) -> Iterato
         errors.append(replace(record, text=""))
     if len(errors) > _FEW_LINES:
         cause = f"none of its {len(errors):,} lines is a row (line {errors[0].line}: {errors[0].error})"
-        raise NotRows(
+        raise OSError(
             errno.EINVAL,
             f"{cause}; for annotations see `build`, and for a tracker's results `import`",
             os.fspath(path),
@@ -128,14 +126,14 @@ def _records(file: TextIO) -> Iterator[Record]:
     if first is None:
         return
     number, text = first
-    if starts_document(text):
+    if _starts_document(text):
         yield from _document(f"{text}\n{file.read()}", number)
         return
     for number, text in chain([first], lines):
         yield record_of_line(number, text)
 
 
-def starts_document(first_line: str) -> bool:
+def _starts_document(first_line: str) -> bool:
     """Whether a file is one array, or indented objects, and not JSON Lines."""
     return first_line == "{" or bool(_ARRAY_START.match(first_line))
 
@@ -147,9 +145,9 @@ def record_of_line(number: int, text: str) -> Record:
         return Record(number, text, error=_not_json(error))
 
 
-def _document(text: str, number: int) -> Iterator[Record]:
-    place = counted = 0
-    in_array = False
+def _document(text: str, first_line: int) -> Iterator[Record]:
+    """The objects of an array, or objects that follow one another. A broken one ends the reading."""
+    number, place, counted, in_array = first_line, 0, 0, False
     while (gap := _BETWEEN_OBJECTS.match(text, place)) and (place := gap.end()) < len(text):
         number, counted = number + text.count("\n", counted, place), place
         if text[place] == ("]" if in_array else "["):
@@ -157,23 +155,14 @@ def _document(text: str, number: int) -> Iterator[Record]:
             continue
         try:
             value, end = _DECODER.raw_decode(text, place)
-            yield _record(number, text[place:end], value)
         except (ValueError, RecursionError) as error:
-            end = _next_sibling(text, place)
-            lost = "" if end < len(text) else "; nothing after it could be read"
-            yield Record(number, text[place:end], error=_not_json(error) + lost)
-            in_array = in_array and not lost
+            line = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else number
+            yield Record(line, "", error=f"{_not_json(error)}; nothing after it could be read")
+            return
+        yield _record(number, text[place:end], value)
         place = end
     if in_array:
         yield Record(number, "", error="the array is never closed: the file may be cut short")
-
-
-def _next_sibling(text: str, place: int) -> int:
-    """Where the next object starts that is indented like the broken one at `place`."""
-    before = text[text.rfind("\n", 0, place) + 1 : place]
-    indent = re.escape(before) if not before.strip() else "[ \t]*"
-    sibling = re.compile(rf"\n{indent}(?=\{{)").search(text, place)
-    return sibling.end() if sibling else len(text)
 
 
 def _record(number: int, text: str, value: object) -> Record:
@@ -201,3 +190,65 @@ def _not_json(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     return "not readable as JSON: it nests too deeply, or has an integer that is too long"
+
+
+class Rewritten(Exception):
+    """What was read before no longer holds."""
+
+
+class GrowingFile:
+    """A file of rows that is read again and again, while something else writes it.
+
+    Plain JSON Lines is read on from where it ended. Any other form can only be read whole.
+    """
+
+    def __init__(self, path: str) -> None:
+        """Raises `OSError`, also for a file that holds something other than rows."""
+        next(read_records(path), None)
+        self._path = path
+        self._offset = self._lines = 0
+        self._tail = b""
+        """The bytes just before `_offset`. If they change, the file was rewritten."""
+        self._was_read_whole = False
+        self._seen: tuple[int, int, int] | None = None
+        """The inode, size and time of change at the last reading."""
+
+    def new_records(self) -> Iterator[Record]:
+        """Raises `Rewritten` or `OSError`."""
+        status = os.stat(self._path)
+        seen, self._seen = self._seen, (status.st_ino, status.st_size, status.st_mtime_ns)
+        if seen == self._seen:
+            return
+        with open(self._path, "rb") as file:
+            is_lines = _is_json_lines(file.read(_HEAD_BYTES))
+            file.seek(self._offset - len(self._tail))
+            has_only_grown = (
+                is_lines and not self._was_read_whole and file.read(len(self._tail)) == self._tail
+            )
+            if seen and not (has_only_grown and seen[0] == status.st_ino and seen[1] < status.st_size):
+                raise Rewritten
+            if not is_lines:
+                self._was_read_whole = True
+                yield from read_records(self._path)
+                return
+            for line in file:
+                text = line.decode(errors="surrogateescape").strip().lstrip("\ufeff")
+                record = record_of_line(self._lines + 1, text) if text else None
+                if not line.endswith(b"\n") and (not record or record.error):
+                    # It may be only half written.
+                    return
+                self._offset, self._lines = self._offset + len(line), self._lines + line.endswith(b"\n")
+                self._tail = (self._tail + line)[-_CHECKED_BYTES:]
+                if record:
+                    yield record
+
+
+def _is_json_lines(head: bytes) -> bool:
+    """In UTF-8, with line feeds. An empty file may become that."""
+    first_line = head.decode("utf-8-sig", "replace").strip().partition("\n")[0].strip()
+    return not (
+        head.startswith((b"PAR1", GZIP_START))
+        or not json.detect_encoding(head).startswith("utf-8")
+        or "\r" in first_line
+        or _starts_document(first_line)
+    )

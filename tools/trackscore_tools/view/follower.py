@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from trackscore import TrackscoreError
-from trackscore_tools.files.growing import Rewritten
+from trackscore_tools.files.records import Rewritten
 from trackscore_tools.report.finding import Finder
 from trackscore_tools.view.index import Index
 from trackscore_tools.view.sources import Source

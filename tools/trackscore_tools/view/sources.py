@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 
 from trackscore import Client
 from trackscore._rows import Encoder
-from trackscore_tools.files.growing import GrowingFile
 from trackscore_tools.files.recording import Recording
+from trackscore_tools.files.records import GrowingFile
 from trackscore_tools.runs.defaults import settled
 from trackscore_tools.runs.recorded import as_recorded
 from trackscore_tools.runs.rollouts import ScoredRecord, score_records

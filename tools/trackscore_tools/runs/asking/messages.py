@@ -12,8 +12,7 @@ from PIL import Image, UnidentifiedImageError
 from trackscore import InvalidRowError
 from trackscore._rows.stored import data_url
 from trackscore._rows.values import Fields, sendable
-from trackscore_tools.files.chats import Message, Picture, VideoFile, read_chat
-from trackscore_tools.files.videos import VIDEO_KINDS
+from trackscore_tools.files.chats import VIDEO_TYPES, Message, Picture, VideoFile, read_chat
 
 Json = dict[str, Any]
 _UNTYPED = data_url(b"", "application/octet-stream")
@@ -80,9 +79,9 @@ def _picture_type(contents: bytes) -> str:
 
 def _video_type(video: VideoFile) -> str:
     suffix = Path(video.path).suffix.lower() if video.path else ".mp4"
-    if suffix not in VIDEO_KINDS:
-        raise ValueError(f"a video's name must end in one of {', '.join(VIDEO_KINDS)}")
-    return VIDEO_KINDS[suffix].media_type
+    if suffix not in VIDEO_TYPES:
+        raise ValueError(f"a video's name must end in one of {', '.join(VIDEO_TYPES)}")
+    return VIDEO_TYPES[suffix]
 
 
 def _find(path: str, folders: Sequence[Path]) -> Path:
