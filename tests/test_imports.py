@@ -21,7 +21,7 @@ LAYERS = {
         ["terminal", "files"],
         ["rows"],
         ["runs", "datasets", "demo"],
-        ["audit", "report", "diagnose"],
+        ["asking", "audit", "report", "diagnose"],
         ["view"],
         ["cli"],
         ["__main__"],

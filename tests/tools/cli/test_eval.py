@@ -15,8 +15,8 @@ from tests.support.servers import TRACKSCORE, run_cli, wait_until
 from tests.support.shared import ROOT, read_jsonl
 from tests.tools.cli.chat_server import DRIP, HANG_UP, reply
 from tests.tools.datasets.sources import run, write_lines
+from trackscore_tools.asking import endpoint
 from trackscore_tools.cli import progress
-from trackscore_tools.runs.asking import endpoint
 
 RIGHT = make_answer("box", (1, 1, [0, 0, 1000, 1000]))
 

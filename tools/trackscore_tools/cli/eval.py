@@ -12,16 +12,21 @@ from urllib.parse import urlsplit
 
 from trackscore import Client
 from trackscore._rows import Encoder
+from trackscore_tools.asking.dispatch import Dispatcher
+from trackscore_tools.asking.endpoint import (
+    KEY_VARIABLE,
+    Endpoint,
+    RequestFailed,
+    SamplingParams,
+    UnknownExtraField,
+)
+from trackscore_tools.asking.output import CannotResume, open_answers
+from trackscore_tools.asking.prompts import EvalRow, eval_rows, find_faults
 from trackscore_tools.cli import options, status
 from trackscore_tools.cli.checks import check_files, positive
 from trackscore_tools.cli.progress import RequestProgress, warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.files.records import Record, read_records
-from trackscore_tools.runs.asking.bodies import Bodies, Json, Sampling
-from trackscore_tools.runs.asking.dispatch import Dispatch
-from trackscore_tools.runs.asking.endpoint import KEY_VARIABLE, Endpoint, Failure, UnknownExtraField
-from trackscore_tools.runs.asking.journal import CannotResume, open_journal
-from trackscore_tools.runs.asking.questions import Question, find_faults, questions_of
+from trackscore_tools.files.records import Json, Record, read_records
 from trackscore_tools.runs.identity import video_of
 from trackscore_tools.runs.rollouts import score_records
 from trackscore_tools.runs.rules import RulesInForce
@@ -66,46 +71,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_output(arguments.file, arguments.output)
-    sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__annotations__})
-    bodies = Bodies(sampling, on_change=warn)
-    endpoint = Endpoint(arguments.endpoint, bodies, key=_key(), timeout_seconds=arguments.request_timeout)
+    sampling = SamplingParams(**{name: getattr(arguments, name) for name in SamplingParams.__annotations__})
+    endpoint = Endpoint(
+        arguments.endpoint, sampling, key=_key(), timeout_seconds=arguments.request_timeout, warn=warn
+    )
     encoder, records = options.encoder(arguments), _rereadable(arguments.file)
     folders = [Path(arguments.file).parent, Path()]
 
     with options.connect(arguments) as client:
         digests, wanted = set(), set()
         faults = find_faults(records(), client, encoder, folders)
-        for fault, question in zip(faults, questions_of(records()), strict=True):
-            digests.add(question.digest)
+        for fault, row in zip(faults, eval_rows(records()), strict=True):
+            digests.add(row.digest)
             if fault:
-                warn(f"line {question.line}: {fault}")
+                warn(f"line {row.line}: {fault}")
             else:
-                wanted.add(question.digest)
+                wanted.add(row.digest)
         if not wanted:
             raise CommandError("the file has no row that can be asked", status.PROBLEM_FOUND)
 
-        def questions() -> Iterable[Question]:
-            return (question for question in questions_of(records()) if question.digest in wanted)
+        def rows() -> Iterable[EvalRow]:
+            return (row for row in eval_rows(records()) if row.digest in wanted)
 
         try:
-            with open_journal(arguments.output, sampling, digests) as journal:
-                done = sum(row in wanted and sample < arguments.samples for row, sample in journal.answered)
+            with open_answers(arguments.output, sampling, digests) as answers:
+                done = sum(key in wanted and sample < arguments.samples for key, sample in answers.answered)
                 with closing(RequestProgress(done=done, total=len(wanted) * arguments.samples)) as progress:
-                    _ask(Dispatch(questions, endpoint, journal, folders, progress.add), arguments)
+                    _ask(Dispatcher(rows, endpoint, answers, folders, progress.add), arguments)
                 return _summarize(arguments, client, encoder, invalid_rows=len(digests - wanted))
         except CannotResume as error:
             raise CommandError(f"cannot resume: {error}. Name another file with -o") from None
 
 
-def _ask(dispatch: Dispatch, arguments: argparse.Namespace) -> None:
+def _ask(dispatcher: Dispatcher, arguments: argparse.Namespace) -> None:
     def kept() -> str:
-        return f"Answers kept in {arguments.output}: {len(dispatch.journal.answered):,}. Run again to resume."
+        return (
+            f"Answers kept in {arguments.output}: {len(dispatcher.output.answered):,}. Run again to resume."
+        )
 
     try:
-        asyncio.run(dispatch.run(samples=arguments.samples, concurrency=arguments.concurrency))
+        asyncio.run(dispatcher.run(samples=arguments.samples, concurrency=arguments.concurrency))
     except UnknownExtraField as failure:
         raise CommandError(failure) from None
-    except Failure as failure:
+    except RequestFailed as failure:
         warn(kept())
         raise CommandError(
             f"stopped, since the endpoint does not answer (check --endpoint, --model and {KEY_VARIABLE}): "

@@ -16,6 +16,7 @@ from trackscore._rows.routing import verifier_called
 from trackscore_tools.files import parquet
 from trackscore_tools.files.text import DAMAGED_TEXT, GZIP_START, is_damaged, open_text
 
+Json = dict[str, Any]
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _ARRAY_START = re.compile(r"\[\s*([{\]]|$)")

@@ -1,24 +1,71 @@
-"""A row's prompt as the messages of a chat completion request."""
+"""The rows that `eval` asks about: how each is checked, and how its prompt becomes a request's messages."""
 
 import base64
+import hashlib
 import io
+import json
 import os
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from PIL import Image, UnidentifiedImageError
 
-from trackscore import InvalidRowError
+from trackscore import Client, InvalidRowError, Row
+from trackscore._rows import Completion, Encoder
 from trackscore._rows.stored import data_url
 from trackscore._rows.values import Fields, sendable
+from trackscore_tools.asking.output import ANSWER_FIELDS, without_answers
 from trackscore_tools.files.chats import VIDEO_TYPES, Message, Picture, VideoFile, read_chat
+from trackscore_tools.files.records import Json, Record
 
-Json = dict[str, Any]
 _UNTYPED = data_url(b"", "application/octet-stream")
 
 
-def check_prompt(row: Fields, folders: Sequence[Path]) -> None:
+@dataclass(frozen=True)
+class EvalRow:
+    line: int
+    digest: str
+    """Of the row, so that a run resumes even if the rows have moved or more were added."""
+    fields: Json
+
+
+def eval_rows(records: Iterable[Record]) -> Iterator[EvalRow]:
+    copies: Counter[str] = Counter()
+    for record in records:
+        row = without_answers(record.fields)
+        digest = hashlib.sha256(json.dumps(row, sort_keys=True).encode()).hexdigest()[:24]
+        copies[digest] += 1
+        yield EvalRow(record.line, f"{digest}-{copies[digest]}", row)
+
+
+def find_faults(
+    records: Iterable[Record], client: Client, encoder: Encoder, folders: Sequence[Path]
+) -> Iterator[str | None]:
+    """For each record, why it cannot be asked or scored. No model's time should go to such a row."""
+    own_faults: deque[str | None] = deque()
+
+    def groups() -> Iterator[tuple[Row, list[Completion]]]:
+        for record in records:
+            asked = {name: value for name, value in record.fields.items() if name not in ANSWER_FIELDS}
+            try:
+                row = replace(record, fields=asked).read(encoder)[0].fields
+                _check_prompt(row, folders)
+            except InvalidRowError as error:
+                own_faults.append(str(error))
+                yield {}, []
+            else:
+                own_faults.append(None)
+                # The answer is an empty list of tracks. With it the server checks the row and its verifier's
+                # name, but calls no plug-in, which might fail on an empty text and still score the model's.
+                yield row, [[]]
+
+    for scores in client.score_groups(groups()):
+        yield own_faults.popleft() or scores[0].error
+
+
+def _check_prompt(row: Fields, folders: Sequence[Path]) -> None:
     """Raises `InvalidRowError` if the prompt or a file that it names is missing. It reads no file."""
     chat = read_chat(row)
     if not any(message.parts for message in chat):
@@ -71,7 +118,7 @@ def _url(part: Picture, folders: Sequence[Path]) -> str:
 def _picture_type(contents: bytes) -> str:
     try:
         with Image.open(io.BytesIO(contents)) as image:
-            # Pillow's name for a JPEG with a preview in it, as cameras write.
+            # MPO is Pillow's name for a JPEG with a preview in it, as cameras write.
             return "image/jpeg" if image.format == "MPO" else f"image/{str(image.format).lower()}"
     except UnidentifiedImageError:
         raise ValueError("it is not a picture") from None

@@ -4,15 +4,14 @@ import fcntl
 import json
 from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from trackscore_tools.asking.endpoint import ModelAnswer, SamplingParams
+from trackscore_tools.files.records import Json
 from trackscore_tools.files.text import replacing
-from trackscore_tools.runs.asking.bodies import Sampling
-from trackscore_tools.runs.asking.replies import Answer, is_an_answer
 from trackscore_tools.runs.plain_json import plain_json
 
-Json = dict[str, Any]
-_START = b'{"eval": {"row": "'
+_LINE_START = b'{"eval": {"row": "'
 # An earlier answer in the input, or the perfect one in an sft file, must not pass for this model's.
 ANSWER_FIELDS = {"eval", "completion", "completions", "response", "finish_reason", "reasoning", "usage"}
 
@@ -21,27 +20,31 @@ class CannotResume(Exception):
     """The message says why. The file is as it was."""
 
 
-class Request(NamedTuple):
+class AnswerId(NamedTuple):
+    """One of the answers that a run has to get."""
+
     row: str
     """A digest of the row."""
     sample: int
 
 
-class Journal:
-    def __init__(self, file: BinaryIO, sampling: Sampling, answered: set[Request]) -> None:
+class AnswerFile:
+    def __init__(self, file: BinaryIO, sampling: SamplingParams, answered: set[AnswerId]) -> None:
         self._file, self._sampling, self.answered = file, sampling, answered
 
-    def add_answer(self, request: Request, row: Json, answer: Answer, unknown_fields: list[str]) -> None:
+    def add_answer(
+        self, answer_id: AnswerId, row: Json, answer: ModelAnswer, unknown_fields: list[str]
+    ) -> None:
         """`unknown_fields` are the sampling values that the server would not take under those names."""
-        self._append(request, row, plain_json(vars(answer)), unknown_fields=unknown_fields)
-        self.answered.add(request)
+        self._append(answer_id, row, plain_json(vars(answer)), unknown_fields=unknown_fields)
+        self.answered.add(answer_id)
 
-    def add_failure(self, request: Request, row: Json, cause: str) -> None:
+    def add_failure(self, answer_id: AnswerId, row: Json, cause: str) -> None:
         """As a failed response, which every command reads as an error and never as a reward."""
-        self._append(request, row, {"response": {"status": "failed", "error": cause}})
+        self._append(answer_id, row, {"response": {"status": "failed", "error": cause}})
 
-    def _append(self, request: Request, row: Json, outcome: Json, **notes: object) -> None:
-        line = {"eval": {**request._asdict(), **vars(self._sampling), **notes}, **row, **outcome}
+    def _append(self, answer_id: AnswerId, row: Json, outcome: Json, **notes: object) -> None:
+        line = {"eval": {**answer_id._asdict(), **vars(self._sampling), **notes}, **row, **outcome}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
 
@@ -52,7 +55,7 @@ def without_answers(fields: Json) -> Json:
 
 
 @contextmanager
-def open_journal(path: str, sampling: Sampling, rows: Container[str]) -> Iterator[Journal]:
+def open_answers(path: str, sampling: SamplingParams, rows: Container[str]) -> Iterator[AnswerFile]:
     """Keeps an earlier run's answers, and drops its failures, to be asked again. Raises `CannotResume`."""
     with ExitStack() as stack:
         file = _lock(stack.enter_context(open(path, "a+b")), path)
@@ -63,7 +66,7 @@ def open_journal(path: str, sampling: Sampling, rows: Container[str]) -> Iterato
                 old, file = file, _lock(stack.enter_context(open(draft, "ab")), path)
                 file.writelines(line for number, line in _lines(old) if number not in unwanted)
                 file.flush()
-        yield Journal(file, sampling, answered)
+        yield AnswerFile(file, sampling, answered)
 
 
 def _lock(file: BinaryIO, path: str) -> BinaryIO:
@@ -84,20 +87,19 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
 
 def _read(
-    file: BinaryIO, path: str, sampling: Sampling, rows: Container[str]
-) -> tuple[set[Request], set[int]]:
+    file: BinaryIO, path: str, sampling: SamplingParams, rows: Container[str]
+) -> tuple[set[AnswerId], set[int]]:
     """The answered requests, and the numbers of the lines to drop."""
-    answered, unwanted, kept = set(), set(), b"\n"
+    answered, unwanted, last_kept = set(), set(), b"\n"
     for number, line in _lines(file):
         try:
             fields = json.loads(line)
+            # Files of earlier releases have no extra_body.
             made = {"extra_body": {}, **fields["eval"]}
-            request, earlier = (
-                Request(made["row"], made["sample"]),
-                {name: made[name] for name in vars(sampling)},
-            )
+            answer_id = AnswerId(made["row"], made["sample"])
+            earlier = {name: made[name] for name in vars(sampling)}
         except (ValueError, LookupError, TypeError, RecursionError):
-            cut_short = not line.endswith((b"\n", b"\r")) and _START.startswith(line[: len(_START)])
+            cut_short = not line.endswith((b"\n", b"\r")) and _LINE_START.startswith(line[: len(_LINE_START)])
             if not cut_short and line.strip():
                 raise CannotResume(f"line {number} of {path} was not written by eval") from None
             unwanted.add(number)
@@ -110,11 +112,11 @@ def _read(
                 flag = "--" + name.replace("_", "-")
                 then, now = (v if isinstance(value, str) else json.dumps(v) for v in (earlier[name], value))
                 raise CannotResume(f"{path} has answers made with {flag} {then}, not {now}")
-        if request.row not in rows:
+        if answer_id.row not in rows:
             raise CannotResume(f"line {number} of {path} answers a row that is not in the input")
-        answered.add(request)
-        kept = line
-    if not kept.endswith(b"\n"):
+        answered.add(answer_id)
+        last_kept = line
+    if not last_kept.endswith(b"\n"):
         file.write(b"\n")
         file.flush()
     return answered, unwanted
@@ -122,6 +124,5 @@ def _read(
 
 def _holds_an_answer(fields: Json) -> bool:
     """A stored line is judged as a new reply would be, so a withheld answer in it is asked again."""
-    return "completion" in fields and is_an_answer(
-        Answer(**{name: fields.get(name, "") for name in Answer.__annotations__})
-    )
+    answer = ModelAnswer(**{name: fields.get(name, "") for name in ModelAnswer.__annotations__})
+    return "completion" in fields and answer.is_genuine
