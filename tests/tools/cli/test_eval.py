@@ -1,6 +1,5 @@
 """How `eval` copes with servers, and with being stopped."""
 
-import json
 import re
 import shutil
 import signal
@@ -11,7 +10,7 @@ from collections import Counter
 import pytest
 
 from tests.support.rows import BOX_ROW, make_answer
-from tests.support.servers import TRACKSCORE, run_cli, wait_until
+from tests.support.servers import TRACKSCORE, wait_until
 from tests.support.shared import ROOT, read_jsonl
 from tests.tools.cli.chat_server import DRIP, HANG_UP, reply
 from tests.tools.datasets.sources import run, write_lines
@@ -65,7 +64,7 @@ def test_cut_off_answers_are_counted_and_reasoning_is_kept_but_not_scored(model,
     assert "cut off at --max-tokens 2048: 1\n" in result.out
 
 
-def test_a_draft_in_reasoning_that_was_cut_off_is_not_paid(model, evaluate, rows, out):
+def test_a_draft_in_reasoning_that_was_cut_off_is_not_paid(model, evaluate, rows, out, server):
     draft = f"Maybe {RIGHT}, but wait"
     model.respond = in_turn(
         reply(draft, "length"),
@@ -76,7 +75,7 @@ def test_a_draft_in_reasoning_that_was_cut_off_is_not_paid(model, evaluate, rows
     result = evaluate(rows(4), "--concurrency=1", "--prompt-opens-reasoning")
     assert re.search(r"^all +4 +0 +4 +0.5000", result.out, re.M)
     assert "cut_off 2" in result.out and "default rewards" in result.out
-    assert [line["reward"] for line in run("score", out).rows] == [0, 1, 1, 1]
+    assert [line["reward"] for line in run("score", out, "--target", server.target).rows] == [0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -254,11 +253,13 @@ def test_answers_are_kept_whatever_line_endings_they_were_saved_with(model, eval
     assert (list(map(number, model.bodies[3:])), len(read_jsonl(out))) == ([1, 3], 4)
 
 
-def test_more_samples_can_be_added_and_equal_rows_are_each_asked(model, eval_flags, out):
+def test_more_samples_can_be_added_and_equal_rows_are_each_asked(model, evaluate, out, monkeypatch):
     model.respond = lambda body: reply(RIGHT)
-    twins = (json.dumps({**BOX_ROW, "prompt": "0"}) + "\n") * 2
+    twins = write_lines(out.with_name("twins"), [{**BOX_ROW, "prompt": "0"}] * 2)
     for samples in (1, 2):
-        assert run_cli("eval", "-", *eval_flags, "--samples", samples, input=twins).returncode == 0
+        with open(twins) as stdin:
+            monkeypatch.setattr("sys.stdin", stdin)
+            assert evaluate("-", "--samples", samples).status == 0
         assert len(model.bodies) == len(read_jsonl(out)) == 2 * samples
 
 
@@ -299,6 +300,6 @@ def test_a_file_that_eval_did_not_write_is_left_alone(evaluate, rows, out, text)
         ('--extra-body={"stream": true}', "cannot set"),
     ],
 )
-def test_a_wrong_call_exits_with_2(eval_flags, rows, flag, message):
-    result = run_cli("eval", rows(1), *eval_flags, flag)
-    assert result.returncode == 2 and message in result.stderr
+def test_a_wrong_call_exits_with_2(evaluate, rows, flag, message):
+    result = evaluate(rows(1), flag)
+    assert result.status == 2 and message in result.err

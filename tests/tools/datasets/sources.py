@@ -28,7 +28,10 @@ class Result(NamedTuple):
 
 def run(*arguments):
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
-        status = main([str(argument) for argument in arguments])
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as refusal:
+            status = refusal.code
     return Result(status, out.getvalue(), err.getvalue())
 
 

@@ -98,9 +98,10 @@ def test_rows_that_name_no_verifier_take_the_flags_and_verls_dumps_are_read(serv
     assert [line["reward"] for line in run("score", file, *target).rows] == [0, 1]
 
 
-@pytest.mark.parametrize("command", [["score"], ["audit"], ["report", "-o", "page.html"]])
-def test_a_file_of_another_kind_gets_one_message(command):
-    result = run(*command, FAULTS / "mot-sparse-frames/data/gt/gt.txt")
+@pytest.mark.parametrize("command", ["score", "audit", "report -o page.html"])
+def test_a_file_of_another_kind_gets_one_message(command, server):
+    target = [] if command == "audit" else ["--target", server.target]
+    result = run(*command.split(), *target, FAULTS / "mot-sparse-frames/data/gt/gt.txt")
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert re.search(r"none of its \d+ lines is a row", result.err)
 

@@ -26,7 +26,15 @@ def test_the_split_is_by_video_and_the_same_for_every_seed(tmp_path):
     sides = []
     for seed in (0, 1):
         result = run(
-            "build", "sa-v", tmp_path, "--seed", seed, "-o=t", "--validation=v", "--validation-share=.3"
+            "build",
+            "sa-v",
+            tmp_path,
+            "--seed",
+            seed,
+            "--jobs=1",
+            "-o=t",
+            "--validation=v",
+            "--validation-share=.3",
         )
         assert result.err.count("warning: pictures are missing") == 1
         sides.append((videos("t"), videos("v")))
@@ -38,7 +46,7 @@ def test_the_split_is_by_video_and_the_same_for_every_seed(tmp_path):
 def test_mot17s_copies_of_one_video_stay_on_one_side(tmp_path):
     for name in (f"M-{number}-{detector}" for number in range(8) for detector in ("DPM", "SDP")):
         made.mot(tmp_path, ["1,1,0,0,9,9,1,1,1", "2,1,0,0,9,9,1,1,1"], name)
-    run("build", "mot", tmp_path, "-o=t", "--validation=v", "--validation-share=.5")
+    run("build", "mot", tmp_path, "--jobs=1", "-o=t", "--validation=v", "--validation-share=.5")
     train, validation = ({name[:3] for name in videos(side)} for side in "tv")
     assert train and validation and train.isdisjoint(validation)
 
@@ -69,14 +77,14 @@ def test_an_interrupted_build_leaves_the_earlier_output_alone(tmp_path, monkeypa
     made.sa_v_json(tmp_path / "in")
     made.sa_v_json(tmp_path / "in", "sav_2")
     (tmp_path / name).write_text("earlier")
-    sample = tracking.sample_video
+    sample = tracking.sample_clips
 
     def interrupt(video, *arguments):
         if video.name == "sav_2":
             raise KeyboardInterrupt
         return sample(video, *arguments)
 
-    monkeypatch.setattr(tracking, "sample_video", interrupt)
+    monkeypatch.setattr(tracking, "sample_clips", interrupt)
     assert run("build", "sa-v", "in", "-o", name).status == 130
     assert sorted(path.name for path in tmp_path.iterdir()) == [f".{name}.progress", "in", name]
     assert (tmp_path / name).read_text() == "earlier"

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import build, run, save, write_json, write_lines
-from trackscore_tools.datasets.running import Progress
+from trackscore_tools.datasets.jobs import Checkpoints
 from trackscore_tools.files.chats import Picture
 from trackscore_tools.rows.pictures import picture_sides
 
@@ -140,7 +140,7 @@ def test_a_resumed_build_writes_what_a_fresh_one_would(tmp_path, monkeypatch, ch
         save(Image.new("L", (64, 64)), folder / f"{number:08d}.jpg")
     call = ["build", "got10k", folder, "--max-side=32"]
     # A build that is interrupted never gets as far as this.
-    monkeypatch.setattr(Progress, "discard", lambda progress: None)
+    monkeypatch.setattr(Checkpoints, "discard", lambda checkpoints: None)
     run(*call, "-o", "rows.jsonl")
     change(folder)
     assert ("resumed" in run(*call, "-o", "rows.jsonl").err) == is_resumed

@@ -146,7 +146,9 @@ def test_clips_of_one_long_video_stay_on_one_side_of_the_split(tmp_path):
         for start in (60, 210)
     ]
     file = write_lines(tmp_path / "train.jsonl", lines)
-    rows = build("qvhighlights", file, "--validation", tmp_path / "val.out", "--validation-share=0.5")
+    rows = build(
+        "qvhighlights", file, "--jobs=1", "--validation", tmp_path / "val.out", "--validation-share=0.5"
+    )
     names = [row["metadata"]["video_id"].partition("_")[0] for row in rows]
     assert 0 < len(names) < 40 and all(names.count(name) == 2 for name in names)
 

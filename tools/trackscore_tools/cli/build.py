@@ -1,25 +1,32 @@
 """trackscore build"""
 
 import argparse
+import math
 import os
 import sys
+from collections import Counter
 from contextlib import ExitStack, closing
 
 from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
-from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, find_examples, why_none
+from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, build_examples
 from trackscore_tools.cli.checks import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
+from trackscore_tools.datasets.annotations import Notes
 from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS
-from trackscore_tools.datasets.ledger import Ledger
-from trackscore_tools.datasets.running import Progress
+from trackscore_tools.datasets.jobs import Checkpoints
+from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS
 from trackscore_tools.datasets.sampler import USUAL_ROWS_PER_VIDEO, Sampling
 from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES
-from trackscore_tools.datasets.splits import Split, side_in_name
-from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS, UnfitLayout, open_writer
+from trackscore_tools.datasets.splits import HELD_OUT, Split, side_in_name
+from trackscore_tools.datasets.tracking import NO_CLIP
+from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS, Example, UnfitLayout, open_writer
+from trackscore_tools.files.chats import pictures_of, videos_of
 from trackscore_tools.files.parquet import named_parquet
+from trackscore_tools.rows.pictures import QWEN_LEAST_PIXELS
+from trackscore_tools.terminal import format_table
 
 _DEFAULT_SHARE = 0.1
 
@@ -106,54 +113,123 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs, progress = _outputs(arguments), Progress(arguments.output)
-    try:
-        code = _build(arguments, outputs, progress)
-    except UnfitLayout as error:
-        raise CommandError(error) from None
-    progress.discard()
-    return code
-
-
-def _build(
-    arguments: argparse.Namespace, outputs: dict[str, tuple[str | None, str]], progress: Progress
-) -> int:
-    ledger = Ledger(warn, for_easyr1=arguments.format == "easyr1")
+    outputs, checkpoints = _outputs(arguments), Checkpoints(arguments.output)
     share = (arguments.validation_share or _DEFAULT_SHARE) if arguments.validation else 0
     split = Split(share, is_for_training=side_in_name(os.path.basename(arguments.output or "")) is False)
-    examples, has_own_split = find_examples(arguments, split, ledger, progress), False
+    tally, has_own_split = _Tally(for_easyr1=arguments.format == "easyr1"), False
     with ExitStack() as stack:
         writers = {side: stack.enter_context(open_writer(*output)) for side, output in outputs.items()}
-        for example, official in stack.enter_context(closing(examples)):
-            is_held_out = split.holds_out(example.split_key, official)
-            has_own_split |= official is True
-            side = "validation" if is_held_out and arguments.validation else "train"
-            writers[side](example)
-            ledger.add(example, side)
-        if account := ledger.describe(list(outputs)):
-            print(account, file=sys.stderr)
-        if not ledger.rows:
-            progress.discard()
-        # Raised in here, so that no empty file takes the place of an earlier one.
-        if not ledger.rows and ledger.skipped:
-            raise CommandError("no rows were built", status.PROBLEM_FOUND)
-        for task in arguments.task or [None]:
-            if not ledger.count(kind=task):
-                _refuse_or_warn(why_none(arguments, task, ledger), ledger)
+        for examples, notes, official in stack.enter_context(
+            closing(build_examples(arguments, split, checkpoints))
+        ):
+            tally.take(notes)
+            for example in examples:
+                has_own_split |= official is True
+                is_held_out = arguments.validation and split.holds_out(example.split_key, official)
+                side = "validation" if is_held_out else "train"
+                try:
+                    writers[side](example)
+                except UnfitLayout as error:
+                    raise CommandError(error) from None
+                tally.add(example, side)
+        tally.show(list(outputs))
+        missing = [
+            _why_none(arguments, task, tally)
+            for task in arguments.task or [None]
+            if not tally.count(kind=task)
+        ]
+        if not tally.rows:
+            checkpoints.discard()
+            # Raised in here, so that no empty file takes the place of an earlier one.
+            if tally.skipped:
+                raise CommandError("no rows were built", status.PROBLEM_FOUND)
+            raise CommandError(missing[0])
+    checkpoints.discard()
+
+    for message in missing:
+        warn(f"warning: {message}")
     held_out = f"{arguments.path} is the dataset's own validation or test split"
     if has_own_split and not arguments.validation:
         warn(f"{held_out}: these rows are for evaluation, and not to train on")
     for side in outputs:
-        if not ledger.count(side=side):
+        if not tally.count(side=side):
             why = held_out if has_own_split else "with so few videos, try another --validation-share"
             warn(f"warning: the {side} side is empty; {why}")
-    return status.PROBLEM_FOUND if ledger.skipped else status.OK
+    return status.PROBLEM_FOUND if tally.skipped else status.OK
 
 
-def _refuse_or_warn(message: str, ledger: Ledger) -> None:
-    if not ledger.rows:
-        raise CommandError(message)
-    warn(f"warning: {message}")
+class _Tally:
+    """Counts what was built, left out and skipped, and warns once of each problem that the rows have."""
+
+    def __init__(self, *, for_easyr1: bool) -> None:
+        self.rows: Counter[tuple[str, str]] = Counter()
+        """By kind and side."""
+        self.left_out: Counter[str] = Counter()
+        self.skipped = 0
+        self._warns_of_size = for_easyr1
+        self._hints = {
+            "pictures": "--frames-dir, or --videos-dir for frames of video files",
+            "videos": "--videos-dir",
+        }
+        """For the kinds of file that have not yet been reported as missing."""
+
+    def add(self, example: Example, side: str) -> None:
+        self.rows[example.kind, side] += 1
+        size = example.row.get("answer_size")
+        if self._warns_of_size and size and math.prod(size) < EASYR1_LEAST_PIXELS:
+            self._warns_of_size = False
+            warn(
+                f"warning: --max-side gives pictures of {size[0]} x {size[1]}. EasyR1 enlarges those by "
+                "default, and the model then answers in other pixels: "
+                f"train with data.min_pixels={QWEN_LEAST_PIXELS}"
+            )
+        for what, shown in (("pictures", pictures_of(example.chat)), ("videos", videos_of(example.chat))):
+            absent = (item.path for item in shown if item.path and not os.path.isfile(item.path))
+            if what in self._hints and (path := next(absent, None)):
+                warn(
+                    f"warning: {what} are missing, such as {path}. "
+                    f"Rows name the places where they belong; see {self._hints.pop(what)}"
+                )
+
+    def take(self, notes: Notes) -> None:
+        """Empties the notes, so that they can be taken again as a reader adds to them."""
+        for fault in notes.corrupt:
+            warn(f"skipped {fault}")
+        self.skipped += len(notes.corrupt)
+        self.left_out += notes.left_out
+        notes.corrupt.clear()
+        notes.left_out.clear()
+
+    def count(self, *, kind: str | None = None, side: str | None = None) -> int:
+        return sum(n for key, n in self.rows.items() if kind in (None, key[0]) and side in (None, key[1]))
+
+    def show(self, sides: list[str]) -> None:
+        if self.rows:
+            table = [["task", *(sides if len(sides) > 1 else ["rows"])]]
+            for kind in (*sorted({kind for kind, _ in self.rows}), None):
+                table.append([kind or "all", *(f"{self.count(kind=kind, side=side):,}" for side in sides)])
+            print(format_table(table), file=sys.stderr)
+        for what, count in self.left_out.most_common():
+            warn(f"left out {what}: {count:,}")
+        if self.skipped:
+            warn(f"skipped as corrupt: {self.skipped:,}")
+
+
+def _why_none(arguments: argparse.Namespace, task: str | None, tally: _Tally) -> str:
+    if not tally.rows and any(cause.endswith(HELD_OUT) for cause in tally.left_out):
+        return "no rows were built: the dataset's own validation and test splits never go among training rows"
+    if arguments.source == QUESTIONS:
+        return "no rows were built: no question can be scored by a rule"
+    if arguments.source in QUERY_SOURCES:
+        return "no rows were built: every query was left out"
+    if task and not TASKS[task].has_reference:
+        return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
+    if tally.left_out.keys() - {NO_CLIP} and not tally.rows:
+        return "no rows were built: see what was left out"
+    needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
+    return (
+        f"no {task or 'tracking'} rows were built: they need an object with {needs} in two frames of a clip"
+    )
 
 
 def _outputs(arguments: argparse.Namespace) -> dict[str, tuple[str | None, str]]:

@@ -15,8 +15,7 @@ from trackscore_tools.cli.checks import check_files
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.datasets.annotations import CorruptFile
-from trackscore_tools.datasets.tracker_answers import tracker_answer
-from trackscore_tools.datasets.trackers import read_results
+from trackscore_tools.datasets.trackers import read_results, tracker_answer
 from trackscore_tools.files.records import read_records
 from trackscore_tools.files.text import write_text
 from trackscore_tools.rows.metadata import IMPORTED_FROM

@@ -1,18 +1,25 @@
-"""Turns chosen objects into a finished tracking row: in the model's style, valid and solvable."""
+"""Makes a finished example from a row's truth: in the model's style, with its prompt, and solvable."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
 
 from trackscore import InvalidRowError
 from trackscore_server.scoring.in_process import InProcessScorer, is_full
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.formats import format_named
-from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
+from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Request
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.prompts import Prompter
-from trackscore_tools.datasets.resizing import Resizer
-from trackscore_tools.datasets.sampler import Json, whole_box
+from trackscore_tools.datasets.annotations import QueriedVideo, ReadContext, Video
+from trackscore_tools.datasets.pictures import Resizer
+from trackscore_tools.datasets.sampler import Sampling, whole_box
+from trackscore_tools.datasets.splits import Split
+from trackscore_tools.datasets.writers import Example
+from trackscore_tools.files.chats import Message, Picture, VideoFile
+from trackscore_tools.files.records import Json
 from trackscore_tools.rows.metadata import Sides
 from trackscore_tools.rows.policies import perfect_answer, perfect_places
 from trackscore_tools.rows.tracking import TrackingRow
@@ -20,54 +27,51 @@ from trackscore_tools.rows.tracking import TrackingRow
 DEFAULT_FORMAT = "tracks"
 IN_PIXELS = {"qwen2.5-vl": "qwen"}
 """The models that answer in pixels of the picture as their processor resized it, each with its format."""
+# Only these names, so that a user's example of JSON needs no escaping.
+_PLACEHOLDER = re.compile(r"\{(instruction|query|references)\}")
+_scorer = cache(InProcessScorer)
 
 
-class Finished(NamedTuple):
-    row: TrackingRow
-    answer: str
-    """The perfect one."""
+class UnfitTemplate(Exception):
+    """The user's prompt would leave the policy guessing what is asked."""
 
 
 @dataclass(frozen=True)
 class Builder:
-    """What all the examples of one build share."""
+    """The options of one build, and the steps that all its examples go through."""
 
     dataset: str
+    task_names: Sequence[str]
     format_name: str
+    template: str | None
+    """The user's text for what follows the pictures. Without it, the answer format words the request."""
+    video_files: bool
+    """Whether rows name their video in place of frames."""
+    sampling: Sampling
     resizer: Resizer
-    prompter: Prompter
-    scorer: InProcessScorer
-    leave_out: Callable[[str], None]
+    split: Split
+    context: ReadContext
 
     @property
     def answer_format(self) -> AnswerFormat:
         return format_named(self.format_name)
 
-    def answer_sides(self, video: Sides) -> Sides | None:
-        """The pictures' size, if the answer is in their pixels."""
-        return self.resizer.sides_for(video) if self.resizer.for_qwen else None
-
-    def finish(
+    def tracking_example(
         self,
+        video: Video | QueriedVideo,
         task: Task,
         objects: list[Json],
         *,
         source_id: str,
         metadata: Json,
+        shown: Sequence[Path] | VideoFile,
         seconds: Sequence[float],
-        sides: Sides | None,
-        asks_for_one: bool = False,
-    ) -> Finished | None:
-        """`seconds` has each picture's time, and `sides` is from `answer_sides`. None: it was left out.
-
-        `asks_for_one` is for a text that, by its source, describes exactly one object.
-        """
+    ) -> Example | None:
+        """`seconds` has the time of each picture in `shown`. None: the row was left out, and counted."""
+        sides = self.resizer.sides_for(video.size[::-1]) if video.size and self.resizer.for_qwen else None
+        # NeMo Gym has an agent for each of its own three tasks, and routes by that name alone.
         fields: Json = {
-            # NeMo Gym has an agent for each of its own three tasks, and routes by that name alone.
-            "agent_ref": {
-                "type": "responses_api_agents",
-                "name": f"sav_{task.name if task.has_reference else 'ref'}_tracks_agent",
-            },
+            "agent_ref": agent_ref(f"sav_{task.name if task.has_reference else 'ref'}_tracks_agent"),
             "verifier": "sav_tracks",
             "task": task.name,
             "coordinate_space": "grid1000",
@@ -76,32 +80,71 @@ class Builder:
             "objects": [_in_pixels(item, task, sides) for item in objects] if sides else objects,
         }
         if self.format_name != DEFAULT_FORMAT:
-            # Named, for a server that gives the original rewards. Silence claims absence, so under
-            # their rule the empty answer would earn the share of hidden frames.
+            # These formats leave a hidden object out. Under the `gym` rule, which a server may have as its
+            # default, an empty answer would therefore be paid for every hidden frame.
             fields |= {"answer_format": self.format_name, "reward_rule": "idf1"}
         if self.answer_format.has_times and len(seconds) > 1:
             times = enumerate(seconds, task.first_frame)
             fields["frame_times"] = [{"frame": frame, "seconds": time} for frame, time in times]
         if sides:
             fields["answer_size"] = list(sides)
-        if asks_for_one or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
-            # Under this rule two guesses earn what a coin toss between them does.
+        is_tube = isinstance(video, QueriedVideo)
+        if is_tube or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
+            # Exactly one object is asked for. Under this rule, naming two earns no more than picking one.
             fields["reward_rule"] = "viou"
-        return self._checked(fields)
 
-    def _checked(self, fields: Json) -> Finished | None:
-        """The scorer has the last word on whether a row is valid and solvable."""
         try:
-            group = self.scorer.read(fields)
+            group = _scorer().read(fields)
         except InvalidRowError as error:
-            self.leave_out(f"rows that a server would refuse ({error})")
+            self.context.leave_out(f"rows that a server would refuse ({error})")
             return None
-        row = TrackingRow(fields, group.tracks, self.scorer.settings)
+        row = TrackingRow(fields, group.tracks, _scorer().settings)
         answer = perfect_answer(row, perfect_places(row))
-        if is_full(self.scorer.rewards(group, [answer], rule="idf1")[0]):
-            return Finished(row, answer)
-        self.leave_out("rows that are not solvable")
-        return None
+        if not is_full(_scorer().rewards(group, [answer], rule="idf1")[0]):
+            self.context.leave_out("rows that are not solvable")
+            return None
+        chat = self._tracking_prompt(row, metadata.get("query"), shown, sides)
+        return self.example(video, task.name, fields, chat, answer)
+
+    def example(
+        self, video: Video | QueriedVideo, kind: str, row: Json, chat: list[Message], answer: str
+    ) -> Example:
+        return Example(row, chat, kind, f"{self.dataset}/{kind}", video.original or video.name, answer)
+
+    def prompt(
+        self, captions: Sequence[str], pictures: Sequence[Picture], instruction: str, **facts: str
+    ) -> list[Message]:
+        """Each picture after its caption, and then the instruction, or the user's template filled in."""
+        if self.template is not None:
+            known = {"instruction": instruction.strip(), **facts}
+            if known.keys().isdisjoint(_PLACEHOLDER.findall(self.template)):
+                raise UnfitTemplate(f"these rows need {' or '.join(f'{{{name}}}' for name in known)} in it")
+            instruction = "\n" + _PLACEHOLDER.sub(lambda found: known.get(found[1], ""), self.template)
+        parts: list[str | Picture] = []
+        for caption, picture in zip(captions, pictures, strict=True):
+            parts += (caption, picture) if caption else (picture,)
+        return [Message("user", [*parts, instruction])]
+
+    def _tracking_prompt(
+        self, row: TrackingRow, query: str | None, shown: Sequence[Path] | VideoFile, sides: Sides | None
+    ) -> list[Message]:
+        if isinstance(shown, VideoFile):
+            # Any two frames get the format's wording for a video, and their captions are not used.
+            _, instruction = row.answer_format.prompt(Request(range(2), {}, query), row.layout)
+            counting = "\nCount each whole second of the video as a frame: frame 9 is at 9 seconds."
+            return self.prompt([""], [shown], counting + instruction, query=query or "")
+        pictures = [Picture(str(self.resizer.copy(path, sides))) for path in shown]
+        frames = range(row.task.first_frame, row.task.first_frame + len(pictures))
+        captions, instruction = row.answer_format.prompt(Request(frames, row.references, query), row.layout)
+        if not row.task.has_reference:
+            return self.prompt(captions, pictures, instruction, query=query or "")
+        references = (f"{id_}: {json.dumps(row.layout.written(at))}" for id_, at in row.references.items())
+        return self.prompt(captions, pictures, instruction, references="\n".join(references))
+
+
+def agent_ref(name: str) -> Json:
+    """The field by which NeMo Gym routes a row."""
+    return {"type": "responses_api_agents", "name": name}
 
 
 def on_pixels(place: Sequence[float], sides: Sides) -> list[float]:

@@ -14,11 +14,11 @@ from trackscore._rows.routing import ROUTES
 from trackscore._rows.text import verl_gold
 from trackscore_server.answers.final import bare_gold
 from trackscore_server.verifiers.text.mcqa.question import Choices, gold_letter
-from trackscore_tools.datasets import prompts
-from trackscore_tools.datasets.annotations import CorruptFile, Reading
-from trackscore_tools.datasets.reading import blaming, find_files
-from trackscore_tools.datasets.resizing import Resizer
-from trackscore_tools.datasets.writers import Example, Json
+from trackscore_tools.datasets import reading as read
+from trackscore_tools.datasets.annotations import CorruptFile, ReadContext, errors_in
+from trackscore_tools.datasets.builder import agent_ref
+from trackscore_tools.datasets.pictures import Resizer
+from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import (
     Message,
     Picture,
@@ -28,12 +28,14 @@ from trackscore_tools.files.chats import (
     text_of,
     videos_of,
 )
-from trackscore_tools.files.records import Record, read_records
+from trackscore_tools.files.records import Json, Record
 from trackscore_tools.files.text import replacing
 
+_BOXED_LETTER = "End your reply with the letter of the right option, and nothing else, inside \\boxed{}."
+_BOXED_ANSWER = "End your reply with the final answer, and nothing else, inside \\boxed{}."
 _STARTS_WITH_LETTER = re.compile(r"[(\[]?[A-Z](?:[.:)\]]|$)")
 _LATEX_WORDS = re.compile(r"\\(?:text[a-z]*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+")
-# A word outside LaTeX can be said in other ways, and only a judge model would know them.
+# A gold in words has other spellings that are just as right, and only a judge model would know them.
 _WORD = re.compile(r"[^\W\d_]{3}|[\u2e80-\ud7ff]")
 _SIGN_OF_MATH = re.compile(r"[0-9\\+=^<>/-]|^[a-z]$")
 _MARKER = r"[(\[\uff08]?([A-Z]) ?[.:)\]\uff09\uff0e\uff1a\u3001]"
@@ -41,19 +43,16 @@ _MARKER = r"[(\[\uff08]?([A-Z]) ?[.:)\]\uff09\uff0e\uff1a\u3001]"
 _MARKERS = (re.compile(rf"^[ \t*-]*{_MARKER}", re.MULTILINE), re.compile(rf"(?<![A-Za-z0-9(]){_MARKER}"))
 
 
-def find_question_files(path: Path) -> list[Path]:
-    return find_files(path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
-
-
-def question_examples(file: Path, reading: Reading, resizer: Resizer) -> Iterator[Example]:
-    for record in _records(file, reading):
+def question_examples(file: Path, context: ReadContext, resizer: Resizer) -> Iterator[Example]:
+    for record in read.read_rows(file, context):
+        where = f"{file}, line {record.line}"
         try:
-            with blaming(f"{file}, line {record.line}"):
-                converted = _convert(record, file, reading)
-            if converted:
-                yield _with_files(converted, f"{file}, line {record.line}", file, reading, resizer)
+            with errors_in(where):
+                example = _convert(record, file, context)
+            if example:
+                yield _with_files(example, where, file, context, resizer)
         except CorruptFile as fault:
-            reading.skip(fault)
+            context.skip(fault)
 
 
 def lettered_options(question: str) -> dict[str, str]:
@@ -78,17 +77,7 @@ def lettered_options(question: str) -> dict[str, str]:
     return {}
 
 
-def _records(file: Path, reading: Reading) -> Iterator[Record]:
-    try:
-        with blaming(file):
-            yield from read_records(file)
-    except CorruptFile as fault:
-        reading.skip(fault)
-
-
-def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
-    if record.error:
-        raise ValueError(record.error)
+def _convert(record: Record, file: Path, context: ReadContext) -> Example | None:
     fields, chat = record.fields, read_chat(record.fields)
     asked = [message for message in chat if message.role == "user"]
     if not (question := text_of(asked[-1:]).strip()):
@@ -103,22 +92,19 @@ def _convert(record: Record, file: Path, reading: Reading) -> Example | None:
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
     is_plain = not isinstance(given, list | dict | bool)
     gold = bare_gold(verl_gold(fields)) if is_plain else ""
-    truth: Json | str
-    if not gold:
-        truth = "with no answer" if is_plain else f"whose gold is a {type(given).__name__}, not one answer"
-    else:
-        truth = _truth(source, question, gold)
+    no_gold = "with no answer" if is_plain else f"whose gold is a {type(given).__name__}, not one answer"
+    truth = _truth(source, question, gold) if gold else no_gold
     if isinstance(truth, str):
-        reading.leave_out(f"questions from {source} {truth}")
+        context.leave_out(f"questions from {source} {truth}")
         return None
 
     kind = truth["verifier"]
     if kind == "mcqa" or "\\boxed" not in text_of(chat):
-        asked[-1].parts.append("\n" + (prompts.BOXED_LETTER if kind == "mcqa" else prompts.BOXED_ANSWER))
+        asked[-1].parts.append("\n" + (_BOXED_LETTER if kind == "mcqa" else _BOXED_ANSWER))
     agent = "mcqa_simple_agent" if kind == "mcqa" else "math_with_judge_simple_agent"
-    name = file.name if file == reading.path else file.relative_to(reading.path)
+    name = file.name if file == context.path else file.relative_to(context.path)
     row = {
-        "agent_ref": {"type": "responses_api_agents", "name": agent},
+        "agent_ref": agent_ref(agent),
         "data_source": source,
         "source_id": f"{name}:{record.line}",
         "question": question,
@@ -133,7 +119,7 @@ def _truth(source: str, question: str, gold: str) -> Json | str:
     if source in ROUTES["math"].data_sources:
         return {"verifier": "math", "reward_model": {"style": "rule", "ground_truth": gold}}
     options = lettered_options(question)
-    # A gold that is only an option's text may be a sum's, in a question that happens to have a list.
+    # A gold such as 12 may equal an option's text by chance, so only a letter makes this multiple choice.
     letter = gold_letter(gold, Choices([*options.items()])) if _STARTS_WITH_LETTER.match(gold) else None
     if letter in options:
         listed = [{letter: text} for letter, text in options.items()]
@@ -145,20 +131,17 @@ def _truth(source: str, question: str, gold: str) -> Json | str:
     return {"verifier": "numeric"}
 
 
-def _with_files(example: Example, where: str, file: Path, reading: Reading, resizer: Resizer) -> Example:
+def _with_files(example: Example, where: str, file: Path, context: ReadContext, resizer: Resizer) -> Example:
     """The example with a full path for each picture and video. Questions on one share a split key."""
 
     def locate(picture: Picture) -> Picture:
         if isinstance(picture, VideoFile):
-            return (
-                VideoFile(str((reading.videos_dir or file.parent) / picture.path))
-                if picture.path
-                else picture
-            )
+            folder = context.videos_dir or file.parent
+            return VideoFile(str(folder / picture.path)) if picture.path else picture
         if isinstance(picture.source, bytes):
-            return Picture(str(resizer.copy(_save(picture.source, where, reading.extracted_dir))))
+            return Picture(str(resizer.copy(_save(picture.source, where, context.extracted_dir))))
         if picture.path:
-            return Picture(str(resizer.copy((reading.frames_dir or file.parent) / picture.path)))
+            return Picture(str(resizer.copy((context.frames_dir or file.parent) / picture.path)))
         return picture
 
     chat = [
@@ -171,7 +154,7 @@ def _with_files(example: Example, where: str, file: Path, reading: Reading, resi
 
 
 def _save(contents: bytes, where: str, folder: Path) -> Path:
-    with blaming(f"{where}, an embedded picture"), Image.open(io.BytesIO(contents)) as image:
+    with errors_in(f"{where}, an embedded picture"), Image.open(io.BytesIO(contents)) as image:
         path = folder / f"{hashlib.sha256(contents).hexdigest()[:32]}.{str(image.format).lower()}"
     if not path.is_file():
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,68 +1,38 @@
-"""What the readers share: finding and opening files, and turning masks and boxes into sightings."""
+"""What the readers share: finding and opening files, reading values, and checking masks and boxes."""
 
+import csv
+import io
 import json
+import math
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from pycocotools import mask as coco
 
-from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.video import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import Bools
 from trackscore_server.verifiers.tracks.rle import BadShape
-from trackscore_tools.datasets.annotations import CorruptFile, Reading, Sighting
+from trackscore_tools.datasets.annotations import CorruptFile, Detection, ReadContext, Size, errors_in
 from trackscore_tools.files.chats import VIDEO_TYPES
+from trackscore_tools.files.records import Record, read_records
 from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
-from trackscore_tools.rows.pictures import upright, upright_sides
+from trackscore_tools.rows.pictures import upright_sides
 from trackscore_tools.rows.shapes import Shapes
 
-Size = tuple[int, int]
-"""Height and width in pixels."""
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _LAST_DIGITS = re.compile(r"[0-9]{1,18}\Z")
 # A mask is stretched to its frame only if their shapes agree this closely.
 _ASPECT_TOLERANCE = 0.02
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    zlib.error,
-    ValueError,
-    SyntaxError,  # Pillow's word for a broken PNG chunk.
-    RecursionError,
-    InvalidRowError,
-    Image.DecompressionBombError,
-)
-
-
-@contextmanager
-def blaming(path: Path | str) -> Iterator[None]:
-    """Turns what goes wrong in reading into a `CorruptFile` that names `path`."""
-    try:
-        yield
-    except _UNREADABLE as error:
-        raise CorruptFile(path, getattr(error, "strerror", None) or error) from None
-
-
-@contextmanager
-def skipping(where: Path | str, reading: Reading) -> Iterator[None]:
-    """What goes wrong in here costs only this file or line, which is named."""
-    try:
-        with blaming(where):
-            yield
-    except CorruptFile as fault:
-        reading.skip(fault)
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -78,10 +48,12 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 
 def find_files(path: Path, *endings: str) -> list[Path]:
-    """`path` itself if it is not a folder, else the files under it whose names end so."""
+    """`path` itself if it is not a folder, else the files under it whose names end so, in any case."""
     if not path.is_dir():
         return [path]
-    return [folder / name for folder, _, files in walk(path) for name in files if name.endswith(endings)]
+    return [
+        folder / name for folder, _, files in walk(path) for name in files if name.lower().endswith(endings)
+    ]
 
 
 def read_text(path: Path) -> str:
@@ -97,6 +69,45 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise ValueError(f"not JSON: {error}") from None
+
+
+def read_rows(file: Path, context: ReadContext) -> Iterator[Record]:
+    """The objects of a JSON Lines or Parquet file. What cannot be read is skipped, and named."""
+    with context.skipping(file):
+        for record in read_records(file):
+            if record.error:
+                context.skip(CorruptFile(f"{file}, line {record.line}", record.error))
+            else:
+                yield record
+
+
+def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number, and its cells in these columns of a CSV file. Raises `ValueError`."""
+    text = read_text(path)
+    # A spreadsheet may have saved it with another delimiter, and with a title above the header.
+    for delimiter in ",;\t":
+        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            headers = ([cell.strip().lower() for cell in cells] for cells in lines)
+            if header := next((names for names in headers if set(columns) <= set(names)), None):
+                places = [header.index(column) for column in columns]
+                for cells in lines:
+                    if any(cell.strip() for cell in cells):
+                        yield lines.line_num, [cells[i].strip() if i < len(cells) else "" for i in places]
+                return
+        except csv.Error as error:
+            raise ValueError(f"line {lines.line_num}: {error}") from None
+    raise ValueError(f"it has no header with the columns {', '.join(columns)}")
+
+
+def as_finite(value: Any, name: str) -> float:
+    """A number, or the text of one."""
+    try:
+        if math.isfinite(number := float(value) if isinstance(value, str) else values.as_number(value, name)):
+            return number
+    except ValueError:
+        pass
+    raise values.mistyped(name, "a number such as 12.5", value)
 
 
 def read_size(fields: values.Fields, height_key: str, width_key: str) -> Size:
@@ -150,18 +161,19 @@ def numbered(folder: Path, endings: Container[str] = PICTURE_ENDINGS) -> dict[in
     return dict(sorted({n: path for path in longest_first if (n := frame_number(path)) is not None}.items()))
 
 
-def numbered_pngs(folder: Path) -> dict[int, Path]:
-    return numbered(folder, (".png",))
-
-
 def first_size(folder: Path) -> Size | None:
     """Of the first frame in a folder."""
     return next(map(picture_size, numbered(folder).values()), None)
 
 
+def usual_gap(numbers: Sequence[int]) -> float:
+    """Between one frame's number and the next."""
+    return median([later - earlier for earlier, later in pairwise(numbers)] or [1])
+
+
 def names_in(path: Path) -> set[str]:
     """The lines of a list of videos; none if there is no such file."""
-    with blaming(path):
+    with errors_in(path):
         return set(read_text(path).split()) if path.is_file() else set()
 
 
@@ -169,38 +181,18 @@ def picture_size(path: Path) -> Size | None:
     """When it is upright."""
     if not path.is_file():
         return None
-    with blaming(path), Image.open(path) as image:
+    with errors_in(path), Image.open(path) as image:
         return upright_sides(image)[::-1]
 
 
-def same_shape(one: Size, other: Size) -> bool:
-    """Whether two pictures differ only in scale, or by a pixel or so."""
-    near = max(abs(one[0] - other[0]), abs(one[1] - other[1])) <= 1
-    return near or abs(one[0] * other[1] / (one[1] * other[0]) - 1) <= _ASPECT_TOLERANCE
-
-
-def check_shape(file: Path, size: Size, annotated: Size, subject: str) -> None:
-    """Raises `CorruptFile`. `subject` starts the message, as in "it is"."""
-    if not same_shape(size, annotated):
-        raise CorruptFile(
-            file,
-            f"{subject} {size[1]} x {size[0]}, and the annotations are for {annotated[1]} x {annotated[0]}",
+def check_shape(size: Size, annotated: Size, subject: str) -> None:
+    """Raises `ValueError` unless the two differ only in scale, or by a pixel. `subject` is as in "it is"."""
+    (height, width), (wanted_height, wanted_width) = size, annotated
+    is_near = abs(height - wanted_height) <= 1 and abs(width - wanted_width) <= 1
+    if not is_near and abs(height * wanted_width / (width * wanted_height) - 1) > _ASPECT_TOLERANCE:
+        raise ValueError(
+            f"{subject} {width} x {height}, and the annotations are for {wanted_width} x {wanted_height}"
         )
-
-
-def read_labels(path: Path, size: Size | None) -> tuple[NDArray[Any], bool]:
-    """A PNG's stored values at the video's `size`, and whether they index a palette. Raises `CorruptFile`."""
-    with blaming(path), Image.open(path, formats=["PNG"]) as stored:
-        image = upright(stored)
-        own = (image.height, image.width)
-        if size and not same_shape(own, size):
-            raise ValueError(f"the mask is {own[1]} x {own[0]}, and the video {size[1]} x {size[0]}")
-        labels = np.asarray(image.resize(size[::-1], Image.Resampling.NEAREST) if size else image)
-        if labels.ndim == 3:
-            if image.mode.startswith("RGB") and (labels[..., :3] != labels[..., :1]).any():
-                raise ValueError("the mask was converted to RGB, which loses its ids; use the palette PNG")
-            labels = labels[..., 0]
-        return labels, image.mode == "P"
 
 
 def mask_size(rle: Any) -> Size:
@@ -208,12 +200,7 @@ def mask_size(rle: Any) -> Size:
     return read_size({"mask height": height, "mask width": width}, "mask height", "mask width")
 
 
-def encode(bitmap: Bools) -> dict[str, Any]:
-    rle: dict[str, Any] = coco.encode(np.asfortranarray(bitmap, np.uint8))
-    return rle
-
-
-def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[int, Sighting]:
+def mask_detections(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[int, Detection]:
     """One object's masks, by frame. Each is RLE or polygons; null or empty means that it is hidden."""
     masks: dict[int, Mask] = {}
     for index, rle in rles.items():
@@ -226,14 +213,14 @@ def mask_sightings(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[i
                     raise ValueError(
                         f"the mask is {mask.width} x {mask.height}, and the video {size[1]} x {size[0]}"
                     )
-            except (InvalidRowError, ValueError) as error:
+            except ValueError as error:
                 raise ValueError(f"{owner}, mask {index}: {error}") from None
     try:
         shapes = Shapes(list(masks.values()), Limits())
     except BadShape as bad:
         raise ValueError(f"{owner}, mask {list(masks)[bad.index]}: {bad.error}") from None
     return {
-        index: Sighting(box, mask)
+        index: Detection(box, mask)
         for place, (index, mask) in enumerate(masks.items())
         if (box := shapes.bounds(place))
     }
@@ -254,9 +241,9 @@ def _from_polygons(polygons: list[Any], size: Size) -> Any:
     return coco.merge(coco.frPyObjects(outlines, *size))
 
 
-def box_sighting(left: float, top: float, width: float, height: float, size: Size) -> Sighting | None:
+def box_detection(left: float, top: float, width: float, height: float, size: Size) -> Detection | None:
     """The part of a box that is inside the picture, if any."""
     if not np.isfinite([left, top, width, height]).all() or min(width, height) < 0:
         raise ValueError(f"the box {[left, top, width, height]} is not left, top, width and height")
     box = (max(left, 0), max(top, 0), min(left + width, size[1]), min(top + height, size[0]))
-    return Sighting(box) if box[0] < box[2] and box[1] < box[3] else None
+    return Detection(box) if box[0] < box[2] and box[1] < box[3] else None

@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Any
 
 from pycocotools import mask as coco
 
@@ -12,11 +11,11 @@ from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.annotations import Phrase, Sighting, Track, Video
+from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Phrase, Size, Video
+from trackscore_tools.files.records import Json
 from trackscore_tools.rows.shapes import Shapes
 
-Json = dict[str, Any]
-# Draws in a row that may give nothing new before a task is taken to be used up.
+# After this many draws in succession that give nothing new, a video has no more clips for a task.
 _PATIENCE = 30
 _DEFAULT_GAP_SECONDS = 0.5
 USUAL_ROWS_PER_VIDEO = 8
@@ -34,77 +33,78 @@ class Sampling:
     rows_per_video: int | None = None
     """None: `USUAL_ROWS_PER_VIDEO` clips, or every query of a dataset that lists queries."""
 
+    def rng(self, video_name: str, purpose: str) -> random.Random:
+        """Its draws do not depend on which other videos are built, or in which process."""
+        return random.Random(f"{self.seed}/{video_name}/{purpose}".encode(errors="replace"))
+
 
 @dataclass(frozen=True)
-class Sample:
+class Clip:
+    """The frames and the objects of one row."""
+
     task: Task
-    clip: range
+    indices: range
     """Places in `Video.frames`."""
-    tracks: Sequence[Track]
+    tracks: Sequence[ObjectTrack]
     objects: list[Json]
     """The row's `objects`, one for each track."""
     phrase: Phrase | None = None
 
 
-def sample_video(video: Video, tasks: Sequence[Task], sampling: Sampling) -> list[Sample]:
-    """Distinct samples, the tasks taking turns. They depend on this video and the options alone."""
-
-    def rng(purpose: str) -> random.Random:
-        return random.Random(f"{sampling.seed}/{video.name}/{purpose}".encode(errors="replace"))
-
-    # The order is drawn too, or one row a video would mean one task.
-    streams = [
-        _samples(video, task, sampling, rng(task.name)) for task in rng("order").sample(tasks, len(tasks))
-    ]
+def sample_clips(video: Video, tasks: Sequence[Task], sampling: Sampling) -> list[Clip]:
+    """Distinct clips, the tasks taking turns. They depend on this video and the options alone."""
+    # The order is drawn too, or with one row a video every row would have the first task.
+    in_order = sampling.rng(video.name, "order").sample(tasks, len(tasks))
+    streams = [_clips_for(video, task, sampling, sampling.rng(video.name, task.name)) for task in in_order]
     return list(islice(_in_turns(streams), sampling.rows_per_video or USUAL_ROWS_PER_VIDEO))
 
 
-def _in_turns(streams: list[Iterator[Sample]]) -> Iterator[Sample]:
+def _in_turns(streams: list[Iterator[Clip]]) -> Iterator[Clip]:
     while streams:
         for stream in list(streams):
-            if sample := next(stream, None):
-                yield sample
+            if clip := next(stream, None):
+                yield clip
             else:
                 streams.remove(stream)
 
 
-def _samples(video: Video, task: Task, sampling: Sampling, rng: random.Random) -> Iterator[Sample]:
-    clips = _clips(video, sampling)
-    if not clips or len(clips[0]) < (2 if task.has_reference else 1):
+def _clips_for(video: Video, task: Task, sampling: Sampling, rng: random.Random) -> Iterator[Clip]:
+    windows = _windows(video, sampling)
+    if not windows or len(windows[0]) < (2 if task.has_reference else 1):
         return
-    rng.shuffle(clips)
+    rng.shuffle(windows)
     if not task.has_reference:
         phrases = rng.sample(video.phrases, len(video.phrases))
         yield from _in_turns(
-            [_describe(video, task, phrase, rng.sample(clips, len(clips))) for phrase in phrases]
+            [_describe(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
         )
         return
-    # If every object appears too late for a whole clip, the ends of the last one have to do.
-    latest = max(clips, key=lambda clip: clip.start)
+    # If every object first appears after the last whole clip has started, shorter ones are tried.
+    latest = max(windows, key=lambda window: window.start)
     ends = [latest[start:] for start in range(1, len(latest) - 1)]
-    whole = _draw(video, task, clips, sampling, rng)
+    whole = _draw(video, task, windows, sampling, rng)
     if first := next(whole, None):
         yield first
     yield from whole if first else _draw(video, task, ends, sampling, rng)
 
 
 def _draw(
-    video: Video, task: Task, clips: list[range], sampling: Sampling, rng: random.Random
-) -> Iterator[Sample]:
+    video: Video, task: Task, windows: list[range], sampling: Sampling, rng: random.Random
+) -> Iterator[Clip]:
     seen, failures = set(), 0
-    for clip in cycle(clips):
-        sample = _follow(video, task, clip, rng.randint(1, sampling.objects), rng)
-        key = sample and (clip, frozenset(map(id, sample.tracks)))
-        if sample and key not in seen:
+    for window in cycle(windows):
+        clip = _follow(video, task, window, rng.randint(1, sampling.objects), rng)
+        key = clip and (window, frozenset(map(id, clip.tracks)))
+        if clip and key not in seen:
             seen.add(key)
             failures = 0
-            yield sample
-        elif (failures := failures + 1) > len(clips) + _PATIENCE:
+            yield clip
+        elif (failures := failures + 1) > len(windows) + _PATIENCE:
             return
 
 
-def _clips(video: Video, sampling: Sampling) -> list[range]:
-    """Every clip of the length and stride asked for, or of the nearest that the video has room for."""
+def _windows(video: Video, sampling: Sampling) -> list[range]:
+    """Every run of frames of the length and stride asked for, or the nearest that the video has room for."""
     last = len(video.frames) - 1
     if last < 0:
         return []
@@ -115,72 +115,78 @@ def _clips(video: Video, sampling: Sampling) -> list[range]:
     return [range(start, start + span + 1, stride) for start in range(last - span + 1)]
 
 
-def _follow(video: Video, task: Task, clip: range, count: int, rng: random.Random) -> Sample | None:
+def _follow(video: Video, task: Task, window: range, count: int, rng: random.Random) -> Clip | None:
     """Objects that the first frame shows, of which at least one is seen again."""
     candidates = [
         track
         for track in video.tracks
-        if clip[0] in track.sightings and clip[0] not in track.covered and track.unknown.isdisjoint(clip)
+        if window[0] in track.detections
+        and window[0] not in track.covered
+        and track.unknown.isdisjoint(window)
     ]
-    tracks: list[Track] = []
+    tracks: list[ObjectTrack] = []
     objects: list[Json] = []
     for track in rng.sample(candidates, len(candidates)):
         reference: list[int] | None
         if task.geometry.needs_masks:
-            reference = _reference_point(track, candidates, clip[0])
+            reference = _reference_point(track, candidates, window[0])
         else:
-            reference = grid_box(track.sightings[clip[0]], (video.height, video.width))
-        targets, key = _targets(task, track, clip[1:], video) if reference else [], task.reference_key
+            reference = grid_box(track.detections[window[0]], video.size)
+        targets, key = _targets(task, track, window[1:], video) if reference else [], task.reference_key
         if targets and all(other[key] != reference for other in objects):
             tracks.append(track)
             objects.append({"id": len(tracks), key: reference, "reference_frame": 0, "targets": targets})
             if len(tracks) == count:
                 break
     seen_again = any(target["visible"] for item in objects for target in item["targets"])
-    return Sample(task, clip, tracks, objects) if seen_again else None
+    return Clip(task, window, tracks, objects) if seen_again else None
 
 
-def _describe(video: Video, task: Task, phrase: Phrase, clips: list[range]) -> Iterator[Sample]:
+def _describe(video: Video, task: Task, phrase: Phrase, windows: list[range]) -> Iterator[Clip]:
     described = phrase.tracks
-    for clip in clips:
-        if any(not track.unknown.isdisjoint(clip) for track in described):
+    for window in windows:
+        if any(not track.unknown.isdisjoint(window) for track in described):
             continue
         # An object that no frame shows cannot be found, and the `gym` rule would still count it.
-        tracks = [track for track in described if any(index in track.sightings for index in clip)]
+        tracks = [track for track in described if any(index in track.detections for index in window)]
         objects = [
-            {"id": id_, "targets": _targets(task, track, clip, video)} for id_, track in enumerate(tracks, 1)
+            {"id": id_, "targets": _targets(task, track, window, video)}
+            for id_, track in enumerate(tracks, 1)
         ]
         if (tracks or not described) and all(item["targets"] for item in objects):
-            yield Sample(task, clip, tracks, objects, phrase)
+            yield Clip(task, window, tracks, objects, phrase)
 
 
-def _reference_point(track: Track, shown: Sequence[Track], index: int) -> list[int] | None:
+def _reference_point(track: ObjectTrack, shown: Sequence[ObjectTrack], index: int) -> list[int] | None:
     """Where masks overlap, a point that is on this object alone, if it has one."""
-    own = track.sightings[index]
+    own = track.detections[index]
     if own.mask is None:
         return None
-    others = (other.sightings[index] for other in shown if other is not track)
+    others = (other.detections[index] for other in shown if other is not track)
     masks = [other.mask for other in others if other.mask is not None and _boxes_meet(own, other)]
     shapes = Shapes([own.mask, *masks], Limits())
     point = shapes.inner_point(0, avoiding=range(1, len(masks) + 1)) or shapes.inner_point(0)
     return list(point) if point else None
 
 
-def _boxes_meet(one: Sighting, other: Sighting) -> bool:
+def _boxes_meet(one: Detection, other: Detection) -> bool:
     return all(one.box[axis] < other.box[axis + 2] and other.box[axis] < one.box[axis + 2] for axis in (0, 1))
 
 
-def _targets(task: Task, track: Track, indices: range, video: Video) -> list[Json]:
-    return _mask_targets(track, indices) if task.geometry.needs_masks else _box_targets(track, indices, video)
+def _targets(task: Task, track: ObjectTrack, indices: range, video: Video) -> list[Json]:
+    if task.geometry.needs_masks:
+        return _mask_targets(track, indices)
+    detections = enumerate(map(track.detections.get, indices), 1)
+    return [box_target(frame, grid_box(seen, video.size) if seen else None) for frame, seen in detections]
 
 
-def _mask_targets(track: Track, indices: range) -> list[Json]:
+def _mask_targets(track: ObjectTrack, indices: range) -> list[Json]:
     """Empty if the object is ever visible without a mask, or so small that no grid point falls on it."""
     targets = []
     for frame, index in enumerate(indices, 1):
-        target: Json = {"frame": frame, "visible": index in track.sightings}
+        target: Json = {"frame": frame, "visible": index in track.detections}
         if target["visible"]:
-            mask = track.sightings[index].mask
+            mask = track.detections[index].mask
             if mask is None or not (point := Shapes([mask], Limits()).inner_point(0)):
                 return []
             target |= {"xy": list(point), "mask": _as_rle(mask)}
@@ -195,23 +201,13 @@ def _as_rle(mask: Mask) -> Json:
     return {"size": size, "counts": counts}
 
 
-def _box_targets(track: Track, indices: range, video: Video) -> list[Json]:
-    return [
-        {
-            "frame": frame,
-            "visible": True,
-            "bbox": grid_box(track.sightings[index], (video.height, video.width)),
-        }
-        if index in track.sightings
-        else {"frame": frame, "visible": False}
-        for frame, index in enumerate(indices, 1)
-    ]
+def box_target(frame: int, box: list[int] | None) -> Json:
+    return {"frame": frame, "visible": True, "bbox": box} if box else {"frame": frame, "visible": False}
 
 
-def grid_box(sighting: Sighting, size: tuple[int, int]) -> list[int]:
-    """`size` is the video's height and width."""
+def grid_box(detection: Detection, size: Size) -> list[int]:
     extents = size[::-1] * 2
-    return whole_box([edge / extent * GRID for edge, extent in zip(sighting.box, extents, strict=True)])
+    return whole_box([edge / extent * GRID for edge, extent in zip(detection.box, extents, strict=True)])
 
 
 def whole_box(edges: Sequence[float], sides: tuple[int, int] = (int(GRID), int(GRID))) -> list[int]:

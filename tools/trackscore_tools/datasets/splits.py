@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from trackscore_tools.datasets.annotations import Found, Reading
+from trackscore_tools.datasets.annotations import FoundVideo, ReadContext
 
 Item = TypeVar("Item")
 # Each is a whole word of a name, as in val_2, val2017 and testA, but not in latest or a random id.
 _TRAINING = r"(?<![a-z0-9])train(ing)?[0-9]*(?![a-z0-9])"
 _HELD_OUT = r"(?<![a-z0-9])(val|valid|validation|minival|dev|test(ing|dev|mini|[ab])?)[0-9]*(?![a-z0-9])"
 HELD_OUT = "of the dataset's own validation or test split, which --validation FILE builds"
-"""Why something was left out."""
+"""Ends the description of videos or files that were left out for this reason."""
 
 
 def is_validation(key: str | bytes, share: float) -> bool:
@@ -36,7 +36,7 @@ def side_in_name(name: str) -> bool | None:
 def side_by_path(where: Path, root: Path) -> bool | None:
     """Whether the annotations in a file, or in one video's folder, are held out. `root` is the user's PATH.
 
-    A file's own name counts first and a video's last, since a video may well show a train.
+    A file's name is asked first. A video's folder is asked last, since a video of a train may be called so.
     """
     below = where.relative_to(root).parts[:-1] if where.is_relative_to(root) else ()
     around = [folder.name for folder in (root, where.parent) if folder.is_dir() and _is_a_split(folder.name)]
@@ -44,7 +44,7 @@ def side_by_path(where: Path, root: Path) -> bool | None:
     return next((side for name in names if (side := side_in_name(name)) is not None), None)
 
 
-def official_side(video: Found, root: Path) -> bool | None:
+def official_side(video: FoundVideo, root: Path) -> bool | None:
     """Whether it is held out, by its dataset's list or else by its path; None where neither says."""
     if video.is_held_out is not None:
         return video.is_held_out
@@ -53,13 +53,13 @@ def official_side(video: Found, root: Path) -> bool | None:
 
 
 def _is_a_split(folder: str) -> bool:
-    """Users choose the names round a dataset, so here `sav_test` and `valid_u` count, but not `test_run`."""
+    """Users name these folders freely, so `sav_test` and `valid_u` count, but `test_run` does not."""
     return folder != "dev" and bool(re.search(f"({_TRAINING}|{_HELD_OUT})([-_].)?$", folder.lower()))
 
 
 @dataclass(frozen=True)
 class Split:
-    """What the user asked for."""
+    """How the user wants the rows divided between training and validation."""
 
     share: float
     """Of the videos, to hold out where the dataset does not. 0: there is no file for validation."""
@@ -70,7 +70,7 @@ class Split:
         return is_validation(key, self.share) if official is None else official
 
     def chosen(
-        self, sided: Sequence[tuple[Item, bool | None]], what: str, reading: Reading
+        self, sided: Sequence[tuple[Item, bool | None]], what: str, context: ReadContext
     ) -> list[tuple[Item, bool | None]]:
         """The items to build, each with whether its dataset holds it out. `what` names them in the plural."""
         held = sum(side is True for _, side in sided)
@@ -80,5 +80,5 @@ class Split:
         # Whoever names nothing but a held-out split wants rows to evaluate on.
         if self.share or (held == len(sided) and not self.is_for_training):
             return list(sided)
-        reading.leave_out(f"{what} {HELD_OUT}", held)
+        context.leave_out(f"{what} {HELD_OUT}", held)
         return [(item, side) for item, side in sided if not side]

@@ -2,14 +2,14 @@
 
 import json
 import mimetypes
+import pickle
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,9 +26,9 @@ from trackscore_tools.files.chats import (
     videos_of,
 )
 from trackscore_tools.files.parquet import BATCH_ROWS
+from trackscore_tools.files.records import Json
 from trackscore_tools.files.text import replacing, write_text
 
-Json = dict[str, Any]
 # verl takes these for the places of media, wherever they stand in the text.
 _MEDIA_MARK = re.compile("<(image|video|audio)>")
 # ms-swift fills these in as well.
@@ -37,6 +37,8 @@ _SWIFT_MARK = re.compile("<(bbox|ref-object)>")
 
 @dataclass(frozen=True)
 class Example:
+    """A row and its prompt, before a trainer's layout is chosen."""
+
     row: Json
     """Everything but the prompt."""
     chat: list[Message]
@@ -66,6 +68,7 @@ LAYOUTS = {
 }
 JSON_LINES = ("gym", "gym-eval")
 """The layouts that are not Parquet."""
+# In these, a message is a list of typed parts, and not one text with marks in it.
 _TYPED = ("trl", "sft")
 # Their trainers do not show a reward the pictures, so a recording learns of them from the row's metadata.
 _HIDING_PICTURES = ("verl", "easyr1", "slime")
@@ -76,67 +79,42 @@ def open_writer(path: str | None, layout: str) -> Iterator[Write]:
     """`layout` is one of `LAYOUTS`. The file appears when the block succeeds."""
     if layout in JSON_LINES:
         with write_text(path) as file:
-
-            def write_line(example: Example) -> None:
-                file.write(_dumps(_gym_row(example, as_urls=layout == "gym-eval")) + "\n")
-
-            yield write_line
-        return
-    assert path is not None
-    with replacing(path) as draft, open(draft, "wb") as sink, closing(_Table(sink, layout)) as table:
-        yield table.write
-        table.flush()
+            yield lambda example: print(_dumps(_gym_row(example, as_urls=layout == "gym-eval")), file=file)
+    else:
+        assert path is not None
+        with _parquet_writer(path, layout) as write:
+            yield write
 
 
-class _Table:
-    """A Parquet file, which has a `videos` column only if some row has a video.
+@contextmanager
+def _parquet_writer(path: str, layout: str) -> Iterator[Write]:
+    """A Parquet file's columns are fixed when it is opened, so the examples wait until all are known.
 
-    EasyR1's has `images` only if some row has a picture: where there is that column, it reads no videos, and
-    fails with a model for text alone.
+    There is a `videos` column only if some row has a video. EasyR1's file has `images` only if some row has a
+    picture: where there is that column, it reads no videos, and fails with a model for text alone.
     """
+    schema, count = _schema(layout), 0
 
-    def __init__(self, sink: BinaryIO, layout: str) -> None:
-        self._sink, self._layout = sink, layout
-        self._writer = pq.ParquetWriter(sink, _schema(layout))
-        self._waiting: list[Json] = []
-        self._count = 0
-
-    def write(self, example: Example) -> None:
-        row = _parquet_row(example, self._count, self._layout)
-        for column in ("images", "videos"):
-            if row[column] and column not in self._writer.schema.names:
-                self._add_column(column)
-        if self._layout == "easyr1" and {"images", "videos"} <= set(self._writer.schema.names):
+    def write(example: Example) -> None:
+        nonlocal schema, count
+        for column, shown in (("images", pictures_of(example.chat)), ("videos", videos_of(example.chat))):
+            if shown and column not in schema.names:
+                schema = schema.append(pa.field(column, pa.list_(pa.string())))
+        if layout == "easyr1" and {"images", "videos"} <= set(schema.names):
             raise UnfitLayout(
                 f"with {example.row['source_id']}, the rows have both pictures and video files, and EasyR1 "
                 "would drop the videos: build the two kinds apart"
             )
-        self._waiting.append(row)
-        self._count += 1
-        if len(self._waiting) == BATCH_ROWS:
-            self.flush()
+        pickle.dump(example, waiting)
+        count += 1
 
-    def flush(self) -> None:
-        if self._waiting:
-            self._writer.write_table(pa.Table.from_pylist(self._waiting, self._writer.schema))
-            self._waiting.clear()
-
-    def close(self) -> None:
-        self._writer.close()
-
-    def _add_column(self, name: str) -> None:
-        """A file's columns are fixed when it is opened, so the rows so far are written again."""
-        schema = self._writer.schema.append(pa.field(name, pa.list_(pa.string())))
-        self._writer.close()
-        self._sink.flush()
-        self._sink.seek(0)
-        with tempfile.TemporaryFile() as earlier, open(self._sink.name, "rb") as written:
-            shutil.copyfileobj(written, earlier)
-            self._sink.truncate()
-            self._writer = pq.ParquetWriter(self._sink, schema)
-            for batch in pq.ParquetFile(earlier).iter_batches(BATCH_ROWS):
-                rows = [{**row, name: []} for row in batch.to_pylist()]
-                self._writer.write_table(pa.Table.from_pylist(rows, schema))
+    with replacing(path) as draft, tempfile.TemporaryFile(dir=Path(path).parent) as waiting:
+        yield write
+        waiting.seek(0)
+        rows = (_parquet_row(pickle.load(waiting), index, layout) for index in range(count))
+        with open(draft, "wb") as sink, pq.ParquetWriter(sink, schema) as writer:
+            while batch := list(islice(rows, BATCH_ROWS)):
+                writer.write_table(pa.Table.from_pylist(batch, schema))
 
 
 def _dumps(row: Json) -> str:

@@ -4,27 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.annotations import Found, QueriedVideo, Reading
+from trackscore_tools.datasets.annotations import FoundVideo, QueriedVideo, ReadContext
 from trackscore_tools.datasets.sources import (
-    activitynet,
-    charades,
     davis,
-    hc_stvg,
-    mevis,
+    expressions,
     mot,
-    qvhighlights,
     sa_v,
     single_object,
-    vue_stg,
+    spans,
+    tubes,
     youtube_vis,
 )
 
 
 @dataclass(frozen=True)
-class Source:
+class TrackSource:
     """Objects that are annotated frame by frame, from which clips are sampled."""
 
-    find_videos: Callable[[Reading], list[Found]]
+    find_videos: Callable[[ReadContext], list[FoundVideo]]
     looks_for: str
     has_masks: bool = True
     phrases_from: str | None = None
@@ -43,46 +40,45 @@ class Source:
 class QuerySource:
     """Texts about whole videos, each of which becomes one row."""
 
-    find_queries: Callable[[Reading], list[QueriedVideo]]
+    find_queries: Callable[[ReadContext], list[QueriedVideo]]
     looks_for: str
     has_tubes: bool = False
     """If not, it has spans."""
 
 
 SOURCES = {
-    "sa-v": Source(
-        sa_v.find_videos,
-        "*_manual.json, *_auto.json or Annotations_6fps/VIDEO/OBJECT/FRAME.png",
+    "sa-v": TrackSource(
+        sa_v.find_videos, "*_manual.json, *_auto.json or Annotations_6fps/VIDEO/OBJECT/FRAME.png"
     ),
-    "davis": Source(
+    "davis": TrackSource(
         davis.find_videos,
         "Annotations/[480p/]VIDEO/FRAME.png",
         phrases_from="a meta_expressions.json whose expressions have an obj_id",
     ),
-    "youtube-vis": Source(
+    "youtube-vis": TrackSource(
         youtube_vis.find_videos,
         "a JSON file with videos and annotations",
         phrases_from="the video_np_pairs that SA-Co has",
     ),
-    "mot": Source(mot.find_videos, "SEQUENCE/gt/gt.txt", has_masks=False),
-    "mevis": Source(
-        mevis.find_videos,
+    "mot": TrackSource(mot.find_videos, "SEQUENCE/gt/gt.txt", has_masks=False),
+    "mevis": TrackSource(
+        expressions.find_mevis_videos,
         "meta_expressions.json beside mask_dict.json",
         phrases_from="expressions with an anno_id",
     ),
-    "got10k": Source(single_object.GOT_10K.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False),
-    "lasot": Source(
+    "got10k": TrackSource(single_object.GOT_10K.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False),
+    "lasot": TrackSource(
         single_object.LASOT.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False, phrases_from="nlp.txt"
     ),
 }
 QUERY_SOURCES = {
-    "charades": QuerySource(charades.find_queries, "text files of VIDEO START END##sentence"),
+    "charades": QuerySource(spans.read_charades, "text files of VIDEO START END##sentence"),
     "activitynet": QuerySource(
-        activitynet.find_queries, "a JSON object of videos with timestamps and sentences"
+        spans.read_activitynet, "a JSON object of videos with timestamps and sentences"
     ),
-    "qvhighlights": QuerySource(qvhighlights.find_queries, "JSON Lines with relevant_windows"),
-    "vue-stg": QuerySource(vue_stg.find_queries, "tubes.csv beside query.csv", has_tubes=True),
+    "qvhighlights": QuerySource(spans.read_qvhighlights, "JSON Lines with relevant_windows"),
+    "vue-stg": QuerySource(tubes.read_vue_stg, "tubes.csv beside query.csv", has_tubes=True),
     "hc-stvg": QuerySource(
-        hc_stvg.find_queries, "a JSON object of clips with bbox and st_frame", has_tubes=True
+        tubes.read_hc_stvg, "a JSON object of clips with bbox and st_frame", has_tubes=True
     ),
 }

@@ -4,31 +4,31 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Found, Reading, Track, Video
+from trackscore_tools.datasets.annotations import FoundVideo, ReadContext, Video
 from trackscore_tools.datasets.sources.expressions import EXPRESSIONS, as_phrases, ids_by_text, read_entries
-from trackscore_tools.datasets.sources.labels import read_objects
-from trackscore_tools.datasets.sources.object_folders import read_object_folders
+from trackscore_tools.datasets.sources.png_masks import read_label_folder, read_object_folders
 
 _FRAMES_PER_SECOND = 24
 _RESOLUTION = re.compile("[0-9]+p|Full-Resolution")
-# The first that a download has. 2017's lists hold 2016's videos on the same sides.
+# Folders with the lists of each split. The first that exists is read: 2017's agree with 2016's.
 _LISTS = ("ImageSets/2017", "ImageSets/2016", "ImageSets/480p", "ImageSets")
 _HELD_OUT_LISTS = ("val", "test", "test-dev", "test-challenge")
 
 
 @dataclass(frozen=True)
-class _Place:
+class _MaskFolder:
+    """One video's."""
+
     masks: Path
     annotations: Path
     """The folder of all the dataset's masks."""
     is_by_object: bool
+    """Whether it has a folder for each object."""
 
     @property
     def root(self) -> Path:
@@ -36,40 +36,37 @@ class _Place:
 
     @property
     def identity(self) -> tuple[Path, str]:
-        """Only the copies of one video share it."""
-        parts = self.masks.relative_to(self.annotations).parts
-        return self.root, "/".join(
-            part for part in parts[:-1] if not _RESOLUTION.fullmatch(part)
-        ) + f"/{parts[-1]}"
+        """The same for the copies of one video at different resolutions, and for no two others."""
+        *folders, name = self.masks.relative_to(self.annotations).parts
+        return self.root, "/".join([*(part for part in folders if not _RESOLUTION.fullmatch(part)), name])
 
 
-def find_videos(reading: Reading) -> list[Found]:
-    path, named = reading.path, None
-    if not path.is_dir():
-        named, path = path if path.suffix.lower() == ".json" else None, path.parent
-        if path.parent.name == "meta_expressions":
-            path = path.parent.parent / path.name
-    places: dict[tuple[Path, str], _Place] = {}
-    for place in _find_places(path):
+def find_videos(context: ReadContext) -> list[FoundVideo]:
+    path = context.folder
+    named = context.path if path != context.path and context.path.suffix.lower() == ".json" else None
+    if path != context.path and path.parent.name == "meta_expressions":
+        path = path.parent.parent / path.name
+    places: dict[tuple[Path, str], _MaskFolder] = {}
+    for place in _find_mask_folders(path):
         if places.setdefault(place.identity, place) != place:
-            reading.leave_out("further copies of a video, such as another resolution")
+            context.leave_out("further copies of a video, such as another resolution")
 
-    expressions = cache(partial(_read_expressions, named=named, reading=reading))
+    expressions = cache(partial(_read_expressions, named=named, context=context))
     lists = cache(_official_lists)
     counts, videos = Counter(place.masks.name for place in places.values()), []
     for place in places.values():
         own = place.masks.name
-        home = place.root / "JPEGImages" / place.masks.relative_to(place.annotations)
-        home = reading.frames_dir / own if reading.frames_dir else home
+        pictures_dir = place.root / "JPEGImages" / place.masks.relative_to(place.annotations)
+        pictures_dir = context.frames_dir / own if context.frames_dir else pictures_dir
         # Two datasets or splits may number their videos alike.
         name = own if counts[own] == 1 else place.masks.relative_to(path).as_posix()
         file, entries = expressions(place.root)
-        load = partial(_load, place, name, home, file, entries.get(own))
-        videos.append(Found(place.masks, load, lists(place.root).get(own)))
+        load = partial(_load, place, name, pictures_dir, file, entries.get(own))
+        videos.append(FoundVideo(place.masks, load, lists(place.root).get(own)))
     return videos
 
 
-def _find_places(path: Path) -> list[_Place]:
+def _find_mask_folders(path: Path) -> list[_MaskFolder]:
     found = []
     for folder, folders, names in read.walk(path):
         folders[:] = [name for name in folders if name != "JPEGImages"]
@@ -79,9 +76,9 @@ def _find_places(path: Path) -> list[_Place]:
     for folder in found:
         if annotations := next((up for up in folder.parents[:3] if up.name.startswith("Annotations")), None):
             by_object = _is_an_object(folder, annotations)
-            places.append(_Place(folder.parent if by_object else folder, annotations, by_object))
+            places.append(_MaskFolder(folder.parent if by_object else folder, annotations, by_object))
     # A download may hold other PNGs too, such as scribbles or a method's results.
-    return list(dict.fromkeys(places)) or [_Place(folder, folder.parent, False) for folder in found]
+    return list(dict.fromkeys(places)) or [_MaskFolder(folder, folder.parent, False) for folder in found]
 
 
 def _is_an_object(folder: Path, annotations: Path) -> bool:
@@ -104,53 +101,31 @@ def _official_lists(root: Path) -> dict[str, bool]:
     return {}
 
 
-def _read_expressions(root: Path, *, named: Path | None, reading: Reading) -> tuple[Path, values.Fields]:
+def _read_expressions(root: Path, *, named: Path | None, context: ReadContext) -> tuple[Path, values.Fields]:
     """The file, and its entries by video."""
     places = (root / EXPRESSIONS, root.parent / "meta_expressions" / root.name / EXPRESSIONS)
     if file := named or next((place for place in places if place.is_file()), None):
-        with read.skipping(file, reading):
+        with context.skipping(file):
             return file, read_entries(file)
     return root, {}
 
 
 def _load(
-    place: _Place, name: str, home: Path, text_file: Path, texts: Any, reading: Reading
+    place: _MaskFolder, name: str, pictures_dir: Path, text_file: Path, texts: Any, context: ReadContext
 ) -> Video | None:
-    reading.depend_on(home)
+    context.depend_on(pictures_dir)
     if place.is_by_object:
-        video = read_object_folders(place.masks, home, _FRAMES_PER_SECOND, reading)
+        video = read_object_folders(place.masks, pictures_dir, _FRAMES_PER_SECOND, context)
     else:
-        video = _read_label_folder(place.masks, home)
-        if (
-            len(video.frames) > 1
-            and video.tracks
-            and all(len(track.sightings) == 1 for track in video.tracks)
-        ):
+        video = read_label_folder(place.masks, pictures_dir, _FRAMES_PER_SECOND)
+        if len(video.frames) > 1 and {len(track.detections) for track in video.tracks} == {1}:
             # As in YouTube-VOS's validation set. An object that a later mask lacks is then not hidden at all.
-            reading.leave_out("videos whose masks show each object only where it first appears")
+            context.leave_out("videos whose masks show each object only where it first appears")
             return None
-    video.name, video.footage = name, place.masks.name
-    video.annotations_per_second /= median(
-        [later - earlier for earlier, later in pairwise(video.frames)] or [1]
-    )
+    video.name, video.original = name, place.masks.name
+    video.annotations_per_second /= read.usual_gap(video.frames)
     if texts is not None:
-        with read.skipping(f"{text_file}, video {place.masks.name}", reading):
+        with context.skipping(f"{text_file}, video {place.masks.name}"):
             tracks = {track.name.lstrip("0") or "0": track for track in video.tracks}
-            video.phrases = as_phrases(ids_by_text(texts, "obj_id", reading), tracks, "obj_id", reading)
+            video.phrases = as_phrases(ids_by_text(texts, "obj_id", context), tracks, "obj_id", context)
     return video
-
-
-def _read_label_folder(folder: Path, home: Path) -> Video:
-    with read.blaming(folder):
-        pngs = read.numbered_pngs(folder)
-    size = read.first_size(home) or read.picture_size(next(iter(pngs.values())))
-    if size is None:
-        raise CorruptFile(folder, "its first mask is not a file")
-    rles = read_objects(list(pngs.values()), size)
-    with read.blaming(folder):
-        tracks = [
-            Track(str(id_), read.mask_sightings(rles[id_], size, owner=f"object {id_}"))
-            for id_ in sorted(rles)
-        ]
-    pictures = [home / f"{png.stem}.jpg" for png in pngs.values()]
-    return Video(folder.name, *size, list(pngs), pictures, _FRAMES_PER_SECOND, tracks)

@@ -1,99 +1,139 @@
-"""MOTChallenge: a line of text for each box, and perhaps a seqinfo.ini."""
+"""MOTChallenge: a line of text for each box, in truth and results alike, and perhaps a seqinfo.ini."""
 
 import configparser
 import math
 import re
+from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Found, Reading, Track, Video
-from trackscore_tools.datasets.matching import keep_frames
-from trackscore_tools.datasets.sources.mot_lines import UNTRACKED, Line, as_number, read_lines
+from trackscore_tools.datasets.annotations import (
+    CorruptFile,
+    Detection,
+    FoundVideo,
+    ObjectTrack,
+    ReadContext,
+    Size,
+    Video,
+    errors_in,
+)
+from trackscore_tools.datasets.pictures import keep_frames
 
 # MOT17 has each video three times, once for each detector.
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
 
+_COLUMNS = "frame, id, left, top, width, height[, flag, class, visibility]"
+# With ten columns, as in MOT15, the last three are a position in the world.
+_COLUMNS_WITH_VISIBILITY = 9
+# A spreadsheet's error in the first column, such as #N/A or #REF!, is a damaged line and no comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
+_MOST_FRAMES = 1_000_000
+UNTRACKED = -1
+"""The id of a box that belongs to no track."""
 
-def find_videos(reading: Reading) -> list[Found]:
-    path = reading.path.parent if reading.path.name == "seqinfo.ini" else reading.path
+
+class MotLine(NamedTuple):
+    number: int
+    frame: int
+    id: int
+    box: tuple[float, float, float, float]
+    """Left, top, width and height, in pixels that count from 1."""
+    flag: float
+    """In the truth, 1 for a box that counts. In results, the tracker's confidence."""
+    is_hidden: bool
+
+    def detection(self, size: Size) -> Detection | None:
+        left, top, width, height = self.box
+        return read.box_detection(left - 1, top - 1, width, height, size)
+
+
+def find_videos(context: ReadContext) -> list[FoundVideo]:
+    path = context.path.parent if context.path.name == "seqinfo.ini" else context.path
     files = [file for file in read.find_files(path, "gt.txt") if file == path or file.name == "gt.txt"]
-    return [Found(file, partial(_load, file), folder=sequence_folder(file)) for file in files]
+    return [FoundVideo(file, partial(_load, file), folder=sequence_folder(file)) for file in files]
 
 
 def sequence_folder(file: Path) -> Path:
     return file.parent.parent if file.parent.name == "gt" else file.parent
 
 
-def _load(file: Path, reading: Reading) -> Video | None:
-    folder, sound_until = sequence_folder(file), len(reading.notes.corrupt)
-    reading.depend_on(folder / "seqinfo.ini")
-    lines = read_lines(file, reading.skip)
-    has_odd_lines = len(reading.notes.corrupt) > sound_until
-    with read.blaming(folder / "seqinfo.ini"):
+def _load(file: Path, context: ReadContext) -> Video | None:
+    folder, faults_before = sequence_folder(file), len(context.notes.corrupt)
+    context.depend_on(folder / "seqinfo.ini")
+    lines = read_lines(file, context.skip)
+    has_odd_lines = len(context.notes.corrupt) > faults_before
+    with errors_in(folder / "seqinfo.ini"):
         info = _read_info(folder / "seqinfo.ini")
-        home = (reading.frames_dir / folder.name if reading.frames_dir else folder) / info.get(
+        pictures_dir = (context.frames_dir / folder.name if context.frames_dir else folder) / info.get(
             "imdir", "img1"
         )
-        reading.depend_on(home)
+        context.depend_on(pictures_dir)
         numbers = {
-            key: as_number(info[key.lower()], key)
+            key: read.as_finite(info[key.lower()], key)
             for key in ("imHeight", "imWidth", "frameRate", "seqLength")
             if key.lower() in info
         }
         is_stated = "imHeight" in numbers and "imWidth" in numbers
-        size = read.read_size(numbers, "imHeight", "imWidth") if is_stated else read.first_size(home)
+        size = read.read_size(numbers, "imHeight", "imWidth") if is_stated else read.first_size(pictures_dir)
     if size is None:
         raise CorruptFile(
             file,
-            f"the picture's size is unknown: {folder / 'seqinfo.ini'} does not give it, and {home} has none",
+            f"the picture's size is unknown: {folder / 'seqinfo.ini'} does not give it, and {pictures_dir} has none",
         )
-    if not (lines := _usable(lines, numbers.get("seqLength", math.inf), reading)):
+    if not (lines := _usable(lines, numbers.get("seqLength", math.inf), context)):
         return None
 
     frames = range(min(line.frame for line in lines), max(line.frame for line in lines) + 1)
-    tracks = _tracks(lines, frames, size, reading, file)
+    tracks = _tracks(lines, frames, size, context, file)
     # Frames count from 1, even where an exporter numbered its pictures 0, 1, 2...
-    shift = list(read.numbered(home))[:2] == [0, 1]
-    pictures = [home / f"{frame - shift:06d}{info.get('imext', '.jpg')}" for frame in frames]
+    shift = list(read.numbered(pictures_dir))[:2] == [0, 1]
+    pictures = [pictures_dir / f"{frame - shift:06d}{info.get('imext', '.jpg')}" for frame in frames]
     name, rate = info.get("name") or folder.name, numbers.get("frameRate", 0)
     video = Video(
-        name, *size, frames, pictures, rate if rate > 0 else 30, tracks, footage=_DETECTOR.sub("", name)
+        name, size, frames, pictures, rate if rate > 0 else 30, tracks, original=_DETECTOR.sub("", name)
     )
     # A frame with no line at all may never have been annotated.
     keep_frames(video, sorted({line.frame - frames[0] for line in lines}))
     for track in tracks if has_odd_lines else ():
-        # The line that could not be read may have been this object's, just beside those that could.
-        track.unknown |= {index + by for index in track.sightings for by in (-1, 1)} - track.sightings.keys()
+        # An unreadable line may have been this object's, so the frames next to its own are unknown.
+        track.unknown |= {
+            index + by for index in track.detections for by in (-1, 1)
+        } - track.detections.keys()
     return video
 
 
-def _usable(lines: list[Line], last_frame: float, reading: Reading) -> list[Line]:
-    """Counts each line that gives no sighting under its own cause."""
+def _usable(lines: list[MotLine], last_frame: float, context: ReadContext) -> list[MotLine]:
+    """Counts each line that is left out under its own cause."""
     if all(line.is_hidden for line in lines):
-        reading.leave_out("boxes of sequences whose visibility (column 9) is 0 on every line", len(lines))
+        context.leave_out("boxes of sequences whose visibility (column 9) is 0 on every line", len(lines))
         return []
     usable = []
     for line in lines:
         if line.id == UNTRACKED:
-            reading.leave_out(f"boxes with the id {UNTRACKED}, which belong to no track")
+            context.leave_out(f"boxes with the id {UNTRACKED}, which belong to no track")
         elif line.frame > last_frame:
-            reading.leave_out("boxes on frames beyond the seqLength in seqinfo.ini")
+            context.leave_out("boxes on frames beyond the seqLength in seqinfo.ini")
         else:
             usable.append(line)
     if ignored := [line.flag for line in usable if line.flag != 1]:
-        reading.leave_out(f"boxes whose flag (column 7) is not 1 but, for one, {ignored[0]:g}", len(ignored))
+        context.leave_out(f"boxes whose flag (column 7) is not 1 but, for one, {ignored[0]:g}", len(ignored))
     return usable if len(ignored) < len(usable) else []
 
 
-def _tracks(lines: list[Line], frames: range, size: read.Size, reading: Reading, file: Path) -> list[Track]:
-    tracks: dict[int, Track] = {}
-    seen: dict[tuple[int, int], Line] = {}
+def _tracks(
+    lines: list[MotLine], frames: range, size: Size, context: ReadContext, file: Path
+) -> list[ObjectTrack]:
+    tracks: dict[int, ObjectTrack] = {}
+    seen: dict[tuple[int, int], MotLine] = {}
     for line in lines:
-        track, index = tracks.setdefault(line.id, Track(str(line.id))), line.frame - frames[0]
+        track, index = tracks.setdefault(line.id, ObjectTrack(str(line.id))), line.frame - frames[0]
         # A repeated line is harmless, so all but the line's number is compared.
         if seen.setdefault((line.frame, line.id), line)[1:] != line[1:]:
-            reading.skip(
+            context.skip(
                 CorruptFile(
                     f"{file}, line {line.number}", f"id {line.id} has two boxes in frame {line.frame}"
                 )
@@ -101,8 +141,8 @@ def _tracks(lines: list[Line], frames: range, size: read.Size, reading: Reading,
             track.unknown.add(index)
         elif line.flag != 1:
             track.unknown.add(index)
-        elif sighting := line.sighting(size):
-            track.sightings[index] = sighting
+        elif detection := line.detection(size):
+            track.detections[index] = detection
             if line.is_hidden:
                 track.covered.add(index)
     return [tracks[id_] for id_ in sorted(tracks)]
@@ -118,3 +158,51 @@ def _read_info(path: Path) -> dict[str, str]:
     except configparser.Error as error:
         raise ValueError(" ".join(str(error).split())) from None
     return {key: value.strip("\"'") for section in parser.values() for key, value in section.items()}
+
+
+def read_lines(file: Path, skip: Callable[[CorruptFile], None]) -> list[MotLine]:
+    """An odd line is given to `skip`. Raises `CorruptFile` if most are."""
+    with errors_in(file):
+        texts = enumerate(read.read_text(file).split("\n"), 1)
+    rows = [
+        (n, cells) for n, text in texts if any(cells := _cells(text.strip())) and not _COMMENT.match(text)
+    ]
+    if rows and rows[0][1][0].lower().startswith("frame"):
+        del rows[0]
+    if not rows:
+        raise CorruptFile(file, "it holds no boxes")
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    lines, faults = [], []
+    for number, cells in rows:
+        try:
+            lines.append(_line(number, cells, width))
+        except ValueError as error:
+            faults.append(CorruptFile(f"{file}, line {number}", error))
+    if len(faults) >= len(lines):
+        raise faults[0]
+    for fault in faults:
+        skip(fault)
+    return lines
+
+
+def _line(number: int, cells: list[str], width: int) -> MotLine:
+    if len(cells) < 6 or len(cells) != width:
+        raise ValueError(f"{len(cells)} columns, not {width if width >= 6 else _COLUMNS}")
+    frame, id_, left, top, wide, high, *more = (
+        read.as_finite(cell, f"column {n}") for n, cell in enumerate(cells, 1)
+    )
+    if not (frame.is_integer() and id_.is_integer() and 1 <= frame <= _MOST_FRAMES and id_ >= UNTRACKED):
+        raise ValueError(f"frame {cells[0]}, id {cells[1]}: frames count from 1, and ids from 0 or 1")
+    if min(wide, high) < 0:
+        raise ValueError(f"the box {[left, top, wide, high]} is not left, top, width and height")
+    is_hidden = width == _COLUMNS_WITH_VISIBILITY and more[2] == 0
+    box = left, top, wide, high
+    return MotLine(
+        number, int(frame), values.as_integer(id_, "the id"), box, more[0] if more else 1, is_hidden
+    )
+
+
+def _cells(line: str) -> list[str]:
+    """Commas separate cells only where nothing else does, so a decimal comma is refused and not split."""
+    delimiter = next((mark for mark in ";\t," if mark in line), None)
+    return [cell.strip(' "') for cell in line.rstrip(';\t, "').split(delimiter)]

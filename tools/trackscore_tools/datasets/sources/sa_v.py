@@ -7,9 +7,16 @@ from pathlib import Path
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Found, Reading, Track, Video
-from trackscore_tools.datasets.sources.object_folders import read_object_folders
-from trackscore_tools.datasets.stamps import frames_folder
+from trackscore_tools.datasets.annotations import (
+    CorruptFile,
+    FoundVideo,
+    ObjectTrack,
+    ReadContext,
+    Video,
+    errors_in,
+)
+from trackscore_tools.datasets.sources.png_masks import read_object_folders
+from trackscore_tools.datasets.videos import frames_folder
 
 _FRAMES_PER_ANNOTATION = 4
 _ANNOTATIONS_PER_SECOND = 6
@@ -18,56 +25,53 @@ _JSON_NAME = re.compile(r"(.+)_(manual|auto)\.json(?:\.gz)?")
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
-def find_videos(reading: Reading) -> list[Found]:
-    path = reading.path
+def find_videos(context: ReadContext) -> list[FoundVideo]:
+    path = context.path
     for folder in (path, *path.parents):
         if folder.parent.name == _PNG_FOLDER:
-            return [_from_pngs(folder, reading)]
+            return [_from_pngs(folder, context)]
     if path.suffix == ".mp4":
-        files = [file for kind in ("manual", "auto") if (file := _beside(path, kind)).exists()]
-        return _json_loaders(files, reading)
+        beside = [path.with_name(f"{path.stem}_{kind}.json") for kind in ("manual", "auto")]
+        return _find_in_json([file for file in beside if file.exists()], context)
     if not path.is_dir():
-        return _json_loaders([path], reading)
-    loaders: list[Found] = []
+        return _find_in_json([path], context)
+    videos: list[FoundVideo] = []
     for folder, folders, names in read.walk(path):
         if folder.name == _PNG_FOLDER:
-            loaders += (_from_pngs(folder / name, reading) for name in folders)
+            videos += (_from_pngs(folder / name, context) for name in folders)
         if folder.name in (_PNG_FOLDER, "JPEGImages_24fps"):
             folders.clear()
-        loaders += _json_loaders([folder / name for name in names if _JSON_NAME.fullmatch(name)], reading)
-    return loaders
+        videos += _find_in_json([folder / name for name in names if _JSON_NAME.fullmatch(name)], context)
+    return videos
 
 
-def _beside(movie: Path, kind: str) -> Path:
-    return movie.with_name(f"{movie.stem}_{kind}.json")
-
-
-def _json_loaders(files: list[Path], reading: Reading) -> list[Found]:
+def _find_in_json(files: list[Path], context: ReadContext) -> list[FoundVideo]:
     by_movie: defaultdict[Path, dict[str, Path]] = defaultdict(dict)
     for file in files:
         stem, kind = match.groups() if (match := _JSON_NAME.fullmatch(file.name)) else (file.stem, "masklet")
-        if reading.masklets in ("all", kind) or not match:
+        if context.masklets in ("all", kind) or not match:
             by_movie[file.with_name(f"{stem}.mp4")][kind] = file
     return [
-        Found(max(kinds.values()), partial(_from_json, movie, kinds)) for movie, kinds in by_movie.items()
+        FoundVideo(max(kinds.values()), partial(_from_json, movie, kinds))
+        for movie, kinds in by_movie.items()
     ]
 
 
-def _from_json(movie: Path, files: dict[str, Path], reading: Reading) -> Video:
+def _from_json(movie: Path, files: dict[str, Path], context: ReadContext) -> Video:
     """The manual and the automatic masklets as one video; either can do without the other."""
-    reading.depend_on(movie, *files.values())
+    context.depend_on(movie, *files.values())
     video, faults = None, []
     for kind, file in sorted(files.items(), reverse=True):
         try:
-            with read.blaming(file):
-                part = _read_masklets(file, kind, movie, reading)
-                if video and (part.height, part.width) != (video.height, video.width):
+            with errors_in(file):
+                part = _read_masklets(file, kind, movie, context)
+                if video and part.size != video.size:
                     raise ValueError("the video's size differs from that in the manual file")
             video = _merge(video, part) if video else part
         except CorruptFile as fault:
             faults.append(fault)
     for skipped in faults if video else faults[:-1]:
-        reading.skip(skipped)
+        context.skip(skipped)
     if not video:
         raise faults[-1]
     return video
@@ -81,7 +85,7 @@ def _merge(one: Video, other: Video) -> Video:
     return longer
 
 
-def _read_masklets(file: Path, kind: str, movie: Path, reading: Reading) -> Video:
+def _read_masklets(file: Path, kind: str, movie: Path, context: ReadContext) -> Video:
     fields = values.as_mapping(read.read_json(file), "the file")
     size = read.read_size(fields, "video_height", "video_width")
     by_frame = [
@@ -99,26 +103,17 @@ def _read_masklets(file: Path, kind: str, movie: Path, reading: Reading) -> Vide
     for place, id_ in enumerate(ids):
         rles = {index: masks[place] for index, masks in enumerate(by_frame)}
         # Both files number their objects from 0.
-        tracks.append(Track(f"{kind}/{id_}", read.mask_sightings(rles, size, owner=f"object {id_}")))
+        tracks.append(ObjectTrack(f"{kind}/{id_}", read.mask_detections(rles, size, owner=f"object {id_}")))
 
-    # The name becomes a folder, so the file's word for it is taken only if it is harmless.
+    # The name becomes a folder, so the one in the file is taken only if it cannot lead elsewhere.
     name = fields.get("video_id")
     name = name if isinstance(name, str) and _PLAIN_NAME.fullmatch(name) else movie.stem
     frames = [index * _FRAMES_PER_ANNOTATION for index in range(len(by_frame))]
-    home = frames_folder(reading.extracted_dir / name, movie, file, is_users=reading.frames_dir is not None)
-    pictures = [home / f"{frame:05d}.jpg" for frame in frames]
-    return Video(
-        name,
-        *size,
-        frames,
-        pictures,
-        _ANNOTATIONS_PER_SECOND,
-        tracks,
-        movie=movie if movie.is_file() else None,
-        is_extracted=True,
-    )
+    pictures_dir = frames_folder(name, movie, file, context)
+    pictures = [pictures_dir / f"{frame:05d}.jpg" for frame in frames]
+    return Video(name, size, frames, pictures, _ANNOTATIONS_PER_SECOND, tracks, movie=movie)
 
 
-def _from_pngs(folder: Path, reading: Reading) -> Found:
-    home = (reading.frames_dir or folder.parent.parent / "JPEGImages_24fps") / folder.name
-    return Found(folder, partial(read_object_folders, folder, home, _ANNOTATIONS_PER_SECOND))
+def _from_pngs(folder: Path, context: ReadContext) -> FoundVideo:
+    pictures_dir = (context.frames_dir or folder.parent.parent / "JPEGImages_24fps") / folder.name
+    return FoundVideo(folder, partial(read_object_folders, folder, pictures_dir, _ANNOTATIONS_PER_SECOND))

@@ -6,86 +6,95 @@ from functools import cache, partial
 from pathlib import Path
 
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Found, Phrase, Reading, Track, Video
+from trackscore_tools.datasets.annotations import (
+    CorruptFile,
+    FoundVideo,
+    ObjectTrack,
+    Phrase,
+    ReadContext,
+    Size,
+    Video,
+    errors_in,
+)
 
 _RESOLUTION = re.compile(r"resolution\W+(\d+)\W+(\d+)")
 _SEPARATOR = re.compile(r"[\s,;]+")
 
 
 @dataclass(frozen=True)
-class Layout:
+class SequenceLayout:
     pictures: str
     """Their folder, within the sequence's."""
     frames_per_second: float
     absences: tuple[tuple[str, int], ...]
     """Each file of flags, with the value that means "cannot be seen"."""
 
-    def find_videos(self, reading: Reading) -> list[Found]:
-        files = [file for file in read.find_files(reading.path, "groundtruth.txt") if file.is_file()]
+    def find_videos(self, context: ReadContext) -> list[FoundVideo]:
+        files = [file for file in read.find_files(context.path, "groundtruth.txt") if file.is_file()]
         # LaSOT lists its test set above the folders of its classes.
         lists = cache(lambda folder: read.names_in(folder / "testing_set.txt"))
         videos = []
         for file in files:
             held = next(filter(None, map(lists, file.parents[1:3])), None)
             is_held_out = file.parent.name in held if held else None
-            videos.append(Found(file, partial(_load, file, self), is_held_out, file.parent))
+            videos.append(FoundVideo(file, partial(_load, file, self), is_held_out, file.parent))
         return videos
 
 
-GOT_10K = Layout("", 10, (("absence.label", 1), ("cover.label", 0)))
-LASOT = Layout("img", 30, (("full_occlusion.txt", 1), ("out_of_view.txt", 1)))
+GOT_10K = SequenceLayout("", 10, (("absence.label", 1), ("cover.label", 0)))
+LASOT = SequenceLayout("img", 30, (("full_occlusion.txt", 1), ("out_of_view.txt", 1)))
 
 
-def _load(file: Path, layout: Layout, reading: Reading) -> Video | None:
+def _load(file: Path, layout: SequenceLayout, context: ReadContext) -> Video | None:
     folder = file.parent
-    with read.blaming(file):
+    with errors_in(file):
         lines = read.read_text(file).strip().splitlines()
     if len(lines) < 2:
-        reading.leave_out("sequences with only their first box, as in a test split")
+        context.leave_out("sequences with only their first box, as in a test split")
         return None
-    home = (reading.frames_dir / folder.name if reading.frames_dir else folder) / layout.pictures
-    reading.depend_on(folder, home)
-    size = _stated_size(folder / "meta_info.ini") or read.first_size(home)
+    pictures_dir = (context.frames_dir / folder.name if context.frames_dir else folder) / layout.pictures
+    context.depend_on(folder, pictures_dir)
+    size = _stated_size(folder / "meta_info.ini") or read.first_size(pictures_dir)
     if size is None:
-        raise CorruptFile(file, f"the picture's size is unknown: there is no picture in {home}")
+        raise CorruptFile(file, f"the picture's size is unknown: there is no picture in {pictures_dir}")
 
-    track, absent = Track("1"), _absent_frames(folder, layout, len(lines))
+    track, absent = ObjectTrack("1"), _absent_frames(folder, layout, len(lines))
     for index, line in enumerate(lines):
         if index in absent:
             continue
         # A box that cannot be used does not say that the object is hidden.
         track.unknown.add(index)
-        with read.skipping(f"{file}, line {index + 1}", reading):
+        with context.skipping(f"{file}, line {index + 1}"):
             if len(cells := _SEPARATOR.split(line.strip())) != 4:
                 raise ValueError(f"{line[:60]!r} is not x,y,w,h")
             left, top, width, height = map(float, cells)
-            if sighting := read.box_sighting(left, top, width, height, size):
-                track.sightings[index] = sighting
+            if detection := read.box_detection(left, top, width, height, size):
+                track.detections[index] = detection
                 track.unknown.remove(index)
             else:
-                reading.leave_out("boxes with no area in the picture, on frames not flagged as absent")
+                context.leave_out("boxes with no area in the picture, on frames not flagged as absent")
 
     # Both count their pictures from 1, and a copy that was extracted anew may count from 0.
-    first = 0 if 0 in read.numbered(home) else 1
+    first = 0 if 0 in read.numbered(pictures_dir) else 1
     frames = range(first, first + len(lines))
-    pictures = [home / f"{frame:08d}.jpg" for frame in frames]
-    with read.blaming(described := folder / "nlp.txt"):
+    pictures = [pictures_dir / f"{frame:08d}.jpg" for frame in frames]
+    with errors_in(described := folder / "nlp.txt"):
         text = read.as_phrase(read.read_text(described), "the text") if described.is_file() else ""
     phrases = [Phrase(text, [track])] if text else []
-    return Video(folder.name, *size, frames, pictures, layout.frames_per_second, [track], phrases)
+    return Video(folder.name, size, frames, pictures, layout.frames_per_second, [track], phrases)
 
 
-def _stated_size(file: Path) -> read.Size | None:
-    with read.blaming(file):
+def _stated_size(file: Path) -> Size | None:
+    with errors_in(file):
         found = _RESOLUTION.search(read.read_text(file)) if file.is_file() else None
         return found and read.read_size({"width": int(found[1]), "height": int(found[2])}, "height", "width")
 
 
-def _absent_frames(folder: Path, layout: Layout, count: int) -> set[int]:
+def _absent_frames(folder: Path, layout: SequenceLayout, count: int) -> set[int]:
     absent: set[int] = set()
     for name, value in layout.absences:
-        # Without the file, the stale box of a hidden object would pass for a sighting.
-        with read.blaming(folder / name):
+        # Without the file, the stale box of a hidden object would pass for a detection.
+        with errors_in(folder / name):
             flags = [float(flag) for flag in _SEPARATOR.split(read.read_text(folder / name)) if flag]
             if len(flags) != count:
                 raise ValueError(f"it has {len(flags)} flags for {count} boxes")

@@ -10,13 +10,21 @@ from typing import Any
 from trackscore._rows import values
 from trackscore._rows.values import Fields
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Found, Phrase, Reading, Track, Video
+from trackscore_tools.datasets.annotations import (
+    FoundVideo,
+    ObjectTrack,
+    Phrase,
+    ReadContext,
+    Size,
+    Video,
+    errors_in,
+)
 
 _ANNOTATIONS_PER_SECOND = 6
 
 
 @dataclass
-class _Entry:
+class _VideoEntry:
     """What one file says about one video."""
 
     video: Fields
@@ -24,20 +32,17 @@ class _Entry:
     pairs: list[Fields] = field(default_factory=list)
 
 
-def find_videos(reading: Reading) -> list[Found]:
-    loaders: list[Found] = []
-    for file in read.find_files(reading.path, ".json", ".json.gz"):
-        try:
-            with read.blaming(file):
-                contents = read.read_json(file)
-                if reading.path.is_dir() and not (isinstance(contents, dict) and contents.get("annotations")):
-                    reading.leave_out("JSON files with no annotations table, such as a model's predictions")
-                    continue
-                entries = _predictions(contents) if isinstance(contents, list) else _truth(contents)
-                loaders += (Found(file, partial(_load, file, id_, entry)) for id_, entry in entries.items())
-        except CorruptFile as fault:
-            reading.skip(fault)
-    return loaders
+def find_videos(context: ReadContext) -> list[FoundVideo]:
+    videos: list[FoundVideo] = []
+    for file in read.find_files(context.path, ".json", ".json.gz"):
+        with context.skipping(file):
+            contents = read.read_json(file)
+            if context.path.is_dir() and not (isinstance(contents, dict) and contents.get("annotations")):
+                context.leave_out("JSON files with no annotations table, such as a model's predictions")
+                continue
+            entries = _predictions(contents) if isinstance(contents, list) else _truth(contents)
+            videos += (FoundVideo(file, partial(_load, file, id_, entry)) for id_, entry in entries.items())
+    return videos
 
 
 def _table(items: Any, name: str, id_key: str) -> list[tuple[str, Fields]]:
@@ -45,13 +50,13 @@ def _table(items: Any, name: str, id_key: str) -> list[tuple[str, Fields]]:
     return [(read.as_name(row.get(id_key), f"{name}: {id_key}"), row) for row in rows]
 
 
-def _truth(contents: Any) -> dict[str, _Entry]:
+def _truth(contents: Any) -> dict[str, _VideoEntry]:
     fields = values.as_mapping(contents, "the file")
-    entries: dict[str, _Entry] = {}
+    entries: dict[str, _VideoEntry] = {}
     for id_, video in _table(fields.get("videos"), "videos", "id"):
         if id_ in entries:
             raise ValueError(f"videos: the id {id_} repeats")
-        entries[id_] = _Entry(video)
+        entries[id_] = _VideoEntry(video)
     try:
         for id_, annotation in _table(fields.get("annotations"), "annotations", "video_id"):
             entries[id_].annotations.append(annotation)
@@ -62,23 +67,23 @@ def _truth(contents: Any) -> dict[str, _Entry]:
     return entries
 
 
-def _predictions(contents: list[Any]) -> dict[str, _Entry]:
+def _predictions(contents: list[Any]) -> dict[str, _VideoEntry]:
     """A bare list of tracks, as a model writes them. Each video's size and length come from its masks."""
-    entries: dict[str, _Entry] = {}
+    entries: dict[str, _VideoEntry] = {}
     for id_, track in _table(contents, "the list of tracks", "video_id"):
         masks = values.as_list(track.get("segmentations"), "segmentations")
         if first := next(filter(None, masks), None):
             size = read.mask_size(first)
             video = {"height": size[0], "width": size[1], "length": len(masks)}
-            entries.setdefault(id_, _Entry(video)).annotations.append(track)
+            entries.setdefault(id_, _VideoEntry(video)).annotations.append(track)
     return entries
 
 
-def _load(file: Path, id_: str, entry: _Entry, reading: Reading) -> Video:
-    with read.blaming(f"{file}, video {id_}"):
+def _load(file: Path, id_: str, entry: _VideoEntry, context: ReadContext) -> Video:
+    with errors_in(f"{file}, video {id_}"):
         size = read.read_size(entry.video, "height", "width")
         names = _file_names(id_, entry)
-        by_category: defaultdict[str, list[Track]] = defaultdict(list)
+        by_category: defaultdict[str, list[ObjectTrack]] = defaultdict(list)
         for place, annotation in enumerate(entry.annotations):
             category = annotation.get("category_id")
             track = read_track(annotation, place, size, len(names))
@@ -92,22 +97,22 @@ def _load(file: Path, id_: str, entry: _Entry, reading: Reading) -> Video:
             if text and stated in (None, len(tracks)):
                 phrases.append(Phrase(text, tracks, category))
             else:
-                reading.leave_out(
+                context.leave_out(
                     "phrases that are blank, or whose num_masklets is not their number of tracks"
                 )
         name = entry.video.get("video_name") or (names and PurePosixPath(names[0]).parent.name) or id_
         name = read.as_name(name, "video_name")
-        pictures = _pictures(file, names, reading)
+        pictures = _pictures(file, names, context)
 
     every_track = [track for tracks in by_category.values() for track in tracks]
     video = Video(
-        name, *size, read.frame_numbers(names), pictures, _ANNOTATIONS_PER_SECOND, every_track, phrases
+        name, size, read.frame_numbers(names), pictures, _ANNOTATIONS_PER_SECOND, every_track, phrases
     )
-    video.source_id, video.places = id_, range(len(names))
+    video.source_id, video.source_indices = id_, range(len(names))
     return video
 
 
-def _file_names(id_: str, entry: _Entry) -> list[str]:
+def _file_names(id_: str, entry: _VideoEntry) -> list[str]:
     names = entry.video.get("file_names")
     if names is None:
         length = values.as_integer(entry.video.get("length"), "file_names or length")
@@ -119,25 +124,27 @@ def _file_names(id_: str, entry: _Entry) -> list[str]:
     ]
 
 
-def _pictures(file: Path, names: Sequence[str], reading: Reading) -> list[Path]:
+def _pictures(file: Path, names: Sequence[str], context: ReadContext) -> list[Path]:
     folder = file.parent
-    homes = [
+    candidates = [
         base / name
         for base in (folder, folder / file.stem, folder.parent / file.stem)
         for name in ("JPEGImages", "JPEGImages_24fps", "")
     ]
     # SA-Co keeps annotation/ beside media/, which has a folder for each of its sources.
-    homes += sorted(folder.parent.glob("media/*/JPEGImages*"))
-    found = (home for home in homes if names and read.listed((home / names[0]).parent))
-    home = reading.frames_dir or next(found, homes[0])
-    return [home / name for name in names]
+    candidates += sorted(folder.parent.glob("media/*/JPEGImages*"))
+    found = (
+        pictures_dir for pictures_dir in candidates if names and read.listed((pictures_dir / names[0]).parent)
+    )
+    pictures_dir = context.frames_dir or next(found, candidates[0])
+    return [pictures_dir / name for name in names]
 
 
-def read_track(annotation: Fields, place: int, size: read.Size, length: int) -> Track:
+def read_track(annotation: Fields, place: int, size: Size, length: int) -> ObjectTrack:
     name = read.as_name(place if annotation.get("id") is None else annotation["id"], "an annotation's id")
     if annotation.get("iscrowd") not in (None, 0, "0"):
         # A crowd is not one object, and a phrase that covers one has no right answer.
-        return Track(name, unknown=set(range(length)))
+        return ObjectTrack(name, unknown=set(range(length)))
     masks, boxes = annotation.get("segmentations"), annotation.get("bboxes")
     use_masks = boxes is None or (masks is not None and any(values.as_list(masks, "segmentations")))
     label = f"annotation {name}: {'segmentations' if use_masks else 'bboxes'}"
@@ -145,13 +152,15 @@ def read_track(annotation: Fields, place: int, size: read.Size, length: int) -> 
     if len(shapes) != length:
         raise ValueError(f"{label} has {len(shapes)} items for {length} frames")
     if use_masks:
-        return Track(name, read.mask_sightings(dict(enumerate(shapes)), size, owner=f"annotation {name}"))
-    track = Track(name)
+        return ObjectTrack(
+            name, read.mask_detections(dict(enumerate(shapes)), size, owner=f"annotation {name}")
+        )
+    track = ObjectTrack(name)
     for index, box in enumerate(shapes):
         if box is not None:
             left, top, width, height = (
                 values.as_number(v, label) for v in values.as_list(box, label, length=4)
             )
-            if sighting := read.box_sighting(left, top, width, height, size):
-                track.sightings[index] = sighting
+            if detection := read.box_detection(left, top, width, height, size):
+                track.detections[index] = detection
     return track

@@ -1,18 +1,34 @@
-"""Takes frames out of video files."""
+"""Video files: finds them, measures them, and extracts the frames that rows show."""
 
+import os
 import struct
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import av
 from PIL import Image
 
-from trackscore_tools.datasets.annotations import CorruptFile
-from trackscore_tools.datasets.reading import Size, blaming, same_shape
-from trackscore_tools.datasets.resizing import save_jpeg
+from trackscore_tools.datasets import reading as read
+from trackscore_tools.datasets.annotations import (
+    CorruptFile,
+    QueriedVideo,
+    ReadContext,
+    Size,
+    errors_in,
+    file_version,
+    short_digest,
+)
+from trackscore_tools.datasets.pictures import safe_name, save_jpeg
+from trackscore_tools.datasets.splits import side_by_path
+from trackscore_tools.files.chats import VIDEO_TYPES
+
+# Annotated lengths are rounded, and downloads are encoded anew.
+_SLACK_SECONDS, _SLACK_SHARE = 2.0, 0.05
+
 
 # Naming the container keeps FFmpeg from following a playlist that poses as a video. The others are mp4.
 _CONTAINERS = {".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
@@ -27,25 +43,95 @@ class _Timed(NamedTuple):
     frame: Any
 
 
+def locate_movies(videos: Sequence[QueriedVideo], context: ReadContext) -> None:
+    """Sets each video's `movie`. The folder of videos is searched to any depth."""
+    videos_dir = context.videos_dir or context.folder
+    files: defaultdict[str, list[Path]] = defaultdict(list)
+    for file in read.find_files(videos_dir, *VIDEO_TYPES):
+        files[file.stem].append(file)
+
+    def locate(video: QueriedVideo) -> Path:
+        given = PurePosixPath((video.file_name or video.name).replace("\\", "/"))
+        stem = read.video_stem(given.name)
+
+        def likeness(file: Path) -> tuple[bool, ...]:
+            """Splits and folders may number their videos alike, so several files can have the name."""
+            return (
+                file.parent.parts[len(file.parts) - len(given.parts) :] == given.parent.parts,
+                side_by_path(file.parent, videos_dir) == video.is_held_out,
+                file.is_relative_to(video.where.parent),
+                file.name == given.name,
+            )
+
+        # ActivityNet's names start with v_, and some downloads drop that.
+        if found := files.get(stem) or files.get(given.name) or files.get(stem.removeprefix("v_")):
+            return max(found, key=likeness)
+        return videos_dir / (safe_name(str(given)) + (".mp4" if stem == given.name else ""))
+
+    for video in videos:
+        video.movie = locate(video)
+
+
+def with_measurements(video: QueriedVideo) -> QueriedVideo:
+    """With the length and size of its file, where the annotations lack them. Raises `CorruptFile`."""
+    if not video.movie.is_file():
+        return video
+    seconds, size = _measure(video.movie)
+    stated = video.duration or round(seconds, 2)
+    with errors_in(video.movie):
+        if abs(seconds - stated) > max(_SLACK_SECONDS, _SLACK_SHARE * stated):
+            raise ValueError(f"it lasts {seconds:.1f} s, and the annotations say {stated:g} s")
+        read.check_shape(size, video.size or size, "its frames are")
+    return replace(video, duration=stated, size=video.size or size)
+
+
+def frames_folder(name: str, movie: Path, annotations: Path, context: ReadContext) -> Path:
+    """The folder for a movie's frames. It has the video's name, unless another movie's frames are there.
+
+    Datasets name their videos alike, and earlier rows may still show those other frames. So each folder
+    has a hidden file that says which dataset and which movie its frames came from.
+    """
+    usual = context.extracted_dir / name
+    dataset_id, label = short_digest(os.path.realpath(annotations.parent)), usual / ".source"
+    owner = label.read_text(errors="replace").split() if label.is_file() else []
+    if not movie.is_file():
+        # With --frames-dir, the user has said that the pictures there are this video's.
+        is_own = context.frames_dir or not owner or owner[0] == dataset_id
+        return usual if is_own else usual.with_name(f"{name}-{dataset_id}")
+    movie_id = short_digest((os.path.realpath(movie), file_version(movie)))
+    if owner[1:] == [movie_id]:
+        return usual
+    try:
+        # This fails for all but one of the processes that want the folder at once.
+        usual.mkdir(parents=True)
+    except FileExistsError:
+        return usual.with_name(f"{name}-{movie_id}")
+    label.write_text(f"{dataset_id} {movie_id}\n")
+    return usual
+
+
 def extract_frames(movie: Path, wanted: Mapping[int, Path], size: Size) -> None:
     """Saves each frame, counted from 0, whose picture is not there yet. Raises `CorruptFile`."""
-    missing = {number: path for number, path in wanted.items() if not path.is_file()}
-    for number, image in _by_number(movie, set(missing)) if missing else ():
-        if not same_shape((image.height, image.width), size):
-            raise CorruptFile(
-                movie, f"its frames are {image.width} x {image.height}, and its masks {size[1]} x {size[0]}"
-            )
+    if not (missing := {number: path for number, path in wanted.items() if not path.is_file()}):
+        return
+    for number, image in _by_number(movie, set(missing)):
+        with errors_in(movie):
+            read.check_shape((image.height, image.width), size, "its frames are")
         save_jpeg(image, missing[number])
 
 
-def extract_moments(movie: Path, wanted: Mapping[float, Path]) -> None:
-    """Saves the frame at each time, in seconds, whose picture is not there yet. Raises `CorruptFile`."""
-    missing = sorted(time for time, path in wanted.items() if not path.is_file())
-    for time, image in _by_time(movie, missing) if missing else ():
-        save_jpeg(image, wanted[time])
+def frames_at(video: QueriedVideo, seconds: Sequence[float], context: ReadContext) -> list[Path]:
+    """The picture for each time, which is extracted if the video's file is there. Raises `CorruptFile`."""
+    folder = frames_folder(safe_name(video.name), video.movie, video.where, context)
+    paths = {time: folder / f"{round(time * 1000):08d}ms.jpg" for time in seconds}
+    missing = sorted(time for time, path in paths.items() if not path.is_file())
+    if missing and video.movie.is_file():
+        for time, image in _by_time(video.movie, missing):
+            save_jpeg(image, paths[time])
+    return list(paths.values())
 
 
-def measure(movie: Path) -> tuple[float, Size]:
+def _measure(movie: Path) -> tuple[float, Size]:
     """Its length in seconds from its first frame, and its upright size. Raises `CorruptFile`."""
     with _opened(movie) as (container, stream):
         start, first = _first(_timed_frames(container, stream))
@@ -69,7 +155,7 @@ def _opened(movie: Path) -> Iterator[tuple[Any, Any]]:
     """The container and its video stream."""
     kind = _CONTAINERS.get(movie.suffix.lower(), "mp4")
     try:
-        with blaming(movie), open(movie, "rb") as file, av.open(file, "r", format=kind) as container:
+        with errors_in(movie), open(movie, "rb") as file, av.open(file, "r", format=kind) as container:
             if not container.streams.video:
                 raise ValueError("it has no video stream")
             stream = container.streams.video[0]
