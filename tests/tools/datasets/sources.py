@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import warnings
 from typing import NamedTuple
 
@@ -98,6 +99,11 @@ def pictures(row):
 def prompt(row):
     parts = row["responses_create_params"]["input"][-1]["content"]
     return "".join(part.get("text", "") for part in parts)
+
+
+def prompt_gives(row, *numbers):
+    """Whether one line of the prompt holds just these numbers, in any words."""
+    return any(re.findall(r"\d+", line) == list(map(str, numbers)) for line in prompt(row).splitlines())
 
 
 def sa_v_json(folder, name="sav_1", kind="manual", shapes=(ring, block), steps=10):

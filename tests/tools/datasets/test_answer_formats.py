@@ -131,7 +131,7 @@ def test_easyr1_gets_pictures_that_it_does_not_enlarge_or_the_setting_that_stops
 def test_gemini_is_given_its_references_with_y_first(root):
     for row in build("davis", root, "--answer-format=gemini", "--task=box"):
         x1, y1, x2, y2 = row["objects"][0]["reference_bbox"]
-        assert f"object 1: {[y1, x1, y2, x2]}" in made.prompt(row)
+        assert made.prompt_gives(row, 1, y1, x1, y2, x2)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_prompt_of_ones_own_keeps_its_braces(root, tmp_path):
         "davis", root, "--prompt", tmp_path / "own.txt", "--task=pt", "--task=ref", "--objects=1"
     ):
         given = row["metadata"].get("query") or f"1: {row['objects'][0]['reference_xy']}"
-        assert made.prompt(row).endswith(f': \nFind {given} as {{"xy": [X, Y]}}')
+        assert made.prompt(row).endswith(f'\nFind {given} as {{"xy": [X, Y]}}')
     (tmp_path / "own.txt").write_text("Find {query}")
     result = run("build", "davis", root, "--prompt", tmp_path / "own.txt", "--task=pt")
     assert result.status == 2 and "need {instruction} or {references}" in result.err

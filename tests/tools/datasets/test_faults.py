@@ -43,22 +43,23 @@ def test_it_builds_with_the_pictures_that_are_there_and_hides_nothing(source, fa
 
 
 @pytest.mark.parametrize(
-    ("source", "fault", "cause"),
+    ("source", "fault", "status", "cause"),
     [
         (
             "davis",
             "davis-first-masks-only",
+            2,
             "left out videos whose masks show each object only where it first .*: 1",
         ),
-        ("davis", "davis-soft-edges", r"the greys \d+.* its edges were smoothed"),
-        ("mot", "mot-nothing-to-track", r"visibility \(column 9\) is 0 on every line: \d+"),
-        ("mot", "mot-wrong-size", "it is 64 x 36, and the annotations are for 48 x 36"),
-        ("youtube-vis", "vis-picture-shape", "it is 48 x 64, and the annotations are for 64 x 48"),
+        ("davis", "davis-soft-edges", 1, r"the greys \d+.* its edges were smoothed"),
+        ("mot", "mot-nothing-to-track", 2, r"visibility \(column 9\) is 0 on every line: \d+"),
+        ("mot", "mot-wrong-size", 1, "it is 64 x 36, and the annotations are for 48 x 36"),
+        ("youtube-vis", "vis-picture-shape", 1, "it is 48 x 64, and the annotations are for 64 x 48"),
     ],
 )
-def test_it_gives_no_row_and_says_why(source, fault, cause):
+def test_it_gives_no_row_and_says_why(source, fault, status, cause):
     result = run("build", source, FAULTS / fault / "data")
-    assert (result.rows, result.status > 0) == ([], True)
+    assert (result.rows, result.status) == ([], status)
     assert re.search(cause, result.err) and "they need" not in result.err, result.err
 
 

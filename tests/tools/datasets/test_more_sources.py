@@ -36,6 +36,13 @@ def test_either_absence_file_hides_the_object(tmp_path, source, make):
     assert [Path(path).is_file() for path in made.pictures(row)] == [True] * 5
 
 
+def test_boxes_that_a_spreadsheet_saved_are_the_same_boxes(tmp_path):
+    folder = got10k(tmp_path / "a")
+    plain = build("got10k", folder)
+    got10k(folder, boxes=[*('"' + box.replace(",", '";"') + '";' for box in BOXES), ";;;;"])
+    assert build("got10k", folder) == plain
+
+
 def test_a_box_without_area_says_nothing_and_a_test_split_is_counted(tmp_path):
     got10k(tmp_path / "a", boxes=["0,0,0,0", *BOXES[1:]])
     sequence(tmp_path / "b", boxes=BOXES[:1])

@@ -40,7 +40,9 @@ def test_the_split_is_by_video_and_the_same_for_every_seed(tmp_path):
         sides.append((videos("t"), videos("v")))
     train, validation = sides[0]
     assert sides[1] == sides[0]
-    assert train.isdisjoint(validation) and len(train | validation) == 20 and 2 <= len(validation) <= 10
+    # These may never change, or a new build would train on an earlier one's validation videos.
+    assert validation == {f"sav_{number}" for number in (2, 3, 11, 12, 17, 19)}
+    assert train == {f"sav_{number}" for number in range(20)} - validation
 
 
 def test_mot17s_copies_of_one_video_stay_on_one_side(tmp_path):

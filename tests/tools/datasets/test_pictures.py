@@ -145,3 +145,26 @@ def test_a_resumed_build_writes_what_a_fresh_one_would(tmp_path, monkeypatch, ch
     change(folder)
     assert ("resumed" in run(*call, "-o", "rows.jsonl").err) == is_resumed
     assert Path("rows.jsonl").read_text() == run(*call).out
+
+
+def test_a_resumed_build_notices_a_new_objects_folder_and_a_video_file_that_has_arrived(
+    tmp_path, monkeypatch
+):
+    def add_object(name):
+        for step in range(2):
+            save(Image.fromarray(made.ring(step)), tmp_path / f"Annotations_6fps/v/{name}/{4 * step:05d}.png")
+
+    def resumed(*call):
+        return "resumed: " in run("build", *call, "-o", "rows.jsonl").err
+
+    monkeypatch.setattr(Checkpoints, "discard", lambda checkpoints: None)
+    add_object("000")
+    assert [resumed("sa-v", tmp_path) for _ in range(2)] == [False, True]
+    add_object("001")
+    assert not resumed("sa-v", tmp_path)
+
+    queries = film(tmp_path / "films/clip.mp4")
+    os.rename("films/clip.mp4", "away")
+    assert [resumed("activitynet", queries) for _ in range(2)] == [False, True]
+    os.rename("away", "films/clip.mp4")
+    assert not resumed("activitynet", queries)

@@ -53,6 +53,13 @@ def test_each_frame_is_the_one_on_show_at_its_stated_time(charades, tmp_path, na
     assert greys == pytest.approx([4, 19, 28, 43], abs=0.5)
 
 
+def test_a_temporal_prompt_gives_the_length_and_the_query_and_earns_nothing_itself(charades, client):
+    row = build("charades", charades)[0]
+    asked = parts(row)[-1]["text"]
+    assert "2.0" in asked and "a person sits." in asked
+    assert rewards(client.score(row, [asked])) == [0]
+
+
 def test_rows_can_name_the_video_file(charades, tmp_path):
     made.movie(tmp_path / "AB12.mp4", frames=48)
     result = run("build", "charades", charades, "--video-files")
@@ -150,7 +157,7 @@ def test_clips_of_one_long_video_stay_on_one_side_of_the_split(tmp_path):
         "qvhighlights", file, "--jobs=1", "--validation", tmp_path / "val.out", "--validation-share=0.5"
     )
     names = [row["metadata"]["video_id"].partition("_")[0] for row in rows]
-    assert 0 < len(names) < 40 and all(names.count(name) == 2 for name in names)
+    assert len(names) == 22 and all(names.count(name) == 2 for name in names)
 
 
 @pytest.fixture
@@ -177,6 +184,20 @@ def test_a_tube_in_a_video_file_has_a_target_at_each_of_its_seconds(vue, client)
     assert rewards(client.score(row, [json.dumps({"boxes": boxes | {24: boxes[23]}})])) == [3 / 4]
 
 
+@pytest.mark.parametrize("delimiter", [";", "\t", ", "])
+def test_a_table_may_have_a_title_and_another_delimiter_and_its_lines_keep_their_numbers(vue, delimiter):
+    plain, tubes = build("vue-stg", vue), vue / "tubes.csv"
+    tubes.write_text("Tubes, final\n\n" + f"{tubes.read_text()}other,x,0,0,1,1\n".replace(",", delimiter))
+    result = run("build", "vue-stg", vue)
+    assert result.rows == plain and "tubes.csv, line 9: time_ms must be a number" in result.err
+
+
+def test_text_in_another_encoding_is_named_by_its_line(charades):
+    charades.write_bytes((LINES + "AB12 0 1##a café\n").encode("cp1252"))
+    result = run("build", "charades", charades)
+    assert result.status == 1 and "charades_sta_test.txt, line 4: the text is not valid UTF-8" in result.err
+
+
 def test_a_tubes_frames_show_it_at_no_fixed_place_among_others(vue):
     starts = set()
     for seed in range(8):
@@ -190,7 +211,7 @@ def test_a_tubes_frames_show_it_at_no_fixed_place_among_others(vue):
         ]
         assert (len(seconds), row["reward_rule"], len(made.pictures(row))) == (8, "viou", 8)
         starts.add(seconds[0])
-    assert len(starts) > 2
+    assert len(starts) > 2 and starts <= set(range(16, 21))
 
 
 @pytest.mark.parametrize(

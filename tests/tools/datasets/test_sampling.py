@@ -82,12 +82,13 @@ def test_obeying_the_prompt_scores_one_and_echoing_it_nothing(rows, client, tmp_
 
 def test_the_prompt_shows_the_references_and_numbers_its_frames_as_the_targets_do(rows):
     for row in rows:
-        numbers = [int(number) for number in re.findall(r"Frame (\d+):", prompt(row))]
+        captions = row["responses_create_params"]["input"][0]["content"][:-1:2]
+        numbers = [int(re.findall(r"\d+", caption["text"])[-1]) for caption in captions]
         assert len(numbers) == len(made.pictures(row))
         for item in row["objects"]:
             assert numbers == [0] * (row["task"] != "ref") + [target["frame"] for target in item["targets"]]
             if reference := item.get("reference_xy") or item.get("reference_bbox"):
-                assert f" {item['id']}: {str(reference).replace(' ', '')}\n" in prompt(row)
+                assert made.prompt_gives(row, item["id"], *reference)
 
 
 def test_the_seed_alone_decides_a_videos_rows(tmp_path):

@@ -188,6 +188,8 @@ def test_the_ninth_of_mot15s_ten_columns_is_not_visibility(tmp_path, delimiter):
     [
         ("2,1,20,10,40", "5 columns"),
         ("2,1,20,x,40,50,1,1,1", "column 4 must be a number such as 12.5, not 'x'"),
+        ('2,1,"1,020",10,40,50,1,1,1', "not '1,020'"),
+        ("2;1;20,5;10;40;50;1;1;1", "not '20,5'"),
         ("0,1,20,10,40,50,1,1,1", "frames count from 1"),
         ("1,1,25,10,40,50,1,1,1", "two boxes in frame 1"),
         ("2,1,20,10,-40,50,1,1,1", "not left, top, width and height"),

@@ -14,8 +14,8 @@ from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, build_exa
 from trackscore_tools.cli.checks import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.datasets.annotations import Notes
 from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS
+from trackscore_tools.datasets.context import Notes
 from trackscore_tools.datasets.jobs import Checkpoints
 from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS
 from trackscore_tools.datasets.sampler import USUAL_ROWS_PER_VIDEO, Sampling

@@ -15,8 +15,8 @@ from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.cli import status
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.datasets.annotations import CorruptFile, ReadContext
 from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS, Builder, UnfitTemplate
+from trackscore_tools.datasets.context import CorruptFile, ReadContext
 from trackscore_tools.datasets.grounding import TUBE_TASK
 from trackscore_tools.datasets.jobs import Checkpoints, Job, JobResult, on_ray, on_this_machine
 from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS, Resizer
@@ -60,8 +60,8 @@ def build_examples(
 
     try:
         template = None if arguments.prompt is None else read_text(Path(arguments.prompt)).strip()
-    except ValueError as error:
-        raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
+    except CorruptFile as fault:
+        raise CommandError(f"--prompt {fault}") from None
     builder = Builder(
         dataset=arguments.source,
         task_names=[name for name in TASKS if name in (arguments.task or USUAL_TASKS)],

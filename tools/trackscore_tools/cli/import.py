@@ -14,7 +14,7 @@ from trackscore_tools.cli import status
 from trackscore_tools.cli.checks import check_files
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.datasets.annotations import CorruptFile
+from trackscore_tools.datasets.context import CorruptFile
 from trackscore_tools.datasets.trackers import read_results, tracker_answer
 from trackscore_tools.files.records import read_records
 from trackscore_tools.files.text import write_text

@@ -13,7 +13,8 @@ from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Request
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.annotations import QueriedVideo, ReadContext, Video
+from trackscore_tools.datasets.annotations import QueriedVideo, Video
+from trackscore_tools.datasets.context import ReadContext
 from trackscore_tools.datasets.pictures import Resizer
 from trackscore_tools.datasets.sampler import Sampling, whole_box
 from trackscore_tools.datasets.splits import Split

@@ -7,8 +7,9 @@ from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.temporal.answers import ask_when, write_spans
 from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import TASKS
-from trackscore_tools.datasets.annotations import CorruptFile, QueriedVideo, Query, is_far_past
+from trackscore_tools.datasets.annotations import QueriedVideo, Query, is_far_past
 from trackscore_tools.datasets.builder import Builder, agent_ref
+from trackscore_tools.datasets.context import CorruptFile
 from trackscore_tools.datasets.sampler import Sampling, box_target, short_times, whole_box
 from trackscore_tools.datasets.videos import frames_at, with_measurements
 from trackscore_tools.datasets.writers import Example

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 
 from trackscore import __version__
 from trackscore_server import lifeline
-from trackscore_tools.datasets.annotations import CorruptFile, FoundVideo, Notes, QueriedVideo, file_version
+from trackscore_tools.datasets.annotations import QueriedVideo
 from trackscore_tools.datasets.builder import Builder
+from trackscore_tools.datasets.context import CorruptFile, FoundVideo, Notes, file_version
 from trackscore_tools.datasets.grounding import query_examples
 from trackscore_tools.datasets.tracking import tracking_examples
 from trackscore_tools.datasets.writers import Example

@@ -11,7 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, ReadContext, Video, errors_in
+from trackscore_tools.datasets.annotations import Video
+from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in
 from trackscore_tools.files.text import replacing
 from trackscore_tools.rows.metadata import Sides
 from trackscore_tools.rows.pictures import (
@@ -62,7 +63,7 @@ def match_pictures(video: Video, context: ReadContext) -> None:
     video.pictures = [found.get(index, wanted) for index, wanted in enumerate(video.pictures)]
     if (missing := len(video.pictures) - len(found)) and not video.movie:
         context.leave_out("annotated frames that have no picture", missing)
-        keep_frames(video, list(found))
+        _keep_frames(video, list(found))
 
 
 def check_shapes(video: Video, pictures: Sequence[Path]) -> None:
@@ -93,11 +94,11 @@ def keep_one_size(video: Video, used: Collection[int], context: ReadContext) -> 
         f"frames of {video.name} whose size changes from {kept[1]} x {kept[0]} to {other[1]} x {other[0]}",
         len(every) - len(indices),
     )
-    keep_frames(video, indices)
+    _keep_frames(video, indices)
     return True
 
 
-def keep_frames(video: Video, indices: Sequence[int]) -> None:
+def _keep_frames(video: Video, indices: Sequence[int]) -> None:
     """Drops every other frame, so that no row can say anything about it."""
     new = {old: place for place, old in enumerate(indices)}
     for track in video.tracks:

@@ -15,8 +15,8 @@ from trackscore._rows.text import verl_gold
 from trackscore_server.answers.final import bare_gold
 from trackscore_server.verifiers.text.mcqa.question import Choices, gold_letter
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, ReadContext, errors_in
 from trackscore_tools.datasets.builder import agent_ref
+from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in
 from trackscore_tools.datasets.pictures import Resizer
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import (

@@ -22,7 +22,8 @@ from trackscore._rows.video import fill_mask
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.rle import BadShape
-from trackscore_tools.datasets.annotations import CorruptFile, Detection, ReadContext, Size, errors_in
+from trackscore_tools.datasets.annotations import Detection, Size
+from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in
 from trackscore_tools.files.chats import VIDEO_TYPES
 from trackscore_tools.files.records import Record, read_records
 from trackscore_tools.files.text import DAMAGED_TEXT, is_damaged, open_text
@@ -56,11 +57,15 @@ def find_files(path: Path, *endings: str) -> list[Path]:
     ]
 
 
-def read_text(path: Path) -> str:
-    with open_text(path) as file:
+def read_text(path: Path, *, optional: bool = False) -> str:
+    """Raises `CorruptFile`. An optional file that is missing counts as empty."""
+    if optional and not path.is_file():
+        return ""
+    with errors_in(path), open_text(path) as file:
         text = file.read()
     if is_damaged(text):
-        raise ValueError(DAMAGED_TEXT)
+        line = next(number for number, line in enumerate(text.split("\n"), 1) if is_damaged(line))
+        raise CorruptFile(f"{path}, line {line}", DAMAGED_TEXT)
     return text.lstrip("\ufeff")
 
 
@@ -83,21 +88,20 @@ def read_rows(file: Path, context: ReadContext) -> Iterator[Record]:
 
 def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """Each line's number, and its cells in these columns of a CSV file. Raises `ValueError`."""
-    text = read_text(path)
-    # A spreadsheet may have saved it with another delimiter, and with a title above the header.
-    for delimiter in ",;\t":
-        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            headers = ([cell.strip().lower() for cell in cells] for cells in lines)
-            if header := next((names for names in headers if set(columns) <= set(names)), None):
-                places = [header.index(column) for column in columns]
-                for cells in lines:
-                    if any(cell.strip() for cell in cells):
-                        yield lines.line_num, [cells[i].strip() if i < len(cells) else "" for i in places]
-                return
-        except csv.Error as error:
-            raise ValueError(f"line {lines.line_num}: {error}") from None
-    raise ValueError(f"it has no header with the columns {', '.join(columns)}")
+    lines = io.StringIO(read_text(path)).readlines()
+    # A spreadsheet may have saved it with a title above the header, and with another delimiter.
+    headers = (n for n, line in enumerate(lines) if set(columns) <= set(re.findall(r"\w+", line.lower())))
+    if (above := next(headers, None)) is None:
+        raise ValueError(f"it has no header with the columns {', '.join(columns)}")
+    try:
+        delimiter = csv.Sniffer().sniff(lines[above], ",;\t|").delimiter
+        table = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
+        places = list(map([name.strip().lower() for name in next(table)].index, columns))
+        for cells in table:
+            if any(cell.strip() for cell in cells):
+                yield above + table.line_num, [cells[i].strip() if i < len(cells) else "" for i in places]
+    except csv.Error as error:
+        raise ValueError(f"it is not CSV: {error}") from None
 
 
 def as_finite(value: Any, name: str) -> float:
@@ -110,8 +114,8 @@ def as_finite(value: Any, name: str) -> float:
     raise values.mistyped(name, "a number such as 12.5", value)
 
 
-def read_size(fields: values.Fields, height_key: str, width_key: str) -> Size:
-    height, width = (values.as_integer(fields.get(key), key) for key in (height_key, width_key))
+def as_size(height: Any, width: Any, names: tuple[str, str] = ("height", "width")) -> Size:
+    height, width = map(values.as_integer, (height, width), names)
     if min(height, width) < 1:
         raise ValueError(f"the size {width} x {height} is not positive")
     return height, width
@@ -171,12 +175,6 @@ def usual_gap(numbers: Sequence[int]) -> float:
     return median([later - earlier for earlier, later in pairwise(numbers)] or [1])
 
 
-def names_in(path: Path) -> set[str]:
-    """The lines of a list of videos; none if there is no such file."""
-    with errors_in(path):
-        return set(read_text(path).split()) if path.is_file() else set()
-
-
 def picture_size(path: Path) -> Size | None:
     """When it is upright."""
     if not path.is_file():
@@ -197,7 +195,7 @@ def check_shape(size: Size, annotated: Size, subject: str) -> None:
 
 def mask_size(rle: Any) -> Size:
     height, width = values.as_list(values.as_mapping(rle, "a mask").get("size"), "mask size", length=2)
-    return read_size({"mask height": height, "mask width": width}, "mask height", "mask width")
+    return as_size(height, width, ("mask height", "mask width"))
 
 
 def mask_detections(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[int, Detection]:

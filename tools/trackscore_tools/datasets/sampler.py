@@ -76,19 +76,19 @@ def _clips_for(video: Video, task: Task, sampling: Sampling, rng: random.Random)
     if not task.has_reference:
         phrases = rng.sample(video.phrases, len(video.phrases))
         yield from _in_turns(
-            [_describe(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
+            [_described_clips(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
         )
         return
     # If every object first appears after the last whole clip has started, shorter ones are tried.
     latest = max(windows, key=lambda window: window.start)
     ends = [latest[start:] for start in range(1, len(latest) - 1)]
-    whole = _draw(video, task, windows, sampling, rng)
+    whole = _followed_clips(video, task, windows, sampling, rng)
     if first := next(whole, None):
         yield first
-    yield from whole if first else _draw(video, task, ends, sampling, rng)
+    yield from whole if first else _followed_clips(video, task, ends, sampling, rng)
 
 
-def _draw(
+def _followed_clips(
     video: Video, task: Task, windows: list[range], sampling: Sampling, rng: random.Random
 ) -> Iterator[Clip]:
     seen, failures = set(), 0
@@ -142,7 +142,7 @@ def _follow(video: Video, task: Task, window: range, count: int, rng: random.Ran
     return Clip(task, window, tracks, objects) if seen_again else None
 
 
-def _describe(video: Video, task: Task, phrase: Phrase, windows: list[range]) -> Iterator[Clip]:
+def _described_clips(video: Video, task: Task, phrase: Phrase, windows: list[range]) -> Iterator[Clip]:
     described = phrase.tracks
     for window in windows:
         if any(not track.unknown.isdisjoint(window) for track in described):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from trackscore_tools.datasets.annotations import FoundVideo, ReadContext
+from trackscore_tools.datasets.context import FoundVideo, ReadContext
 
 Item = TypeVar("Item")
 # Each is a whole word of a name, as in val_2, val2017 and testA, but not in latest or a random id.

@@ -19,8 +19,9 @@ from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.geometry import iou
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import CorruptFile, Detection, ObjectTrack, Size, errors_in
+from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Size
 from trackscore_tools.datasets.builder import on_pixels
+from trackscore_tools.datasets.context import CorruptFile, errors_in
 from trackscore_tools.datasets.sampler import grid_box
 from trackscore_tools.datasets.sources.mot import UNTRACKED, MotLine, read_lines, sequence_folder
 from trackscore_tools.datasets.sources.youtube_vis import read_track
@@ -81,7 +82,7 @@ def _has_tracks(file: Path) -> bool:
     if file.parent.name == "gt":
         return False
     try:
-        return any(line.id != UNTRACKED for line in read_lines(file, lambda fault: None))
+        return any(line.id != UNTRACKED for line in read_lines(file)[0])
     except CorruptFile:
         return False
 
@@ -128,14 +129,14 @@ class _JsonResults:
 
 
 def _by_frame(file: Path) -> dict[int, list[MotLine]]:
-    def refuse(fault: CorruptFile) -> None:
-        """A box that is passed over would count against the tracker."""
-        raise fault
-
-    lines: defaultdict[int, list[MotLine]] = defaultdict(list)
-    for line in read_lines(file, refuse) if file.stat().st_size else ():
-        lines[line.frame].append(line)
-    return lines
+    lines, faults = read_lines(file) if file.stat().st_size else ([], [])
+    if faults:
+        # A box that is passed over would count against the tracker.
+        raise faults[0]
+    by_frame: defaultdict[int, list[MotLine]] = defaultdict(list)
+    for line in lines:
+        by_frame[line.frame].append(line)
+    return by_frame
 
 
 def _integers(metadata: values.Fields, key: str) -> list[int]:

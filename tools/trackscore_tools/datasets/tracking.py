@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trackscore_server.verifiers.tracks.options import TASKS
-from trackscore_tools.datasets.annotations import FoundVideo, Video
+from trackscore_tools.datasets.annotations import Video
 from trackscore_tools.datasets.builder import Builder
+from trackscore_tools.datasets.context import FoundVideo
 from trackscore_tools.datasets.pictures import check_shapes, keep_one_size, match_pictures
 from trackscore_tools.datasets.sampler import Clip, sample_clips, short_times
 from trackscore_tools.datasets.videos import extract_frames

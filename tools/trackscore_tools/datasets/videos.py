@@ -13,23 +13,14 @@ import av
 from PIL import Image
 
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    CorruptFile,
-    QueriedVideo,
-    ReadContext,
-    Size,
-    errors_in,
-    file_version,
-    short_digest,
-)
+from trackscore_tools.datasets.annotations import QueriedVideo, Size
+from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in, file_version, short_digest
 from trackscore_tools.datasets.pictures import safe_name, save_jpeg
 from trackscore_tools.datasets.splits import side_by_path
 from trackscore_tools.files.chats import VIDEO_TYPES
 
 # Annotated lengths are rounded, and downloads are encoded anew.
 _SLACK_SECONDS, _SLACK_SHARE = 2.0, 0.05
-
-
 # Naming the container keeps FFmpeg from following a playlist that poses as a video. The others are mp4.
 _CONTAINERS = {".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
 # Decoding on is quicker than seeking, which starts again from a key frame, up to about this far.
@@ -37,7 +28,7 @@ _NEAR_SECONDS = 3.0
 _BEYOND_ANY_END_SECONDS = 1_000_000
 
 
-class _Timed(NamedTuple):
+class _TimedFrame(NamedTuple):
     tick: int
     """When it is shown, in its stream's time base."""
     frame: Any
@@ -203,20 +194,22 @@ def _is_avi(container: Any) -> bool:
     return bool(container.format.name == "avi")
 
 
-def _timed_frames(container: Any, stream: Any) -> Iterator[_Timed]:
+def _timed_frames(container: Any, stream: Any) -> Iterator[_TimedFrame]:
     """In the order in which they are shown. An AVI file must be read from its start."""
     if not _is_avi(container):
-        yield from (_Timed(frame.pts, frame) for frame in container.decode(stream) if frame.pts is not None)
+        yield from (
+            _TimedFrame(frame.pts, frame) for frame in container.decode(stream) if frame.pts is not None
+        )
         return
     # The decoder gives the frames in the right order, so the n-th of them takes the n-th packet's time.
     ticks: deque[int] = deque()
     for packet in container.demux(stream):
         if packet.dts is not None:
             ticks.append(packet.dts)
-        yield from (_Timed(ticks.popleft(), frame) for frame in packet.decode() if ticks)
+        yield from (_TimedFrame(ticks.popleft(), frame) for frame in packet.decode() if ticks)
 
 
-def _first(frames: Iterator[_Timed]) -> _Timed:
+def _first(frames: Iterator[_TimedFrame]) -> _TimedFrame:
     if (first := next(frames, None)) is None:
         raise ValueError("it has no frames, or is cut short")
     return first

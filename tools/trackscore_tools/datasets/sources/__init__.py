@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.annotations import FoundVideo, QueriedVideo, ReadContext
+from trackscore_tools.datasets.annotations import QueriedVideo
+from trackscore_tools.datasets.context import FoundVideo, ReadContext
 from trackscore_tools.datasets.sources import (
     davis,
     expressions,
     mot,
+    queries,
     sa_v,
     single_object,
-    spans,
-    tubes,
     youtube_vis,
 )
 
@@ -31,9 +31,9 @@ class TrackSource:
         """Why no dataset in this format can give the task."""
         if task.geometry.needs_masks and not self.has_masks:
             return "it has boxes only, and a point is scored against a mask"
-        return (
-            None if task.has_reference or self.phrases_from else "it has no text that describes its objects"
-        )
+        if not task.has_reference and not self.phrases_from:
+            return "it has no text that describes its objects"
+        return None
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,13 @@ SOURCES = {
     ),
 }
 QUERY_SOURCES = {
-    "charades": QuerySource(spans.read_charades, "text files of VIDEO START END##sentence"),
+    "charades": QuerySource(queries.read_charades, "text files of VIDEO START END##sentence"),
     "activitynet": QuerySource(
-        spans.read_activitynet, "a JSON object of videos with timestamps and sentences"
+        queries.read_activitynet, "a JSON object of videos with timestamps and sentences"
     ),
-    "qvhighlights": QuerySource(spans.read_qvhighlights, "JSON Lines with relevant_windows"),
-    "vue-stg": QuerySource(tubes.read_vue_stg, "tubes.csv beside query.csv", has_tubes=True),
+    "qvhighlights": QuerySource(queries.read_qvhighlights, "JSON Lines with relevant_windows"),
+    "vue-stg": QuerySource(queries.read_vue_stg, "tubes.csv beside query.csv", has_tubes=True),
     "hc-stvg": QuerySource(
-        tubes.read_hc_stvg, "a JSON object of clips with bbox and st_frame", has_tubes=True
+        queries.read_hc_stvg, "a JSON object of clips with bbox and st_frame", has_tubes=True
     ),
 }

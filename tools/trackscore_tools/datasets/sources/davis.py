@@ -9,7 +9,8 @@ from typing import Any
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import FoundVideo, ReadContext, Video
+from trackscore_tools.datasets.annotations import Video
+from trackscore_tools.datasets.context import FoundVideo, ReadContext
 from trackscore_tools.datasets.sources.expressions import EXPRESSIONS, as_phrases, ids_by_text, read_entries
 from trackscore_tools.datasets.sources.png_masks import read_label_folder, read_object_folders
 
@@ -92,12 +93,14 @@ def _is_an_object(folder: Path, annotations: Path) -> bool:
 def _official_lists(root: Path) -> dict[str, bool]:
     """Whether each listed video is held out."""
     for folder in _LISTS:
-        train = read.names_in(root / folder / "train.txt")
-        held = set().union(*(read.names_in(root / folder / f"{name}.txt") for name in _HELD_OUT_LISTS))
-        if held:
+        sides = {
             # DAVIS 2016 lists each picture's path.
-            sides = ((train, False), (held, True))
-            return {Path(line).parent.name or line: side for lines, side in sides for line in lines}
+            Path(line).parent.name or line: name != "train"
+            for name in ("train", *_HELD_OUT_LISTS)
+            for line in read.read_text(root / folder / f"{name}.txt", optional=True).split()
+        }
+        if any(sides.values()):
+            return sides
     return {}
 
 

@@ -10,14 +10,8 @@ from typing import Any
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    FoundVideo,
-    ObjectTrack,
-    Phrase,
-    ReadContext,
-    Video,
-    errors_in,
-)
+from trackscore_tools.datasets.annotations import ObjectTrack, Phrase, Video
+from trackscore_tools.datasets.context import FoundVideo, ReadContext, errors_in
 
 EXPRESSIONS = "meta_expressions.json"
 

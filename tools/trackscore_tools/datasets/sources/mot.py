@@ -1,27 +1,18 @@
 """MOTChallenge: a line of text for each box, in truth and results alike, and perhaps a seqinfo.ini."""
 
 import configparser
+import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    CorruptFile,
-    Detection,
-    FoundVideo,
-    ObjectTrack,
-    ReadContext,
-    Size,
-    Video,
-    errors_in,
-)
-from trackscore_tools.datasets.pictures import keep_frames
+from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Size, Video
+from trackscore_tools.datasets.context import CorruptFile, FoundVideo, ReadContext, errors_in
 
 # MOT17 has each video three times, once for each detector.
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
@@ -31,6 +22,7 @@ _COLUMNS = "frame, id, left, top, width, height[, flag, class, visibility]"
 _COLUMNS_WITH_VISIBILITY = 9
 # A spreadsheet's error in the first column, such as #N/A or #REF!, is a damaged line and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
+_FRAMES_PER_SECOND = 30
 _MOST_FRAMES = 1_000_000
 UNTRACKED = -1
 """The id of a box that belongs to no track."""
@@ -62,48 +54,39 @@ def sequence_folder(file: Path) -> Path:
 
 
 def _load(file: Path, context: ReadContext) -> Video | None:
-    folder, faults_before = sequence_folder(file), len(context.notes.corrupt)
-    context.depend_on(folder / "seqinfo.ini")
-    lines = read_lines(file, context.skip)
-    has_odd_lines = len(context.notes.corrupt) > faults_before
-    with errors_in(folder / "seqinfo.ini"):
-        info = _read_info(folder / "seqinfo.ini")
-        pictures_dir = (context.frames_dir / folder.name if context.frames_dir else folder) / info.get(
-            "imdir", "img1"
+    folder, info_file = sequence_folder(file), sequence_folder(file) / "seqinfo.ini"
+    context.depend_on(info_file)
+    lines, faults = read_lines(file)
+    context.skip(*faults)
+    with errors_in(info_file):
+        info = _read_info(info_file)
+        keys = ("imHeight", "imWidth", "frameRate", "seqLength")
+        height, width, rate, length = (
+            read.as_finite(info[key.lower()], key) if key.lower() in info else None for key in keys
         )
-        context.depend_on(pictures_dir)
-        numbers = {
-            key: read.as_finite(info[key.lower()], key)
-            for key in ("imHeight", "imWidth", "frameRate", "seqLength")
-            if key.lower() in info
-        }
-        is_stated = "imHeight" in numbers and "imWidth" in numbers
-        size = read.read_size(numbers, "imHeight", "imWidth") if is_stated else read.first_size(pictures_dir)
-    if size is None:
-        raise CorruptFile(
-            file,
-            f"the picture's size is unknown: {folder / 'seqinfo.ini'} does not give it, and {pictures_dir} has none",
-        )
-    if not (lines := _usable(lines, numbers.get("seqLength", math.inf), context)):
+        size = None if None in (height, width) else read.as_size(height, width, keys[:2])
+    own_folder = context.frames_dir / folder.name if context.frames_dir else folder
+    pictures_dir = own_folder / info.get("imdir", "img1")
+    context.depend_on(pictures_dir)
+    if not (size := size or read.first_size(pictures_dir)):
+        why = f"{info_file} does not give it, and {pictures_dir} has none"
+        raise CorruptFile(file, f"the picture's size is unknown: {why}")
+    if not (lines := _usable(lines, math.inf if length is None else length, context)):
         return None
 
-    frames = range(min(line.frame for line in lines), max(line.frame for line in lines) + 1)
+    # A frame with no line at all may never have been annotated, so it is not one of the video's.
+    frames = sorted({line.frame for line in lines})
     tracks = _tracks(lines, frames, size, context, file)
+    for track in tracks if faults else ():
+        # An unreadable line may have been this object's, so the frames next to its own are unknown.
+        beside = {index + step for index in track.detections for step in (-1, 1)}
+        track.unknown |= beside - track.detections.keys()
     # Frames count from 1, even where an exporter numbered its pictures 0, 1, 2...
     shift = list(read.numbered(pictures_dir))[:2] == [0, 1]
     pictures = [pictures_dir / f"{frame - shift:06d}{info.get('imext', '.jpg')}" for frame in frames]
-    name, rate = info.get("name") or folder.name, numbers.get("frameRate", 0)
-    video = Video(
-        name, size, frames, pictures, rate if rate > 0 else 30, tracks, original=_DETECTOR.sub("", name)
-    )
-    # A frame with no line at all may never have been annotated.
-    keep_frames(video, sorted({line.frame - frames[0] for line in lines}))
-    for track in tracks if has_odd_lines else ():
-        # An unreadable line may have been this object's, so the frames next to its own are unknown.
-        track.unknown |= {
-            index + by for index in track.detections for by in (-1, 1)
-        } - track.detections.keys()
-    return video
+    name = info.get("name") or folder.name
+    per_second = (rate if rate and rate > 0 else _FRAMES_PER_SECOND) / read.usual_gap(frames)
+    return Video(name, size, frames, pictures, per_second, tracks, original=_DETECTOR.sub("", name))
 
 
 def _usable(lines: list[MotLine], last_frame: float, context: ReadContext) -> list[MotLine]:
@@ -125,19 +108,17 @@ def _usable(lines: list[MotLine], last_frame: float, context: ReadContext) -> li
 
 
 def _tracks(
-    lines: list[MotLine], frames: range, size: Size, context: ReadContext, file: Path
+    lines: list[MotLine], frames: list[int], size: Size, context: ReadContext, file: Path
 ) -> list[ObjectTrack]:
     tracks: dict[int, ObjectTrack] = {}
     seen: dict[tuple[int, int], MotLine] = {}
+    indices = {frame: index for index, frame in enumerate(frames)}
     for line in lines:
-        track, index = tracks.setdefault(line.id, ObjectTrack(str(line.id))), line.frame - frames[0]
+        track, index = tracks.setdefault(line.id, ObjectTrack(str(line.id))), indices[line.frame]
         # A repeated line is harmless, so all but the line's number is compared.
         if seen.setdefault((line.frame, line.id), line)[1:] != line[1:]:
-            context.skip(
-                CorruptFile(
-                    f"{file}, line {line.number}", f"id {line.id} has two boxes in frame {line.frame}"
-                )
-            )
+            fault = f"id {line.id} has two boxes in frame {line.frame}"
+            context.skip(CorruptFile(f"{file}, line {line.number}", fault))
             track.unknown.add(index)
         elif line.flag != 1:
             track.unknown.add(index)
@@ -149,21 +130,19 @@ def _tracks(
 
 
 def _read_info(path: Path) -> dict[str, str]:
-    if not path.exists():
-        return {}
+    # Unindented, since an indented key would be read as more of the value before it.
+    lines = [line.strip() for line in read.read_text(path, optional=True).splitlines()]
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), strict=False)
     try:
-        # Unindented, since an indented key would be read as more of the value before it.
-        parser.read_file(["[top]", *(line.strip() for line in read.read_text(path).splitlines())], path.name)
+        parser.read_file(["[top]", *lines], path.name)
     except configparser.Error as error:
         raise ValueError(" ".join(str(error).split())) from None
     return {key: value.strip("\"'") for section in parser.values() for key, value in section.items()}
 
 
-def read_lines(file: Path, skip: Callable[[CorruptFile], None]) -> list[MotLine]:
-    """An odd line is given to `skip`. Raises `CorruptFile` if most are."""
-    with errors_in(file):
-        texts = enumerate(read.read_text(file).split("\n"), 1)
+def read_lines(file: Path) -> tuple[list[MotLine], list[CorruptFile]]:
+    """The sound lines, and a fault for each of the others. Raises `CorruptFile` unless most are sound."""
+    texts = enumerate(read.read_text(file).split("\n"), 1)
     rows = [
         (n, cells) for n, text in texts if any(cells := _cells(text.strip())) and not _COMMENT.match(text)
     ]
@@ -180,9 +159,7 @@ def read_lines(file: Path, skip: Callable[[CorruptFile], None]) -> list[MotLine]
             faults.append(CorruptFile(f"{file}, line {number}", error))
     if len(faults) >= len(lines):
         raise faults[0]
-    for fault in faults:
-        skip(fault)
-    return lines
+    return lines, faults
 
 
 def _line(number: int, cells: list[str], width: int) -> MotLine:
@@ -196,13 +173,15 @@ def _line(number: int, cells: list[str], width: int) -> MotLine:
     if min(wide, high) < 0:
         raise ValueError(f"the box {[left, top, wide, high]} is not left, top, width and height")
     is_hidden = width == _COLUMNS_WITH_VISIBILITY and more[2] == 0
-    box = left, top, wide, high
-    return MotLine(
-        number, int(frame), values.as_integer(id_, "the id"), box, more[0] if more else 1, is_hidden
-    )
+    box, flag = (left, top, wide, high), more[0] if more else 1
+    return MotLine(number, int(frame), values.as_integer(id_, "the id"), box, flag, is_hidden)
 
 
 def _cells(line: str) -> list[str]:
     """Commas separate cells only where nothing else does, so a decimal comma is refused and not split."""
-    delimiter = next((mark for mark in ";\t," if mark in line), None)
-    return [cell.strip(' "') for cell in line.rstrip(';\t, "').split(delimiter)]
+    delimiter = next((mark for mark in ";\t," if mark in line), " ")
+    try:
+        [cells] = csv.reader([line.rstrip(";, \t")], delimiter=delimiter, skipinitialspace=True)
+    except csv.Error:
+        return [line]
+    return cells

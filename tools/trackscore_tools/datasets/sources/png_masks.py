@@ -13,14 +13,8 @@ from scipy.ndimage import binary_dilation, binary_erosion
 
 from trackscore_server.verifiers.tracks.arrays import Bools
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    CorruptFile,
-    ObjectTrack,
-    ReadContext,
-    Size,
-    Video,
-    errors_in,
-)
+from trackscore_tools.datasets.annotations import ObjectTrack, Size, Video
+from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in
 from trackscore_tools.rows.pictures import upright
 
 _WHITE = 255

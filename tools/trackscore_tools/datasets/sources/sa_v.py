@@ -7,14 +7,8 @@ from pathlib import Path
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    CorruptFile,
-    FoundVideo,
-    ObjectTrack,
-    ReadContext,
-    Video,
-    errors_in,
-)
+from trackscore_tools.datasets.annotations import ObjectTrack, Video
+from trackscore_tools.datasets.context import FoundVideo, ReadContext
 from trackscore_tools.datasets.sources.png_masks import read_object_folders
 from trackscore_tools.datasets.videos import frames_folder
 
@@ -57,27 +51,20 @@ def _find_in_json(files: list[Path], context: ReadContext) -> list[FoundVideo]:
     ]
 
 
-def _from_json(movie: Path, files: dict[str, Path], context: ReadContext) -> Video:
+def _from_json(movie: Path, files: dict[str, Path], context: ReadContext) -> Video | None:
     """The manual and the automatic masklets as one video; either can do without the other."""
     context.depend_on(movie, *files.values())
-    video, faults = None, []
+    video = None
     for kind, file in sorted(files.items(), reverse=True):
-        try:
-            with errors_in(file):
-                part = _read_masklets(file, kind, movie, context)
-                if video and part.size != video.size:
-                    raise ValueError("the video's size differs from that in the manual file")
+        with context.skipping(file):
+            part = _read_masklets(file, kind, movie, context)
             video = _merge(video, part) if video else part
-        except CorruptFile as fault:
-            faults.append(fault)
-    for skipped in faults if video else faults[:-1]:
-        context.skip(skipped)
-    if not video:
-        raise faults[-1]
     return video
 
 
 def _merge(one: Video, other: Video) -> Video:
+    if one.size != other.size:
+        raise ValueError("the video's size differs from that in the manual file")
     longer, shorter = (one, other) if len(one.frames) >= len(other.frames) else (other, one)
     for track in shorter.tracks:
         track.unknown.update(range(len(shorter.frames), len(longer.frames)))
@@ -87,7 +74,9 @@ def _merge(one: Video, other: Video) -> Video:
 
 def _read_masklets(file: Path, kind: str, movie: Path, context: ReadContext) -> Video:
     fields = values.as_mapping(read.read_json(file), "the file")
-    size = read.read_size(fields, "video_height", "video_width")
+    size = read.as_size(
+        fields.get("video_height"), fields.get("video_width"), ("video_height", "video_width")
+    )
     by_frame = [
         values.as_list(masks, f"masklet[{index}]")
         for index, masks in enumerate(values.as_list(fields.get("masklet"), "masklet"))

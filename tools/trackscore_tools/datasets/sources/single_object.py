@@ -6,19 +6,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    CorruptFile,
-    FoundVideo,
-    ObjectTrack,
-    Phrase,
-    ReadContext,
-    Size,
-    Video,
-    errors_in,
-)
+from trackscore_tools.datasets.annotations import ObjectTrack, Phrase, Size, Video
+from trackscore_tools.datasets.context import CorruptFile, FoundVideo, ReadContext, errors_in
 
 _RESOLUTION = re.compile(r"resolution\W+(\d+)\W+(\d+)")
-_SEPARATOR = re.compile(r"[\s,;]+")
+_CELL = re.compile(r'[^\s,;"]+')
 
 
 @dataclass(frozen=True)
@@ -32,7 +24,7 @@ class SequenceLayout:
     def find_videos(self, context: ReadContext) -> list[FoundVideo]:
         files = [file for file in read.find_files(context.path, "groundtruth.txt") if file.is_file()]
         # LaSOT lists its test set above the folders of its classes.
-        lists = cache(lambda folder: read.names_in(folder / "testing_set.txt"))
+        lists = cache(lambda folder: set(read.read_text(folder / "testing_set.txt", optional=True).split()))
         videos = []
         for file in files:
             held = next(filter(None, map(lists, file.parents[1:3])), None)
@@ -47,8 +39,7 @@ LASOT = SequenceLayout("img", 30, (("full_occlusion.txt", 1), ("out_of_view.txt"
 
 def _load(file: Path, layout: SequenceLayout, context: ReadContext) -> Video | None:
     folder = file.parent
-    with errors_in(file):
-        lines = read.read_text(file).strip().splitlines()
+    lines = read.read_text(file).strip(" \t\n,;").splitlines()
     if len(lines) < 2:
         context.leave_out("sequences with only their first box, as in a test split")
         return None
@@ -65,7 +56,7 @@ def _load(file: Path, layout: SequenceLayout, context: ReadContext) -> Video | N
         # A box that cannot be used does not say that the object is hidden.
         track.unknown.add(index)
         with context.skipping(f"{file}, line {index + 1}"):
-            if len(cells := _SEPARATOR.split(line.strip())) != 4:
+            if len(cells := _CELL.findall(line)) != 4:
                 raise ValueError(f"{line[:60]!r} is not x,y,w,h")
             left, top, width, height = map(float, cells)
             if detection := read.box_detection(left, top, width, height, size):
@@ -78,16 +69,15 @@ def _load(file: Path, layout: SequenceLayout, context: ReadContext) -> Video | N
     first = 0 if 0 in read.numbered(pictures_dir) else 1
     frames = range(first, first + len(lines))
     pictures = [pictures_dir / f"{frame:08d}.jpg" for frame in frames]
-    with errors_in(described := folder / "nlp.txt"):
-        text = read.as_phrase(read.read_text(described), "the text") if described.is_file() else ""
+    text = read.as_phrase(read.read_text(folder / "nlp.txt", optional=True), "the text")
     phrases = [Phrase(text, [track])] if text else []
     return Video(folder.name, size, frames, pictures, layout.frames_per_second, [track], phrases)
 
 
 def _stated_size(file: Path) -> Size | None:
     with errors_in(file):
-        found = _RESOLUTION.search(read.read_text(file)) if file.is_file() else None
-        return found and read.read_size({"width": int(found[1]), "height": int(found[2])}, "height", "width")
+        found = _RESOLUTION.search(read.read_text(file, optional=True))
+        return found and read.as_size(int(found[2]), int(found[1]))
 
 
 def _absent_frames(folder: Path, layout: SequenceLayout, count: int) -> set[int]:
@@ -95,7 +85,7 @@ def _absent_frames(folder: Path, layout: SequenceLayout, count: int) -> set[int]
     for name, value in layout.absences:
         # Without the file, the stale box of a hidden object would pass for a detection.
         with errors_in(folder / name):
-            flags = [float(flag) for flag in _SEPARATOR.split(read.read_text(folder / name)) if flag]
+            flags = [float(flag) for flag in _CELL.findall(read.read_text(folder / name))]
             if len(flags) != count:
                 raise ValueError(f"it has {len(flags)} flags for {count} boxes")
         absent.update(index for index, flag in enumerate(flags) if flag == value)

@@ -10,15 +10,8 @@ from typing import Any
 from trackscore._rows import values
 from trackscore._rows.values import Fields
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import (
-    FoundVideo,
-    ObjectTrack,
-    Phrase,
-    ReadContext,
-    Size,
-    Video,
-    errors_in,
-)
+from trackscore_tools.datasets.annotations import ObjectTrack, Phrase, Size, Video
+from trackscore_tools.datasets.context import FoundVideo, ReadContext, errors_in
 
 _ANNOTATIONS_PER_SECOND = 6
 
@@ -81,7 +74,7 @@ def _predictions(contents: list[Any]) -> dict[str, _VideoEntry]:
 
 def _load(file: Path, id_: str, entry: _VideoEntry, context: ReadContext) -> Video:
     with errors_in(f"{file}, video {id_}"):
-        size = read.read_size(entry.video, "height", "width")
+        size = read.as_size(entry.video.get("height"), entry.video.get("width"))
         names = _file_names(id_, entry)
         by_category: defaultdict[str, list[ObjectTrack]] = defaultdict(list)
         for place, annotation in enumerate(entry.annotations):
