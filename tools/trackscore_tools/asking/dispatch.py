@@ -23,7 +23,7 @@ _ROWS_BEFORE_A_CHECK = 3
 
 
 @dataclass
-class Dispatcher:
+class RequestSender:
     read_rows: Callable[[], Iterable[EvalRow]]
     endpoint: Endpoint
     output: AnswerFile

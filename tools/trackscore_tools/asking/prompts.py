@@ -20,6 +20,7 @@ from trackscore_tools.asking.output import ANSWER_FIELDS, without_answers
 from trackscore_tools.files.chats import VIDEO_TYPES, Message, Picture, VideoFile, read_chat
 from trackscore_tools.files.records import Json, Record
 
+# How `plain_json` starts a picture that Parquet held as bytes.
 _UNTYPED = data_url(b"", "application/octet-stream")
 
 

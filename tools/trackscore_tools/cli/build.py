@@ -116,13 +116,13 @@ def run(arguments: argparse.Namespace) -> int:
     outputs, checkpoints = _outputs(arguments), Checkpoints(arguments.output)
     share = (arguments.validation_share or _DEFAULT_SHARE) if arguments.validation else 0
     split = Split(share, is_for_training=side_in_name(os.path.basename(arguments.output or "")) is False)
-    tally, has_own_split = _Tally(for_easyr1=arguments.format == "easyr1"), False
+    counts, has_own_split = _BuildCounts(for_easyr1=arguments.format == "easyr1"), False
     with ExitStack() as stack:
         writers = {side: stack.enter_context(open_writer(*output)) for side, output in outputs.items()}
         for examples, notes, official in stack.enter_context(
             closing(build_examples(arguments, split, checkpoints))
         ):
-            tally.take(notes)
+            counts.take(notes)
             for example in examples:
                 has_own_split |= official is True
                 is_held_out = arguments.validation and split.holds_out(example.split_key, official)
@@ -131,17 +131,17 @@ def run(arguments: argparse.Namespace) -> int:
                     writers[side](example)
                 except UnfitLayout as error:
                     raise CommandError(error) from None
-                tally.add(example, side)
-        tally.show(list(outputs))
+                counts.add(example, side)
+        counts.show(list(outputs))
         missing = [
-            _why_none(arguments, task, tally)
+            _why_none(arguments, task, counts)
             for task in arguments.task or [None]
-            if not tally.count(kind=task)
+            if not counts.count(kind=task)
         ]
-        if not tally.rows:
+        if not counts.rows:
             checkpoints.discard()
             # Raised in here, so that no empty file takes the place of an earlier one.
-            if tally.skipped:
+            if counts.skipped:
                 raise CommandError("no rows were built", status.PROBLEM_FOUND)
             raise CommandError(missing[0])
     checkpoints.discard()
@@ -152,13 +152,13 @@ def run(arguments: argparse.Namespace) -> int:
     if has_own_split and not arguments.validation:
         warn(f"{held_out}: these rows are for evaluation, and not to train on")
     for side in outputs:
-        if not tally.count(side=side):
+        if not counts.count(side=side):
             why = held_out if has_own_split else "with so few videos, try another --validation-share"
             warn(f"warning: the {side} side is empty; {why}")
-    return status.PROBLEM_FOUND if tally.skipped else status.OK
+    return status.PROBLEM_FOUND if counts.skipped else status.OK
 
 
-class _Tally:
+class _BuildCounts:
     """Counts what was built, left out and skipped, and warns once of each problem that the rows have."""
 
     def __init__(self, *, for_easyr1: bool) -> None:
@@ -215,8 +215,8 @@ class _Tally:
             warn(f"skipped as corrupt: {self.skipped:,}")
 
 
-def _why_none(arguments: argparse.Namespace, task: str | None, tally: _Tally) -> str:
-    if not tally.rows and any(cause.endswith(HELD_OUT) for cause in tally.left_out):
+def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCounts) -> str:
+    if not counts.rows and any(cause.endswith(HELD_OUT) for cause in counts.left_out):
         return "no rows were built: the dataset's own validation and test splits never go among training rows"
     if arguments.source == QUESTIONS:
         return "no rows were built: no question can be scored by a rule"
@@ -224,7 +224,7 @@ def _why_none(arguments: argparse.Namespace, task: str | None, tally: _Tally) ->
         return "no rows were built: every query was left out"
     if task and not TASKS[task].has_reference:
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
-    if tally.left_out.keys() - {NO_CLIP} and not tally.rows:
+    if counts.left_out.keys() - {NO_CLIP} and not counts.rows:
         return "no rows were built: see what was left out"
     needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
     return (

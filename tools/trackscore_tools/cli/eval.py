@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from trackscore import Client
 from trackscore._rows import Encoder
-from trackscore_tools.asking.dispatch import Dispatcher
+from trackscore_tools.asking.dispatch import RequestSender
 from trackscore_tools.asking.endpoint import (
     KEY_VARIABLE,
     Endpoint,
@@ -97,20 +97,18 @@ def run(arguments: argparse.Namespace) -> int:
             with open_answers(arguments.output, sampling, digests) as answers:
                 done = sum(key in wanted and sample < arguments.samples for key, sample in answers.answered)
                 with closing(RequestProgress(done=done, total=len(wanted) * arguments.samples)) as progress:
-                    _ask(Dispatcher(rows, endpoint, answers, folders, progress.add), arguments)
+                    _ask(RequestSender(rows, endpoint, answers, folders, progress.add), arguments)
                 return _summarize(arguments, client, encoder, invalid_rows=len(digests - wanted))
         except CannotResume as error:
             raise CommandError(f"cannot resume: {error}. Name another file with -o") from None
 
 
-def _ask(dispatcher: Dispatcher, arguments: argparse.Namespace) -> None:
+def _ask(sender: RequestSender, arguments: argparse.Namespace) -> None:
     def kept() -> str:
-        return (
-            f"Answers kept in {arguments.output}: {len(dispatcher.output.answered):,}. Run again to resume."
-        )
+        return f"Answers kept in {arguments.output}: {len(sender.output.answered):,}. Run again to resume."
 
     try:
-        asyncio.run(dispatcher.run(samples=arguments.samples, concurrency=arguments.concurrency))
+        asyncio.run(sender.run(samples=arguments.samples, concurrency=arguments.concurrency))
     except UnknownExtraField as failure:
         raise CommandError(failure) from None
     except RequestFailed as failure:

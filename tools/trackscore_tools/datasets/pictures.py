@@ -99,7 +99,7 @@ def keep_one_size(video: Video, used: Collection[int], context: ReadContext) -> 
 
 
 def _keep_frames(video: Video, indices: Sequence[int]) -> None:
-    """Drops every other frame, so that no row can say anything about it."""
+    """Drops all the other frames, so that no row can say anything about them."""
     new = {old: place for place, old in enumerate(indices)}
     for track in video.tracks:
         track.detections = {new[old]: seen for old, seen in track.detections.items() if old in new}

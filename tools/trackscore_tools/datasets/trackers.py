@@ -24,7 +24,7 @@ from trackscore_tools.datasets.builder import on_pixels
 from trackscore_tools.datasets.context import CorruptFile, errors_in
 from trackscore_tools.datasets.sampler import grid_box
 from trackscore_tools.datasets.sources.mot import UNTRACKED, MotLine, read_lines, sequence_folder
-from trackscore_tools.datasets.sources.youtube_vis import read_track
+from trackscore_tools.datasets.sources.youtube_vis import read_track, with_ids
 from trackscore_tools.rows.shapes import Shapes
 from trackscore_tools.rows.tracking import Claim, TrackingRow
 
@@ -95,11 +95,9 @@ class _JsonResults:
         self._by_video: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
         with errors_in(path):
             contents = read.read_json(path)
-            for item in values.as_list(
-                contents.get("annotations") if isinstance(contents, dict) else contents, "the tracks"
-            ):
-                track = values.as_mapping(item, "a track")
-                self._by_video[read.as_name(track.get("video_id"), "video_id")].append(track)
+            listed = contents.get("annotations") if isinstance(contents, dict) else contents
+            for video_id, track in with_ids(listed, "the tracks", "video_id"):
+                self._by_video[video_id].append(track)
             for tracks in self._by_video.values():
                 tracks.sort(key=_score, reverse=True)
 

@@ -20,9 +20,9 @@ Json = dict[str, Any]
 LABELS = ("name", "source_id", "uuid")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")
 _ARRAY_START = re.compile(r"\[\s*([{\]]|$)")
+# With more bad lines than this and no good one, a file gets one message and not one for each line.
 _FEW_LINES = 3
 _DECODER = json.JSONDecoder()
-
 _CHECKED_BYTES = 256
 _HEAD_BYTES = 1 << 16
 

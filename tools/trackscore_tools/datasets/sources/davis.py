@@ -23,7 +23,7 @@ _HELD_OUT_LISTS = ("val", "test", "test-dev", "test-challenge")
 
 @dataclass(frozen=True)
 class _MaskFolder:
-    """One video's."""
+    """Where one video's masks are."""
 
     masks: Path
     annotations: Path
@@ -122,7 +122,7 @@ def _load(
     else:
         video = read_label_folder(place.masks, pictures_dir, _FRAMES_PER_SECOND)
         if len(video.frames) > 1 and {len(track.detections) for track in video.tracks} == {1}:
-            # As in YouTube-VOS's validation set. An object that a later mask lacks is then not hidden at all.
+            # As in YouTube-VOS's validation set, where later masks omit objects that are still in view.
             context.leave_out("videos whose masks show each object only where it first appears")
             return None
     video.name, video.original = name, place.masks.name

@@ -38,7 +38,8 @@ def find_videos(context: ReadContext) -> list[FoundVideo]:
     return videos
 
 
-def _table(items: Any, name: str, id_key: str) -> list[tuple[str, Fields]]:
+def with_ids(items: Any, name: str, id_key: str) -> list[tuple[str, Fields]]:
+    """Each object of a list, after its value for `id_key`."""
     rows = (values.as_mapping(item, f"an item of {name}") for item in values.as_list(items, name))
     return [(read.as_name(row.get(id_key), f"{name}: {id_key}"), row) for row in rows]
 
@@ -46,14 +47,14 @@ def _table(items: Any, name: str, id_key: str) -> list[tuple[str, Fields]]:
 def _truth(contents: Any) -> dict[str, _VideoEntry]:
     fields = values.as_mapping(contents, "the file")
     entries: dict[str, _VideoEntry] = {}
-    for id_, video in _table(fields.get("videos"), "videos", "id"):
+    for id_, video in with_ids(fields.get("videos"), "videos", "id"):
         if id_ in entries:
             raise ValueError(f"videos: the id {id_} repeats")
         entries[id_] = _VideoEntry(video)
     try:
-        for id_, annotation in _table(fields.get("annotations"), "annotations", "video_id"):
+        for id_, annotation in with_ids(fields.get("annotations"), "annotations", "video_id"):
             entries[id_].annotations.append(annotation)
-        for id_, pair in _table(fields.get("video_np_pairs") or [], "video_np_pairs", "video_id"):
+        for id_, pair in with_ids(fields.get("video_np_pairs") or [], "video_np_pairs", "video_id"):
             entries[id_].pairs.append(pair)
     except KeyError as error:
         raise ValueError(f"video_id {error.args[0]} is not among the videos") from None
@@ -63,7 +64,7 @@ def _truth(contents: Any) -> dict[str, _VideoEntry]:
 def _predictions(contents: list[Any]) -> dict[str, _VideoEntry]:
     """A bare list of tracks, as a model writes them. Each video's size and length come from its masks."""
     entries: dict[str, _VideoEntry] = {}
-    for id_, track in _table(contents, "the list of tracks", "video_id"):
+    for id_, track in with_ids(contents, "the list of tracks", "video_id"):
         masks = values.as_list(track.get("segmentations"), "segmentations")
         if first := next(filter(None, masks), None):
             size = read.mask_size(first)
@@ -119,6 +120,7 @@ def _file_names(id_: str, entry: _VideoEntry) -> list[str]:
 
 def _pictures(file: Path, names: Sequence[str], context: ReadContext) -> list[Path]:
     folder = file.parent
+    # Downloads differ in where they keep the pictures.
     candidates = [
         base / name
         for base in (folder, folder / file.stem, folder.parent / file.stem)
@@ -126,9 +128,7 @@ def _pictures(file: Path, names: Sequence[str], context: ReadContext) -> list[Pa
     ]
     # SA-Co keeps annotation/ beside media/, which has a folder for each of its sources.
     candidates += sorted(folder.parent.glob("media/*/JPEGImages*"))
-    found = (
-        pictures_dir for pictures_dir in candidates if names and read.listed((pictures_dir / names[0]).parent)
-    )
+    found = (place for place in candidates if names and read.listed((place / names[0]).parent))
     pictures_dir = context.frames_dir or next(found, candidates[0])
     return [pictures_dir / name for name in names]
 
