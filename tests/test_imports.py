@@ -22,7 +22,7 @@ LAYERS = {
         ["rows"],
         ["pictures"],
         ["runs", "datasets", "demo"],
-        ["audit", "report", "diagnose"],
+        ["asking", "audit", "report", "diagnose"],
         ["view"],
         ["cli"],
         ["__main__"],

@@ -43,22 +43,23 @@ def test_it_builds_with_the_pictures_that_are_there_and_hides_nothing(source, fa
 
 
 @pytest.mark.parametrize(
-    ("source", "fault", "cause"),
+    ("source", "fault", "status", "cause"),
     [
         (
             "davis",
             "davis-first-masks-only",
+            2,
             "left out videos whose masks show each object only where it first .*: 1",
         ),
-        ("davis", "davis-soft-edges", r"the greys \d+.* its edges were smoothed"),
-        ("mot", "mot-nothing-to-track", r"visibility \(column 9\) is 0 on every line: \d+"),
-        ("mot", "mot-wrong-size", "it is 64 x 36, and the annotations are for 48 x 36"),
-        ("youtube-vis", "vis-picture-shape", "it is 48 x 64, and the annotations are for 64 x 48"),
+        ("davis", "davis-soft-edges", 1, r"the greys \d+.* its edges were smoothed"),
+        ("mot", "mot-nothing-to-track", 2, r"visibility \(column 9\) is 0 on every line: \d+"),
+        ("mot", "mot-wrong-size", 1, "it is 64 x 36, and the annotations are for 48 x 36"),
+        ("youtube-vis", "vis-picture-shape", 1, "it is 48 x 64, and the annotations are for 64 x 48"),
     ],
 )
-def test_it_gives_no_row_and_says_why(source, fault, cause):
+def test_it_gives_no_row_and_says_why(source, fault, status, cause):
     result = run("build", source, FAULTS / fault / "data")
-    assert (result.rows, result.status > 0) == ([], True)
+    assert (result.rows, result.status) == ([], status)
     assert re.search(cause, result.err) and "they need" not in result.err, result.err
 
 
@@ -98,9 +99,10 @@ def test_rows_that_name_no_verifier_take_the_flags_and_verls_dumps_are_read(serv
     assert [line["reward"] for line in run("score", file, *target).rows] == [0, 1]
 
 
-@pytest.mark.parametrize("command", [["score"], ["audit"], ["report", "-o", "page.html"]])
-def test_a_file_of_another_kind_gets_one_message(command):
-    result = run(*command, FAULTS / "mot-sparse-frames/data/gt/gt.txt")
+@pytest.mark.parametrize("command", ["score", "audit", "report -o page.html"])
+def test_a_file_of_another_kind_gets_one_message(command, server):
+    target = [] if command == "audit" else ["--target", server.target]
+    result = run(*command.split(), *target, FAULTS / "mot-sparse-frames/data/gt/gt.txt")
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert re.search(r"none of its \d+ lines is a row", result.err)
 
