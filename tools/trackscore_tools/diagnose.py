@@ -13,8 +13,8 @@ import numpy as np
 
 from trackscore._rows.reasoning import answer_text
 from trackscore_server.answers.json_values import is_unfinished
-from trackscore_server.metrics.arrays import Floats
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.arrays import Floats
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.readings import Case, Reading, Rereading
 from trackscore_tools.files.chats import Picture, pictures_of, read_chat
 from trackscore_tools.pictures import picture_sides

@@ -1,13 +1,17 @@
 """What the tools read from any row, and their way to what its verifier offers."""
 
+import math
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache
+from typing import Any
 
 import msgspec
 
 from trackscore._rows import values
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore._rows.stored import data_url
 from trackscore_server.scoring.registry import row_class
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import ValidRow, metadata_of
 from trackscore_server.verifiers.settings import Limits, ScoringSettings
 from trackscore_server.verifiers.tracks.row import TrackingRow
@@ -66,3 +70,27 @@ def ids_of(fields: values.Fields) -> dict[str, str]:
 def is_imported(row: values.Fields) -> bool:
     """The field outlasts the answer, so it counts only while the line's one policy is still those results."""
     return IMPORTED_FROM in row and row.get("policies") == [row[IMPORTED_FROM]]
+
+
+def plain_json(value: Any) -> Any:
+    """A row's value as JSON can hold it, since Parquet also has bytes, dates, decimals and NaN.
+
+    Bytes that are not text, such as a picture's, become a data URL.
+
+    >>> plain_json({"gap": float("nan"), "counts": b"0a1", "images": [b"\\xff"]})
+    {'gap': None, 'counts': '0a1', 'images': ['data:application/octet-stream;base64,/w==']}
+    """
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(name): plain_json(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_json(item) for item in value]
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return data_url(value, "application/octet-stream")
+    return str(value)

@@ -1,4 +1,7 @@
-"""Finds where a text gives its final answer, in linear time. The verifiers say what counts as an answer."""
+"""Finds where a text gives its final answer, and takes its decoration off, in linear time.
+
+The verifiers say what counts as an answer.
+"""
 
 import json
 import re
@@ -52,6 +55,19 @@ _WORD_OR = re.compile(r"or\b(?<!\wor)")
 _OR_BEFORE = re.compile(rf"({_CANDIDATE}){OR}{EDGE}\Z")
 _OR_AFTER = re.compile(rf"{EDGE}\.?{OR}(?!so\b|thereabouts)((?:[^\n.<]|\.[0-9])+)")
 _OR_THE = re.compile(r"(.*),? or (?:(?:maybe|perhaps|the|my|final) ){0,3}", re.IGNORECASE)
+
+BOX = "\\boxed{"
+NO_BOX = "the last \\boxed{ is missing or never closed"
+_BRACE = re.compile("[{}]")
+_FONT = re.compile(
+    r"\\(?:text(?:bf|it|rm|sf|tt|normal)?|math(?:bf|it|rm|sf)|mbox|boldsymbol|underline|emph) ?\{([^{}]*)\}"
+)
+_UNSEEN = re.compile(r"(?<!\\)\\(?:[()\[\]!]|displaystyle|(?:left|right)(?![a-z])\.?)|(?<!\\)\$|`")
+_SPACE = re.compile(r"(?<!\\)\\(?:[,;: ]|q?quad)|~|\s")
+# Between two operands, stars are a product or a power.
+_EMPHASIS = re.compile(r"(?<![\w)}])\*+|\*+(?![\w({\\])|(?<!\S)_{1,2}|_{1,2}(?![\w{\\(])")
+_ESCAPED = re.compile(r"\\([%$&#_])")
+_DEEPEST_FONT = 4
 
 
 class Place(NamedTuple):
@@ -186,3 +202,34 @@ def _boxes(text: str) -> list[Stretch]:
 def _last_filled(text: str, wrappers: list[Stretch]) -> Stretch | None:
     by_end = sorted(wrappers, key=lambda wrapper: wrapper.end, reverse=True)
     return next((one for one in by_end if text[one.inner_start : one.inner_end].strip()), None)
+
+
+def undecorated(text: str) -> str:
+    """Without fonts, emphasis and the delimiters of formulas, and with single spaces.
+
+    >>> undecorated(r"**$\\textbf{(B)}\\ 2 * 3$**")
+    '(B) 2 * 3'
+    """
+    for _ in range(_DEEPEST_FONT):
+        text, count = _FONT.subn(r"\1", text)
+        if not count:
+            break
+    text = " ".join(_SPACE.sub(" ", _UNSEEN.sub("", text)).split())
+    return " * ".join(_EMPHASIS.sub("", part) for part in text.split(" * ")).strip()
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPED.sub(r"\1", text)
+
+
+def last_box(text: str) -> str | None:
+    """What the last `\\boxed{` holds; None if there is none, or it is unclosed. Escaped braces count."""
+    start = text.rfind(BOX)
+    if start < 0:
+        return None
+    start, depth = start + len(BOX), 1
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return text[start : brace.start()]
+    return None

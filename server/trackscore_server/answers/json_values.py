@@ -1,4 +1,7 @@
-"""Reads the JSON that a policy wrote, with the same bounds in every verifier and format."""
+"""Reads the JSON that a policy wrote, and what is complete in JSON that was cut off or damaged.
+
+The bounds are the same in every verifier and format, and the time is linear in the text.
+"""
 
 import json
 import math
@@ -10,8 +13,6 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from trackscore_server.answers import json_values
-
 MAX_DEPTH = 100
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 Int64 = Annotated[int, msgspec.Meta(ge=INT64_MIN, le=INT64_MAX)]
@@ -21,6 +22,14 @@ STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 # An object with objects up to two deep inside it. A search from any brace stops at the third that stays
 # open, so no part of a text is read more than a few times.
 _OBJECT = rf"\{{{_PLAIN}(?:{STRING}{_PLAIN})*\}}"
+for _ in range(2):
+    _OBJECT = rf"\{{{_PLAIN}(?:(?:{STRING}|{_OBJECT}){_PLAIN})*\}}"
+_WHOLE_OBJECT = re.compile(_OBJECT)
+_OBJECT_START = re.compile(r'\{\s*"')
+_VALUE_START = re.compile(r'\[\s*\{|\{\s*"')
+# The search keeps some memory for each string that it passes.
+_LONGEST_OBJECT = 1 << 18
+_DECODER = json.JSONDecoder()
 
 
 class NotJson(Exception):
@@ -79,16 +88,6 @@ def _depth(valid_json: str) -> int:
     return int((opens.view(np.int8) - closes.view(np.int8)).cumsum(dtype=np.int32).max(initial=0))
 
 
-for _ in range(2):
-    _OBJECT = rf"\{{{_PLAIN}(?:(?:{STRING}|{_OBJECT}){_PLAIN})*\}}"
-_WHOLE_OBJECT = re.compile(_OBJECT)
-_OBJECT_START = re.compile(r'\{\s*"')
-_VALUE_START = re.compile(r'\[\s*\{|\{\s*"')
-# The search keeps some memory for each string that it passes.
-_LONGEST_OBJECT = 1 << 18
-_DECODER = json.JSONDecoder()
-
-
 class Recovered(NamedTuple):
     objects: list[dict[str, Any]]
     damaged: list[tuple[int, int]]
@@ -120,7 +119,7 @@ def recover_objects(text: str, keys: Collection[str]) -> Recovered:
         place = start.end()
         if whole := _WHOLE_OBJECT.match(text, start.start(), start.start() + _LONGEST_OBJECT):
             with suppress(NotJson):
-                value = json_values.load(whole[0])
+                value = load(whole[0])
                 if any(key in value for key in keys):
                     if count := _count(text[kept_until : start.start()], keys):
                         damaged.append((len(objects), count))

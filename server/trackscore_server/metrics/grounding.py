@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackscore_server.metrics.arrays import Bools, Floats, Ints
+from trackscore_server.arrays import Bools, Floats, Ints
 
 Span = tuple[float, float]
 _AREA_THRESHOLDS = [step * 0.01 for step in range(101)]

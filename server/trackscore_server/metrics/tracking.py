@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from trackscore_server.metrics.arrays import Floats, Ints
+from trackscore_server.arrays import Floats, Ints
 
 _IDF1_THRESHOLD = 0.5
 _HOTA_THRESHOLDS = np.arange(1, 20) / 20

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from trackscore._protocol.schema import SCHEMA_REVISION
+from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
+from trackscore._rows import Encoder, values
 from trackscore._rows.completions import text_in
 from trackscore._rows.routing import ROUTES
 from trackscore._rows.values import format_weight_fault
@@ -23,6 +25,7 @@ from trackscore_server.verifiers.base import (
     check_limit,
 )
 from trackscore_server.verifiers.defaults import options_for
+from trackscore_server.verifiers.rows import ValidRow
 from trackscore_server.verifiers.settings import ScoringSettings
 
 log = logging.getLogger(__name__)
@@ -199,3 +202,28 @@ class Scorer:
             error=pb.GroupError(code=code, message=message),
             schema_revision=SCHEMA_REVISION,
         )
+
+
+class InProcessScorer(AbstractContextManager["InProcessScorer"]):
+    """For the tools, which look at single rows in their own process."""
+
+    def __init__(self, settings: ScoringSettings | None = None, encoder: Encoder | None = None) -> None:
+        self.settings, self.encoder = settings or ScoringSettings(), encoder or Encoder()
+        self._scorer = Scorer(self.settings)
+
+    def __exit__(self, *exception: object) -> None:
+        self._scorer.close()
+
+    def row(self, fields: values.Fields, *, check: bool = True) -> ValidRow:
+        """Raises `InvalidRowError`. The check can be left out for a row that a server has accepted."""
+        group = self.encoder.group(fields)
+        if check:
+            self.scores(group)
+        return (self._scorer.verifier_for(group) or Verifier).ROW(fields, group, self)
+
+    def scores(self, group: pb.Group) -> Sequence[pb.Score]:
+        """Raises `InvalidRowError`."""
+        result = self._scorer.score(group)
+        if result.HasField("error"):
+            raise exception_for(result.error)
+        return result.scores

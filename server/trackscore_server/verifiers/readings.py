@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackscore_server.metrics.arrays import Floats
+from trackscore_server.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from trackscore_server.answers.final import (
     first_sentence,
     marked_answers,
     places,
+    undecorated,
+    unescaped,
     wrapped_answer,
 )
-from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register
 from trackscore_server.verifiers.math.quantities import read_quantity
 from trackscore_server.verifiers.mcqa.question import nfkc

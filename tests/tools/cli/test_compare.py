@@ -92,7 +92,7 @@ def test_questions_with_one_answer_go_by_their_prompts_or_else_their_order(figur
     ("option", "one", "other"),
     [
         ("reward_rule", "gym", "idf1"),
-        ("reward_rule", None, "idf1"),
+        ("reward_rule", None, "gym"),
         ("parsing", "strict", "lenient"),
         ("absence_score", 1, 0.5),
         ("penalize_extra_predictions", None, False),
@@ -105,6 +105,10 @@ def test_different_rules_are_refused(compare, option, one, other):
     for result in (compare(a, b), compare(a + b, a)):
         assert (result.status, result.out) == (2, "")
         assert "different rules" in result.err and option in result.err
+
+
+def test_a_rule_that_is_the_servers_default_may_be_named_or_not(compare):
+    assert compare([row("x", 1)], [row("x", 1, reward_rule="idf1", format_weight=0)]).status == 0
 
 
 def test_different_grading_modes_are_refused(compare):
@@ -207,7 +211,7 @@ def test_recordings_are_compared_where_they_ended_even_without_steps(server, tmp
 
 def test_without_steps_the_end_is_the_last_tenth_of_the_time_and_a_split_group_stays_whole():
     def rewards_at_the_end(*groups):
-        rollouts = Side("run", Encoder(), None)
+        rollouts = Side("run", Encoder())
         for name, time, reward in groups:
             record = Record(1, "", {**BOX_ROW, "name": name}, origin=Origin(name, time, None, True, "", {}))
             rollouts.add(ScoredRecord(record, "tracks", [""], [Score(reward)]))

@@ -51,7 +51,7 @@ def by_percentile_bootstrap(video, a, b):
 def by_compare(video, a, b):
     sides = {}
     for name, rewards in (("a", a), ("b", b)):
-        sides[name] = Side(name, Encoder(), None)
+        sides[name] = Side(name, Encoder())
         for line, (number, reward) in enumerate(zip(video.tolist(), rewards.tolist(), strict=True)):
             row = {"objects": [], "name": line, "metadata": {"video_id": number}}
             sides[name].add(ScoredRecord(Record(line, "", row), "tracks", [""], [Score(reward)]))

@@ -20,9 +20,9 @@ from tests.tools.view.viewers import viewing
 from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf
 from trackscore_tools.view import listing
+from trackscore_tools.view.following import RecordingSource
 from trackscore_tools.view.index import Index
 from trackscore_tools.view.server import secret_for
-from trackscore_tools.view.sources import RecordingSource
 
 CHOICE = {"verifier": "mcqa", "options": [{"A": "no"}, {"B": "yes"}], "expected_answer": "B"}
 

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from trackscore_tools.asking.endpoint import ModelAnswer, SamplingParams
 from trackscore_tools.files.records import Json
 from trackscore_tools.files.text import replacing
-from trackscore_tools.runs.plain_json import plain_json
+from trackscore_tools.rows import plain_json
 
 _LINE_START = b'{"eval": {"row": "'
 # An earlier answer in the input, or the perfect one in an sft file, must not pass for this model's.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trackscore import InvalidRowError
-from trackscore_server.scoring.in_process import InProcessScorer
 from trackscore_server.scoring.registry import row_classes
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import PERFECT, ValidRow
 from trackscore_tools.audit.budget import Budget
 from trackscore_tools.files.records import LABELS, Record

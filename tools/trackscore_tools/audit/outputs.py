@@ -8,7 +8,7 @@ from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder
 from trackscore._rows.reasoning import opens_reasoning
 from trackscore._rows.stored import stored_json
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_tools.files import parquet
 from trackscore_tools.files.records import Record
 from trackscore_tools.files.text import replacing, write_text

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from tqdm import tqdm
 
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_tools.audit.audit import EASY_REWARD, Audit, audit_row
 from trackscore_tools.audit.outputs import Ties, keeping, rollout_line
 from trackscore_tools.cli import options, status

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from datetime import datetime
 
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.options import check_files, read_config
+from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import with_progress
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.runs.comparison import Comparison, Difference, NotComparable, RowChange, Side, compare
 from trackscore_tools.runs.recorded import read_rollouts
-from trackscore_tools.runs.rollouts import ScoredRecord, score_records
+from trackscore_tools.runs.rollouts import ScoredRecord, score_records, settled
 from trackscore_tools.runs.summary import format_interval
 from trackscore_tools.terminal import format_table, printable
 
@@ -33,14 +33,13 @@ def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.a)
     check_files(arguments.b)
     encoder = options.encoder(arguments)
-    settings = None if arguments.target else read_config(arguments)
-    a, b = (Side(file, encoder, settings) for file in (arguments.a, arguments.b))
+    a, b = (Side(file, encoder) for file in (arguments.a, arguments.b))
     try:
         with options.connect(arguments) as client:
             for side in (a, b):
                 scored = score_records(client, read_rollouts(side.name), encoder)
                 for item in with_progress(_refusing_scores(scored, side.name), file=side.name):
-                    side.add(item)
+                    side.add(settled(item, encoder, client.server_defaults))
         result = compare(a=a, b=b)
     except NotComparable as error:
         raise CommandError(error) from None

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files, read_config
 from trackscore_tools.cli.progress import with_progress

@@ -28,8 +28,7 @@ from trackscore_tools.cli.progress import RequestProgress, warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.records import Json, Record, read_records
 from trackscore_tools.runs.rollouts import score_records
-from trackscore_tools.runs.rules import RulesInForce
-from trackscore_tools.runs.summary import Summary
+from trackscore_tools.runs.summary import RulesInForce, Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

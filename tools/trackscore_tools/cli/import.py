@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trackscore import InvalidRowError
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_server.verifiers.tracks.row import TrackingRow
 from trackscore_tools.audit.outputs import rollout_line

@@ -1,19 +1,21 @@
-"""trackscore report"""
+"""trackscore report, and the flags that `view` shares with it."""
 
 import argparse
+import os
 import sys
+from pathlib import Path
 
 from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files, positive
-from trackscore_tools.cli.pages import add_frames_argument, finder, title
 from trackscore_tools.cli.progress import warn, with_progress
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.text import write_text
+from trackscore_tools.pictures import PictureFinder
 from trackscore_tools.report.page import Gallery, notes, render
 from trackscore_tools.report.step import Selection, Step
 from trackscore_tools.runs.recorded import read_rollouts
 from trackscore_tools.runs.rollouts import score_records, settled
-from trackscore_tools.runs.rules import RulesInForce
+from trackscore_tools.runs.summary import RulesInForce
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,3 +51,22 @@ def run(arguments: argparse.Namespace) -> int:
     for note in notes(step, gallery):
         warn(note)
     return status.PROBLEM_FOUND if step.summary.all.invalid_rows else status.OK
+
+
+def add_frames_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--frames-dir",
+        metavar="FOLDER",
+        help="where to look for the rows' pictures, before the input's folder and the current one",
+    )
+
+
+def finder(arguments: argparse.Namespace) -> PictureFinder:
+    chosen = Path(arguments.frames_dir) if arguments.frames_dir else None
+    if chosen and not chosen.is_dir():
+        raise CommandError(f"--frames-dir {arguments.frames_dir} is not a folder")
+    return PictureFinder([Path(arguments.file).parent, Path()], chosen=chosen)
+
+
+def title(arguments: argparse.Namespace) -> str:
+    return "standard input" if arguments.file == "-" else os.path.basename(os.path.abspath(arguments.file))

@@ -11,11 +11,10 @@ from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import warn, with_progress
 from trackscore_tools.files.text import write_text
-from trackscore_tools.runs.plain_json import plain_json
+from trackscore_tools.rows import plain_json
 from trackscore_tools.runs.recorded import read_rollouts
 from trackscore_tools.runs.rollouts import ScoredRecord, score_records
-from trackscore_tools.runs.rules import RulesInForce
-from trackscore_tools.runs.summary import Summary
+from trackscore_tools.runs.summary import RulesInForce, Summary
 
 _NEAR_ZERO = 0.05
 

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files
-from trackscore_tools.cli.pages import add_frames_argument, finder, title
+from trackscore_tools.cli.report import add_frames_argument, finder, title
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.recording import is_recording
-from trackscore_tools.view.follower import Follower
+from trackscore_tools.view.following import FileSource, Follower, RecordingSource, RolloutSource
 from trackscore_tools.view.server import HOST, Viewer, secret_for
-from trackscore_tools.view.sources import FileSource, RecordingSource, RolloutSource
 
 _PORT = 8741
 

@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from trackscore import InvalidRowError
-from trackscore_server.scoring.in_process import InProcessScorer
+from trackscore_server.arrays import GRID
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import Sides
-from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Request
 from trackscore_server.verifiers.tracks.options import Task

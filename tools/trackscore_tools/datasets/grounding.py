@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from trackscore_server.answers.times import write_seconds
+from trackscore_server.arrays import GRID
 from trackscore_server.verifiers.temporal.answers import ask_when, write_spans
-from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.datasets.annotations import QueriedVideo, Query, is_far_past
 from trackscore_tools.datasets.builder import Builder, agent_ref

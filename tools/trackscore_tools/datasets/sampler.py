@@ -8,8 +8,8 @@ from itertools import cycle, islice
 from pycocotools import mask as coco
 
 from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.arrays import GRID
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.options import Task
 from trackscore_server.verifiers.tracks.shapes import Shapes
 from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Phrase, Size, Video

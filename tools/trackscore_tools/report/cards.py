@@ -6,8 +6,7 @@ Each `ScoredRecord` here has been through `settled`, so its row says how it was 
 from collections.abc import Callable
 from itertools import islice, pairwise
 
-from trackscore._rows import values
-from trackscore_server.verifiers.defaults import in_force, option_names, rewards_in_words
+from trackscore_server.verifiers.defaults import rewards_in_words
 from trackscore_server.verifiers.rows import (
     MOST_PICTURES,
     Json,
@@ -21,7 +20,7 @@ from trackscore_tools.files.chats import Message, Picture, read_chat, text_of
 from trackscore_tools.pictures import named_pictures
 from trackscore_tools.rows import ids_of, is_imported, unlimited_scorer, valid_row
 from trackscore_tools.runs.identity import step_of
-from trackscore_tools.runs.rollouts import ScoredRecord
+from trackscore_tools.runs.rollouts import ScoredRecord, options_in_force
 
 Show = Callable[[int, Picture], ShownPicture | None]
 """Takes one of a row's pictures with its place among them. None if it cannot be shown."""
@@ -60,9 +59,7 @@ def rewards_of(item: ScoredRecord) -> str | None:
 
 
 def rules_in_words(item: ScoredRecord) -> str:
-    names = *option_names(item.verifier), "format_weight", "original_rewards"
-    own = {name: value for name in names if (value := values.get(item.record.fields, name)) is not None}
-    options = in_force(item.verifier, own, unlimited_scorer().settings)
+    options = options_in_force(item)
     words = [form.format(options[name]) for name, form in _OPTION_WORDS.items() if options.get(name)]
     return ", ".join([*words, "original rewards"] if options["original_rewards"] else words)
 

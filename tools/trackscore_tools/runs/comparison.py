@@ -6,16 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from trackscore._rows import Encoder
 from trackscore_server.scoring.registry import row_class
-from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_tools.files.records import Record
 from trackscore_tools.rows import video_id
 from trackscore_tools.runs.identity import Grouper, row_key, stands_alone, step_of
-from trackscore_tools.runs.rollouts import ScoredRecord
-from trackscore_tools.runs.rules import Rules, rules_of
+from trackscore_tools.runs.rollouts import ScoredRecord, options_in_force
 from trackscore_tools.runs.summary import Interval, VideoMean
 
 # One step has only a few of the rows, which two runs seldom share. So the end is this share of a run.
@@ -24,6 +22,8 @@ _LAST_SHARE = 0.1
 _LEAST_SECONDS = 300
 
 _ROWS_SHOWN = 5
+# These say how a model writes, and two models may each have their own way.
+_OF_THE_MODEL = ("answer_format", "answer_size")
 # Means of equal rewards can differ by this much, when one has more of them.
 _ROUNDING = 1e-12
 _ONLY_THE_END = ". Only the last steps of a run count, so compare what `eval` gets from the two checkpoints"
@@ -95,27 +95,25 @@ class _Row:
     name: str | int | None
     kind: str
     video: Hashable
-    rules: Rules
+    rules: dict[str, Any]
+    """The options that decide what it pays. Rewards under different ones cannot be compared."""
     moment: Moment
     rewards: list[float] = field(default_factory=list)
 
 
 class Side:
-    """One file's rewards, by row: only the latest, if the file is of a run with many steps.
+    """One file's rewards, by row: only the latest, if the file is of a run with many steps."""
 
-    `settings` are the scoring server's, if they are known.
-    """
-
-    def __init__(self, name: str, encoder: Encoder, settings: ScoringSettings | None) -> None:
+    def __init__(self, name: str, encoder: Encoder) -> None:
         self.name = name
         self.invalid_lines = self.rollouts = 0
         self._rows: dict[Hashable, _Row] = {}
         self._moments = Moments(encoder)
-        self._encoder, self._settings = encoder, settings
+        self._encoder = encoder
         self._seen: Counter[tuple[bytes, int | None]] = Counter()
 
     def add(self, item: ScoredRecord) -> None:
-        """Raises `NotComparable`."""
+        """`item` has been through `settled`. Raises `NotComparable`."""
         if any(score.error for score in item.scores):
             self.invalid_lines += 1
             return
@@ -131,7 +129,8 @@ class Side:
             self._seen[content, moment.step] += 1
         key = content, self._seen[content, moment.step]
         name, video = next(iter(record.labels.values()), None), video_id(record.fields) or key
-        new = _Row(record.line, name, item.kind, video, rules_of(group, self._settings), moment)
+        rules = {name: value for name, value in options_in_force(item).items() if name not in _OF_THE_MODEL}
+        new = _Row(record.line, name, item.kind, video, rules, moment)
         row = self._rows.setdefault(key, new)
         if moment.order > row.moment.order:
             row = self._rows[key] = new
@@ -244,10 +243,16 @@ def _difference(pairs: Sequence[tuple[Hashable, RowChange]]) -> Difference:
     )
 
 
+def _in_words(option: object) -> object:
+    return "left to the default" if option is None else option
+
+
 def _require_same_rules(one: tuple[str, _Row], other: tuple[str, _Row]) -> None:
     for option in one[1].rules:
         if one[1].rules[option] != other[1].rules[option]:
-            places = (f"{row.rules[option]} in {file}, line {row.line}" for file, row in (one, other))
+            places = (
+                f"{_in_words(row.rules[option])} in {file}, line {row.line}" for file, row in (one, other)
+            )
             raise NotComparable(
                 f"rewards under different rules cannot be compared: one row's {option} is "
                 f"{' but '.join(places)}. Give it the same {option} in both places"

@@ -12,7 +12,7 @@ from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder
 from trackscore._rows.completions import text_in
 from trackscore.v1.recording_pb2 import RecordedGroup
-from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
+from trackscore_server.arrays import GRID_SIZE
 from trackscore_tools.files.recording import Damaged, Recording, Stored, is_recording
 from trackscore_tools.files.records import Origin, Record, read_records, record_of_line
 from trackscore_tools.rows import UNKNOWN, valid_row

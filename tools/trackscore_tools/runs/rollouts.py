@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trackscore import Client, InvalidRowError, Row, Score
-from trackscore._rows import Encoder, Sample
+from trackscore._rows import Encoder, Sample, values
 from trackscore._rows.completions import completions_of
 from trackscore._rows.routing import ROUTES
-from trackscore_server.verifiers.defaults import SERVER_WINS, option_names
+from trackscore_server.verifiers.defaults import SERVER_WINS, in_force, option_names
+from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_tools.files.records import Record, left_open
 from trackscore_tools.rows import UNKNOWN, kind_of
 
@@ -110,6 +111,13 @@ def settled(item: ScoredRecord, encoder: Encoder, server: Mapping[str, Any] | No
     return replace(
         item, record=replace(item.record, fields={**fields, "verifier": Sample(item.verifier, fields).name})
     )
+
+
+def options_in_force(item: ScoredRecord) -> dict[str, Any]:
+    """Of a record that has been through `settled`."""
+    names = *option_names(item.verifier), "format_weight", "original_rewards"
+    own = {name: value for name in names if (value := values.get(item.record.fields, name)) is not None}
+    return {"format_weight": 0} | in_force(item.verifier, own, ScoringSettings())
 
 
 def _of_server(verifier: str, server: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,17 @@
-"""Totals of scores by kind of row, with their intervals."""
+"""Totals of scores by kind of row, with their intervals, and the rules that they were scored under."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from trackscore import Score
-from trackscore._rows import Encoder
+from trackscore._rows import Encoder, values
 from trackscore_server.scoring.registry import row_class
+from trackscore_server.verifiers.defaults import rewards_in_words
 from trackscore_server.verifiers.rows import Pool
 from trackscore_tools.rows import is_imported, valid_row
 from trackscore_tools.runs.identity import video_of
@@ -177,3 +179,39 @@ class Summary:
             for kind, named in means.items()
             if named
         }
+
+
+class RulesInForce:
+    """For a summary: which rewards the rows got, and how many of them set aside a flag."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._flags = encoder.defaults
+        self._rows: Counter[bool] = Counter()
+        """By whether they got the original rewards."""
+        self._overriding: Counter[str] = Counter()
+
+    def add(self, item: ScoredRecord, server: Mapping[str, Any] | None) -> None:
+        """`server` is as `Client.server_defaults` gives it."""
+        if item.error or server is None:
+            return
+        own = values.get(item.record.fields, "original_rewards")
+        self._rows[bool(server["original"] if own is None else own)] += 1
+        for name, flag in self._flags.items():
+            value = values.plain(values.get(item.record.fields, name))
+            if value is not None and (tuple(value) if isinstance(value, list) else value) != flag:
+                self._overriding[name] += 1
+
+    def lines(self) -> list[str]:
+        kinds = [
+            rewards_in_words(is_original) + (f" on {_rows(count)}" if len(self._rows) > 1 else "")
+            for is_original, count in self._rows.most_common()
+        ]
+        overrides = [
+            f"--{name.replace('_', '-')} was overridden on {_rows(count)}, by the row's own {name}"
+            for name, count in self._overriding.items()
+        ]
+        return [f"scored with {', and '.join(kinds)}", *overrides] if kinds else []
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

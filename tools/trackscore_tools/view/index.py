@@ -6,13 +6,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from trackscore._rows import Encoder
 from trackscore._rows.values import sendable
 from trackscore_tools.report.cards import INVALID, label_of, prompt_of, query_of, rewards_of
 from trackscore_tools.rows import ids_of
 from trackscore_tools.runs.identity import Grouper, prompt_key, step_of
-from trackscore_tools.view.sources import Arrival
+from trackscore_tools.runs.rollouts import ScoredRecord
 
 # Filters scan `rollouts`, so its lines are short, and repeat what would take a join to find.
 # The two tables of words are contentless: they only say which line has a phrase.
@@ -49,6 +50,17 @@ INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT
 # Thai, Japanese and Chinese have no spaces, so each of their characters counts as a word.
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")
 _ENCODER = Encoder()
+
+
+class Arrival(NamedTuple):
+    """A line of a file, or a message of a recording."""
+
+    address: str
+    """Its name in the viewer's addresses, which is the same whenever the viewer is started."""
+    item: ScoredRecord
+    """It has been through `settled`."""
+    token: bytes
+    """What its source's `load` needs to give `item` again."""
 
 
 def as_words(text: str) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from sqlite3 import Connection, Row
 
-from trackscore_tools.view import filters, queries
-from trackscore_tools.view.filters import BadQuery, Query, Where
+from trackscore_tools.view import queries
+from trackscore_tools.view.queries import BadQuery, Query, Where
 
 _PAGE = 50
 # Of the rollouts with an id or a text. Counting a common one to its end would take as long as finding it.
@@ -35,7 +35,7 @@ class ListPage:
 
 def page_of(db: Connection, query: Query) -> ListPage:
     """It starts `after` a rollout, and not at a number, so it stays the same while the run grows."""
-    where, phrase = filters.of_rollouts(db, query), filters.completion_phrase(db, query)
+    where, phrase = queries.of_rollouts(db, query), queries.completion_phrase(db, query)
     if phrase or query.get("id"):
         found = _numbers(db, phrase, where, "", _MOST_COUNTED + 1)
         count, is_capped = min(len(found), _MOST_COUNTED), len(found) > _MOST_COUNTED

@@ -13,10 +13,9 @@ from trackscore_tools.rows import unlimited_scorer
 from trackscore_tools.runs.identity import MOST_SHOWN
 from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.view import queries
-from trackscore_tools.view.filters import Query
-from trackscore_tools.view.follower import Follower
+from trackscore_tools.view.following import Follower
 from trackscore_tools.view.listing import page_of
-from trackscore_tools.view.queries import NotFound
+from trackscore_tools.view.queries import NotFound, Query
 
 _GLIMPSE_CHARACTERS = 200
 _MOST_CARDS, _MOST_STEPS, _STEPS_DRAWN = 64, 500, 8

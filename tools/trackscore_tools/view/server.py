@@ -18,9 +18,8 @@ from urllib.parse import parse_qsl, urlsplit
 from trackscore_server.verifiers.rows import Json
 from trackscore_tools.pictures import MEDIA_TYPE
 from trackscore_tools.report.page import make_page
-from trackscore_tools.view.filters import BadQuery
-from trackscore_tools.view.follower import Follower
-from trackscore_tools.view.queries import NotFound
+from trackscore_tools.view.following import Follower
+from trackscore_tools.view.queries import BadQuery, NotFound
 from trackscore_tools.view.replies import Replies
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from trackscore_server.answers.final import DENIAL, HEDGE
-from trackscore_server.answers.latex import undecorated
+from trackscore_server.answers.final import DENIAL, HEDGE, undecorated
 
 NUMBER_WORDS = (  # noqa: SIM905 (as a list, it would take a line a word)
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "

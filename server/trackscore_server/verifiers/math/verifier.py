@@ -7,8 +7,7 @@ from typing import Any
 
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.text_pb2 import MathRow, NumericRow
-from trackscore_server.answers.final import LONGEST_LINE, bare_gold
-from trackscore_server.answers.latex import NO_BOX, last_box
+from trackscore_server.answers.final import LONGEST_LINE, NO_BOX, bare_gold, last_box
 from trackscore_server.sandbox.lanes import Sandbox
 from trackscore_server.sandbox.process import CallFailed, OutOfTime
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, Verifier, register

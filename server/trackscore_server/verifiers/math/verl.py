@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from trackscore.v1.scoring_pb2 import Score
-from trackscore_server.answers.latex import BOX, NO_BOX, last_box
+from trackscore_server.answers.final import BOX, NO_BOX, last_box
 from trackscore_server.verifiers.text import answered, unanswered
 
 _BARE_BOX = "\\boxed "

@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from operator import itemgetter
 from string import ascii_uppercase
 
-from trackscore_server.answers.latex import last_box
+from trackscore_server.answers.final import last_box
 from trackscore_server.verifiers.mcqa.question import Question, is_letter, latin_labels, nfkc
 
 Payload = tuple[int, int, int]

@@ -15,9 +15,10 @@ from trackscore_server.answers.final import (
     bare_gold,
     marked_answers,
     places,
+    undecorated,
+    unescaped,
     wrapped_answer,
 )
-from trackscore_server.answers.latex import undecorated, unescaped
 from trackscore_server.verifiers.base import InvalidRow
 from trackscore_server.verifiers.text import required_gold
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackscore_server.metrics.arrays import Floats
+from trackscore_server.arrays import Floats
 from trackscore_server.metrics.grounding import Span
 from trackscore_server.verifiers.base import apply_format_weight
 from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.arrays import (
+from trackscore_server.arrays import (
     GRID,
     GRID_SIZE,
     NONE,
@@ -17,6 +16,7 @@ from trackscore_server.verifiers.tracks.arrays import (
     integers,
     on_grid,
 )
+from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth

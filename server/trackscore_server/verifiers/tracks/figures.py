@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from trackscore.v1.scoring_pb2 import Score
+from trackscore_server.arrays import Floats, Ints, integers
 from trackscore_server.metrics.tracking import Counts, Frame, measure
 from trackscore_server.verifiers.tracks.answers import Answer
-from trackscore_server.verifiers.tracks.arrays import Floats, Ints, integers
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.rules import tube_overlaps

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from trackscore.v1.tracks_pb2 import TrackFrame
+from trackscore_server.arrays import Bools, Floats, Ints, floats, on_grid
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, floats, on_grid
 from trackscore_server.verifiers.tracks.rle import BadShape, Masks
 
 Location = tuple[float, ...]

@@ -9,8 +9,8 @@ from itertools import count, cycle, pairwise
 
 from trackscore.v1.tracks_pb2 import TracksRow
 from trackscore_server.answers.json_values import INT64_MIN
+from trackscore_server.arrays import GRID, GRID_SIZE
 from trackscore_server.verifiers.base import InvalidRow
-from trackscore_server.verifiers.tracks.arrays import GRID, GRID_SIZE
 from trackscore_server.verifiers.tracks.options import Options
 
 # Times are decimals, which floats hold only nearly: 0.15 must count as halfway between 0.1 and 0.2.

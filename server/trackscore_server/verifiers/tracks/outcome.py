@@ -18,7 +18,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints
+from trackscore_server.arrays import NONE, Bools, Floats, Ints
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Task
 from trackscore_server.verifiers.tracks.rules import Rule

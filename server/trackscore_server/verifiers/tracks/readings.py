@@ -12,12 +12,11 @@ import numpy as np
 
 from trackscore._rows.video import CHOICES
 from trackscore.v1.tracks_pb2 import TracksRow
-from trackscore_server.metrics.arrays import Floats
+from trackscore_server.arrays import GRID, Floats
 from trackscore_server.verifiers.base import Context, InvalidRow, apply_format_weight
 from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of
 from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.arrays import GRID
 from trackscore_server.verifiers.tracks.batches import checked_layout, read_answer, score_groups
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_MOST_PIXELS, qwen_resize
 from trackscore_server.verifiers.tracks.geometry import Location

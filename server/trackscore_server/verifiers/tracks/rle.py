@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.arrays import Bools, Floats, Ints, integers, pixel
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import Bools, Floats, Ints, integers, pixel
 
 # A character of the compressed form is 48 plus five bits of a number, least significant first.
 _FIRST_CHARACTER, _MORE, _SIGN, _DIGIT = 48, 0x20, 0x10, 0x1F

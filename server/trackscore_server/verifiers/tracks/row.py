@@ -14,6 +14,7 @@ from trackscore._rows import InvalidRowError, values
 from trackscore._rows.video import CHOICES
 from trackscore.v1.scoring_pb2 import Group
 from trackscore.v1.tracks_pb2 import TrackFrame, TrackSet, TracksRow
+from trackscore_server.arrays import GRID_SIZE, integers, on_grid
 from trackscore_server.metrics.tracking import Counts
 from trackscore_server.verifiers.rows import (
     GroupScorer,
@@ -26,7 +27,6 @@ from trackscore_server.verifiers.rows import (
     video_sides,
 )
 from trackscore_server.verifiers.tracks.answers import Entry, structured_answer
-from trackscore_server.verifiers.tracks.arrays import GRID_SIZE, integers, on_grid
 from trackscore_server.verifiers.tracks.batches import read_answer
 from trackscore_server.verifiers.tracks.drawing import Filmstrip
 from trackscore_server.verifiers.tracks.entries import Entries

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from trackscore_server.arrays import Floats, Ints
 from trackscore_server.metrics.grounding import TubeOverlaps, compare_tubes
-from trackscore_server.verifiers.tracks.arrays import Floats, Ints
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth

@@ -10,9 +10,9 @@ import numpy as np
 
 from trackscore.v1.scoring_pb2 import Score
 from trackscore.v1.tracks_pb2 import ObjectScore
+from trackscore_server.arrays import NONE, integers
 from trackscore_server.verifiers.base import Context
 from trackscore_server.verifiers.tracks.answers import Answer
-from trackscore_server.verifiers.tracks.arrays import NONE, integers
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.figures import add_tube_figures
 from trackscore_server.verifiers.tracks.options import Options, Task

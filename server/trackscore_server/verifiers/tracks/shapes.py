@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from trackscore.v1.tracks_pb2 import Mask
+from trackscore_server.arrays import GRID, Bools, Floats, Ints, pixel
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import GRID, Bools, Floats, Ints, pixel
 from trackscore_server.verifiers.tracks.rle import Masks
 
 Box = tuple[float, float, float, float]

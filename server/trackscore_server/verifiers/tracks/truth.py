@@ -8,9 +8,9 @@ import numpy as np
 
 from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.answers.json_values import INT64_MIN
+from trackscore_server.arrays import NONE, Bools, Floats, Ints, integers, position
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.arrays import NONE, Bools, Floats, Ints, integers, position
 from trackscore_server.verifiers.tracks.geometry import Geometry
 from trackscore_server.verifiers.tracks.rle import BadShape
 

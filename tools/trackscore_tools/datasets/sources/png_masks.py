@@ -11,7 +11,7 @@ from PIL import Image
 from pycocotools import mask as coco
 from scipy.ndimage import binary_dilation, binary_erosion
 
-from trackscore_server.verifiers.tracks.arrays import Bools
+from trackscore_server.arrays import Bools
 from trackscore_tools.datasets import reading as read
 from trackscore_tools.datasets.annotations import ObjectTrack, Size, Video
 from trackscore_tools.datasets.context import CorruptFile, ReadContext, errors_in

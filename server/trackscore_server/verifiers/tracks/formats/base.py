@@ -1,5 +1,6 @@
-"""The interface of an answer format."""
+"""The interface of an answer format, and what all formats share: salvage, and sentences for prompts."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from trackscore_server.answers import json_values
 from trackscore_server.answers.json_values import json_amid_prose, recover_objects
+from trackscore_server.answers.times import write_seconds
+from trackscore_server.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import Layout
@@ -95,3 +98,27 @@ def centre_instead(box: object, size: tuple[float, float], answer: Answer) -> Lo
     answer.mend("a box stands for its centre")
     a1, b1, a2, b2 = (min(max(value, 0), side) for value, side in zip(corners, size * 2, strict=True))
     return ((a1 + a2) / 2, (b1 + b2) / 2) if a1 != a2 and b1 != b2 else (math.nan, math.nan)
+
+
+def quoted_query(request: Request) -> str:
+    return json.dumps(request.query, ensure_ascii=False)
+
+
+def scale_sentence(layout: Layout) -> str:
+    if (size := layout.options.answer_size) == GRID_SIZE:
+        return "Coordinates are whole numbers from 0 to 1000, from the top left corner to the bottom right."
+    return "Coordinates count from the top left corner, and the picture is {:g} wide and {:g} high.".format(
+        *size
+    )
+
+
+def tags_sentence(layout: Layout) -> str:
+    """For the formats that need no tags unless the row says so."""
+    return " Put the answer between <answer> and </answer>." if layout.options.require_answer_tags else ""
+
+
+def time_captions(request: Request, layout: Layout) -> list[str]:
+    """A lone picture has no time."""
+    if len(request.frames) == 1:
+        return [""]
+    return [f"\nAt {write_seconds(layout.seconds(frame))} s: " for frame in request.frames]

@@ -15,8 +15,15 @@ from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
 from trackscore_server.answers.json_values import NotJson, is_unfinished, json_amid_prose
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request, mark_incomplete
+from trackscore_server.verifiers.tracks.formats.base import (
+    Prompt,
+    Request,
+    mark_incomplete,
+    quoted_query,
+    scale_sentence,
+    tags_sentence,
+    time_captions,
+)
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
     NativeFormat,
@@ -64,12 +71,12 @@ class Boxes(NativeFormat):
             (box,) = request.references.values()
             asked = f"In the first frame an object is at {layout.written(box)}. Track it in the later ones."
         else:
-            asked = f"Locate {wording.quoted_query(request)}."
+            asked = f"Locate {quoted_query(request)}."
             form = form if len(request.frames) > 1 else 'its box: {"boxes": [X1, Y1, X2, Y2]}'
         return Prompt(
-            wording.time_captions(request, layout),
-            f"\n{asked}\n{wording.scale(layout)}\nGive {form}\n"
-            f'If it cannot be seen at all, give only {{"boxes": {{}}}}.{wording.tags(layout)}',
+            time_captions(request, layout),
+            f"\n{asked}\n{scale_sentence(layout)}\nGive {form}\n"
+            f'If it cannot be seen at all, give only {{"boxes": {{}}}}.{tags_sentence(layout)}',
         )
 
 

@@ -1,7 +1,13 @@
 """Gemini's form, with y first: `[{"time": 1.5, "box_2d": [y1, x1, y2, x2], "label": "duck"}]`, or `point`."""
 
-from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.base import (
+    Prompt,
+    Request,
+    quoted_query,
+    scale_sentence,
+    tags_sentence,
+    time_captions,
+)
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
 from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
@@ -20,13 +26,13 @@ class Gemini(JsonList):
         else:
             where = ", in every frame that shows it" if len(request.frames) > 1 else ""
             asked = (
-                f"{verb} each object that matches {wording.quoted_query(request)}{where}. "
+                f"{verb} each object that matches {quoted_query(request)}{where}. "
                 "Give each a number N of its own."
             )
         return Prompt(
-            wording.time_captions(request, layout),
-            f"\n{asked}\n{wording.scale(layout)} Write y before x.\nAnswer with a JSON list: "
-            f"{self.form(request, layout)}\nAnswer [] if there is nothing to show.{wording.tags(layout)}",
+            time_captions(request, layout),
+            f"\n{asked}\n{scale_sentence(layout)} Write y before x.\nAnswer with a JSON list: "
+            f"{self.form(request, layout)}\nAnswer [] if there is nothing to show.{tags_sentence(layout)}",
         )
 
 

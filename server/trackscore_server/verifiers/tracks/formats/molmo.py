@@ -13,8 +13,15 @@ from operator import attrgetter
 from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request, mark_incomplete
+from trackscore_server.verifiers.tracks.formats.base import (
+    Prompt,
+    Request,
+    mark_incomplete,
+    quoted_query,
+    scale_sentence,
+    tags_sentence,
+    time_captions,
+)
 from trackscore_server.verifiers.tracks.formats.native import (
     Mention,
     NativeFormat,
@@ -87,17 +94,17 @@ class Molmo(NativeFormat):
             given = f'<points coords="{times.write_seconds(layout.seconds(0))} {points}">objects</points>'
             asked = f"Track the objects at {given} through the later frames, keeping their numbers."
         elif len(request.frames) > 1:
-            asked = f"Track {wording.quoted_query(request)}."
+            asked = f"Track {quoted_query(request)}."
         else:
-            asked = f"Point to {wording.quoted_query(request)}."
+            asked = f"Point to {quoted_query(request)}."
             form, meaning = (
                 '<points coords="1 N X Y N X Y">objects</points>',
                 "a number N and a point for each",
             )
         return Prompt(
-            wording.time_captions(request, layout),
-            f"\n{asked}\n{wording.scale(layout)}\nGive {meaning}: {form}\n"
-            f"If there are none, say only: {_NOTHING}{wording.tags(layout)}",
+            time_captions(request, layout),
+            f"\n{asked}\n{scale_sentence(layout)}\nGive {meaning}: {form}\n"
+            f"If there are none, say only: {_NOTHING}{tags_sentence(layout)}",
         )
 
 

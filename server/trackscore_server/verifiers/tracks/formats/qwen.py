@@ -4,8 +4,13 @@ import math
 
 from trackscore_server.answers.times import write_seconds
 from trackscore_server.verifiers.rows import Sides
-from trackscore_server.verifiers.tracks.formats import wording
-from trackscore_server.verifiers.tracks.formats.base import Prompt, Request
+from trackscore_server.verifiers.tracks.formats.base import (
+    Prompt,
+    Request,
+    quoted_query,
+    scale_sentence,
+    tags_sentence,
+)
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
 from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
@@ -30,17 +35,15 @@ class Qwen(JsonList):
                 "Locate these objects in each later frame, and skip a frame that does not show the object."
             )
         else:
-            asked = (
-                f"Locate every object that matches {wording.quoted_query(request)}, and number them from 1."
-            )
+            asked = f"Locate every object that matches {quoted_query(request)}, and number them from 1."
             if len(request.frames) > 1:
                 asked += " Do so in each frame, and skip a frame that does not show the object."
             else:
                 captions = [""]
         return Prompt(
             captions,
-            f"\n{asked}\n{wording.scale(layout)}\nReport {name} coordinates in JSON format: "
-            f"{self.form(request, layout)}\nIf there is nothing to locate, report [].{wording.tags(layout)}",
+            f"\n{asked}\n{scale_sentence(layout)}\nReport {name} coordinates in JSON format: "
+            f"{self.form(request, layout)}\nIf there is nothing to locate, report [].{tags_sentence(layout)}",
         )
 
 

@@ -17,15 +17,16 @@ from trackscore_server.answers.extraction import (
     unfence,
 )
 from trackscore_server.answers.json_values import Int64, NotJson
+from trackscore_server.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.arrays import GRID_SIZE
-from trackscore_server.verifiers.tracks.formats import wording
 from trackscore_server.verifiers.tracks.formats.base import (
     AnswerFormat,
     Prompt,
     Request,
     centre_instead,
+    quoted_query,
     salvage_objects,
+    scale_sentence,
 )
 from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.layout import Layout
@@ -78,7 +79,7 @@ class Tracks(AnswerFormat):
             else f"The picture is frame {first} of a video."
         ) + captions[0]
         asked = _follow(request, layout) if layout.task.has_reference else _find(request, layout.task)
-        scale = _GRID if layout.options.answer_size == GRID_SIZE else wording.scale(layout)
+        scale = _GRID if layout.options.answer_size == GRID_SIZE else scale_sentence(layout)
         return Prompt(captions, f"\n{scale}\n{asked}\n{_ENDING}")
 
 
@@ -191,7 +192,7 @@ def _follow(request: Request, layout: Layout) -> str:
 def _find(request: Request, task: Task) -> str:
     place, meaning = _PLACES[task.geometry]
     return (
-        f"Find every object that fits this description: {wording.quoted_query(request)}\n"
+        f"Find every object that fits this description: {quoted_query(request)}\n"
         "There may be one, several or none. Give each a number N of its own, and keep it in all frames.\n"
         f"For each object, write one entry for each frame F in which it can be seen, with {meaning}: "
         f'{{"id":N,"frame":F,"{task.geometry.key}":{place}}}\n'

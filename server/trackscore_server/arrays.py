@@ -1,13 +1,14 @@
-"""Quick ways into arrays, and the grid that all coordinates lie on."""
+"""Array types, quick ways into arrays, and the grid that all coordinates lie on."""
 
 import struct
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trackscore_server.metrics.arrays import Bools as Bools
-from trackscore_server.metrics.arrays import Floats as Floats
-from trackscore_server.metrics.arrays import Ints as Ints
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 GRID = 1000.0
 GRID_SIZE = (GRID, GRID)
