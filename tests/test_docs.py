@@ -9,7 +9,7 @@ import pytest
 from tests.support.servers import run_cli
 from tests.support.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT / top).with_suffix("").parts).removesuffix(".__init__")
     for top in ("client", "server", "tools")
@@ -32,7 +32,16 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/api.md", "docs/architecture.md", "docs/recording.md"])
+def test_the_readme_links_to_every_page_and_to_the_training_guide_first():
+    links = re.findall(r"\]\((docs/[^)#]+\.md)", (ROOT / "README.md").read_text())
+    assert {ROOT / link for link in links} == set(ROOT.glob("docs/**/*.md"))
+    assert links[0] == "docs/guides/training.md"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", "docs/reference/clients.md", "docs/internals/architecture.md", "docs/guides/monitoring.md"],
+)
 def test_the_python_examples_run(name, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.S)
     assert blocks
@@ -55,7 +64,7 @@ def test_the_example_rollouts_are_all_valid():
 
 
 def test_the_plugin_guide_works_as_written(tmp_path):
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/rewards/plugins.md").read_text()
     for name, block in re.findall(r"^`([\w.]+)`.*:\n\n```\w+\n((?s:.*?))```", page, re.M):
         (tmp_path / name).write_text(block)
     result = run_cli(*re.search(r"```sh\ntrackscore (.*)", page)[1].split(), cwd=tmp_path)

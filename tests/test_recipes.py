@@ -11,7 +11,7 @@ from tests.trainers.recipes import blocks, commands, flag
 
 
 def test_every_documented_server_with_a_host_has_a_token():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     starts = [
         start
         for page in pages
@@ -21,7 +21,7 @@ def test_every_documented_server_with_a_host_has_a_token():
 
 
 def test_the_recipe_makes_a_private_token_once(tmp_path):
-    script = blocks("Before you start", "sh")[1].strip() + " --check"
+    script = blocks("3. Start the server", "sh")[0].strip() + " --check"
     environment = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     tokens = set()
     for _ in range(2):
@@ -29,6 +29,13 @@ def test_the_recipe_makes_a_private_token_once(tmp_path):
         file = tmp_path / ".trackscore-token"
         tokens.add(file.read_text().strip())
     assert ([len(token) for token in tokens], file.stat().st_mode & 0o777) == ([64], 0o600)
+
+
+def test_the_check_before_training_prints_what_it_says(server, monkeypatch, capsys):
+    monkeypatch.setenv("TRACKSCORE_TARGET", server.target)
+    (script,) = blocks("5. Check that it worked", "python")
+    exec(script, {})
+    assert capsys.readouterr().out == script.rpartition("# ")[2] == "[1.0, 0.0]\n"
 
 
 def test_slime_is_given_no_flag_that_makes_it_filter_prompts():
@@ -45,8 +52,8 @@ def test_easyr1_enlarges_no_picture_and_takes_a_small_dataset():
 
 
 def test_every_picture_limit_takes_the_most_frames_that_the_docs_build():
-    built = max(map(int, re.findall(r"--frames (\d+)", (ROOT / "docs/data.md").read_text())))
-    page = (ROOT / "docs/trainers.md").read_text()
+    built = max(map(int, re.findall(r"--frames (\d+)", (ROOT / "docs/guides/data.md").read_text())))
+    page = (ROOT / "docs/guides/training.md").read_text()
     limits = re.findall(r"(?:limit_images|limit_mm_per_prompt)\D+(\d+)", page)
     limits.append(flag(commands("OpenRLHF", "")[0], "--data.max_images_per_prompt"))
     assert len(limits) == 4 and min(map(int, limits)) >= built

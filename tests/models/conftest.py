@@ -21,7 +21,7 @@ if not has_only_loopback():
 
 def walkthrough_steps(folder):
     """Saves the page's scripts in `folder`, and gives its shell commands by step."""
-    page = (ROOT / "docs/walkthrough.md").read_text()
+    page = (ROOT / "docs/guides/walkthrough.md").read_text()
     for name, code in re.findall(r"Save this as `(\S+)`.*?```python\n(.*?)```", page, re.S):
         (folder / name).write_text(code)
     return {

@@ -65,7 +65,7 @@ def test_a_machine_that_goes_silent_is_left(start):
 
 
 def test_many_clients_with_few_connections_share_the_servers(start):
-    """The sizing in docs/deployment.md depends on this."""
+    """The sizing in docs/guides/deployment.md depends on this."""
     servers = [start(number) for number in range(1, 5)]
     for _ in range(200):
         with Client([server.target for server in servers], max_connections=1) as client:

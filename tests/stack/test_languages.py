@@ -1,4 +1,4 @@
-"""The commands of docs/other-languages.md, word for word, in a copy of the files that they need."""
+"""The commands of docs/reference/clients.md, word for word, in a copy of the files that they need."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from tests.stack.programs import documented, run, shell
 from tests.support.servers import Server
 from tests.support.shared import ROOT
 
-PAGE = "other-languages.md"
+PAGE = "reference/clients.md"
 
 
 def copy_schema(folder):

@@ -1,4 +1,4 @@
-"""The code blocks of docs/trainers.md, so that the tests run what readers copy."""
+"""The code blocks of docs/guides/training.md, so that the tests run what readers copy."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ PROMPT_TOKENS, COMPLETION_TOKENS = 24576, 2048
 
 
 def blocks(heading, language):
-    sections = re.split(r"^## ", (ROOT / "docs/trainers.md").read_text(), flags=re.M)
+    sections = re.split(r"^##+ ", (ROOT / "docs/guides/training.md").read_text(), flags=re.M)
     (section,) = [text for text in sections if text.startswith(heading)]
     return re.findall(rf"```{language}\n(.*?)```", section, re.S)
 
