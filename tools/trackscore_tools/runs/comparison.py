@@ -248,7 +248,8 @@ def _in_words(option: object) -> object:
 
 
 def _require_same_rules(one: tuple[str, _Row], other: tuple[str, _Row]) -> None:
-    for option in one[1].rules:
+    # In this order `absence_score` and `penalize_extra_predictions` come before the rule that they choose.
+    for option in sorted(one[1].rules):
         if one[1].rules[option] != other[1].rules[option]:
             places = (
                 f"{_in_words(row.rules[option])} in {file}, line {row.line}" for file, row in (one, other)

@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 
 _KEY_BYTES = 32
 
-log = logging.getLogger(__name__)
-
 HOST = "127.0.0.1"
 # A web site can point a name of its own at 127.0.0.1, and would then be allowed to read the replies.
 # Any port will do, since an SSH tunnel may have another.

@@ -8,10 +8,10 @@ from functools import cached_property
 from trackscore_server.answers.final import DENIAL, HEDGE, LONGEST_LINE, Place, first_sentence, places
 from trackscore_server.verifiers.math.quantities import (
     LONGEST_FORMULA,
-    QUALIFIER,
     Quantity,
     read_quantity,
 )
+from trackscore_server.verifiers.math.units import QUALIFIER
 
 Symbolic = Callable[[str, str, Fraction, Fraction], bool]
 """Takes the gold, the answer, a factor for the answer, and a tolerance."""

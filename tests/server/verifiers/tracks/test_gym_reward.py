@@ -8,7 +8,7 @@ from tests.support import reference, strategies
 from tests.support.rows import LEFT, LEFT_HALF, RIGHT, make_answer, make_row
 from tests.support.scoring import SCORER, original_score
 from trackscore._rows import Encoder
-from trackscore_server.verifiers.tracks import batches, outcome, verifier
+from trackscore_server.verifiers.tracks import batches, outcome
 from trackscore_tools.demo.synthetic import Shape, make_step
 
 ENCODER = Encoder(original_rewards=True)
@@ -57,7 +57,7 @@ def test_groups_scored_together_get_exactly_what_each_gets_alone(cases, rule):
     ]
     # Called directly, since the scorer would go one by one after a failure.
     pairs = [(group.tracks, [prediction.text for prediction in group.predictions]) for group in groups]
-    together = SCORER.verifiers["tracks"].score_together(pairs, verifier.Context())
+    together = SCORER.verifiers["tracks"].score_together(pairs, batches.Context())
     assert together == [list(SCORER.score(group).scores) for group in groups]
 
 
@@ -74,10 +74,10 @@ def test_broken_rows_spoil_no_other_and_do_not_break_up_their_batch(monkeypatch)
 
 
 def test_a_fault_in_a_batch_is_logged_and_costs_only_its_own_group(monkeypatch, caplog):
-    def read_answer(text, layout, read=verifier.read_answer):
+    def read_answer(text, layout, read=batches.read_answer):
         return read(text if text != "fault" else None, layout)
 
-    monkeypatch.setattr(verifier, "read_answer", read_answer)
+    monkeypatch.setattr(batches, "read_answer", read_answer)
     results = SCORER.score_all(
         [ENCODER.group(make_row("ref", [LEFT_HALF]), [text]) for text in ("", "fault")]
     )
