@@ -1,8 +1,9 @@
 import argparse
 import platform
 
+from loky import cpu_count
+
 from benchmarks.measures import SECTIONS, Plan
-from trackscore_server.service.cpus import available_cpus
 from trackscore_tools.terminal import format_table
 
 parser = argparse.ArgumentParser(
@@ -18,7 +19,7 @@ parser.add_argument(
 arguments = parser.parse_args()
 
 plan = Plan(arguments.workers, rounds=1, shrink=32) if arguments.quick else Plan(arguments.workers)
-print(f"Python {platform.python_version()}, {available_cpus()} CPUs, {plan.workers} workers")
+print(f"Python {platform.python_version()}, {cpu_count()} CPUs, {plan.workers} workers")
 for name in arguments.only or SECTIONS:
     print(f"\n{name}: {SECTIONS[name].__doc__}", flush=True)
     print(format_table(list(SECTIONS[name](plan))), flush=True)

@@ -22,7 +22,7 @@ _PICTURE_BYTES = 75_000
 _HEAD = b"POST /verify HTTP/1.1\r\nhost: gym\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 
 
-class _Reply(msgspec.Struct):
+class _VerifyResponse(msgspec.Struct):
     reward: float
 
 
@@ -89,7 +89,7 @@ async def _rewards(port: int, requests: list[bytes]) -> list[float]:
     waiting, rewards, decoder = (
         deque(enumerate(requests)),
         [0.0] * len(requests),
-        msgspec.json.Decoder(_Reply),
+        msgspec.json.Decoder(_VerifyResponse),
     )
 
     async def agent() -> None:

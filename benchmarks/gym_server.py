@@ -11,14 +11,14 @@ from typing import Any
 
 from nemo_gym.base_resources_server import SimpleResourcesServer
 
-from trackscore.integrations.nemo_gym import TrackscoreServer, _Reply, _Request
+from trackscore.integrations.nemo_gym import TrackscoreServer, _VerifyRequest, _VerifyResponse
 
 
 class _Idle(SimpleResourcesServer):  # type: ignore[misc]
     ray_enabled = False
 
-    async def verify(self, body: _Request) -> _Reply:
-        return _Reply(**dict(body), reward=0.0)
+    async def verify(self, body: _VerifyRequest) -> _VerifyResponse:
+        return _VerifyResponse(**dict(body), reward=0.0)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +13,6 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.releases import LAST_RELEASE, check_out, scoring_apart
 from benchmarks.servers import ROOT, running
 from benchmarks.steps import (
     Step,
@@ -54,7 +52,11 @@ class Plan:
 def steps(plan: Plan) -> Lines:
     """Whole steps. Targets: at most 3 times the parsing of their answers, and 250 MB a worker."""
     yield ["step", "rollouts", "ms", "rollouts/s", "x parsing", "x no scoring", "peak MB", "ready in s"]
-    named = _whole_steps(plan)
+    named = {
+        "typical": plan.step(TYPICAL),
+        "crowded": plan.step(CROWDED),
+        "mixed": mixed_step(128 // plan.shrink),
+    }
     with running(plan.workers, scoring=False) as idle:
         for name, step in named.items():
             with running(plan.workers) as server:
@@ -98,23 +100,6 @@ def formats(plan: Plan) -> Lines:
                 f"{seconds * 1e3:.0f}",
                 *(f"{s / base:.2f}" for s in (seconds, salvaged)),
             ]
-
-
-def release(plan: Plan) -> Lines:
-    """Today's client and server against the last release's. Target: 1.1 or less."""
-    named = _whole_steps(plan)
-    with tempfile.TemporaryDirectory() as folder:
-        if not (environment := check_out(LAST_RELEASE, Path(folder))):
-            yield [f"not run: this checkout's history does not have {LAST_RELEASE}"]
-            return
-        yield ["step", f"{LAST_RELEASE} ms", "ms", "ratio"]
-        start = partial(scoring_apart, list(named.values()), plan.workers)
-        with start(environment) as old, start({}) as new:
-            for index, name in enumerate(named):
-                before, now = replace(plan, rounds=3 * plan.rounds).medians(
-                    partial(old, index), partial(new, index)
-                )
-                yield [name, f"{before * 1e3:.0f}", f"{now * 1e3:.0f}", f"{now / before:.2f}"]
 
 
 def latency(plan: Plan) -> Lines:
@@ -214,16 +199,8 @@ def endurance(plan: Plan) -> Lines:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, release, options, formats, latency, text, sums, scaling, endurance)
+    for section in (steps, options, formats, latency, text, sums, scaling, endurance)
 }
-
-
-def _whole_steps(plan: Plan) -> dict[str, Step]:
-    return {
-        "typical": plan.step(TYPICAL),
-        "crowded": plan.step(CROWDED),
-        "mixed": mixed_step(128 // plan.shrink),
-    }
 
 
 def _scoring(client: Client, step: Step) -> Callable[[], object]:

@@ -1,4 +1,4 @@
-"""Servers to measure. Run as a module, this is the supervisor that they use."""
+"""Servers to measure. Run as a module, this is their supervisor."""
 
 import os
 import re

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -15,7 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.servers import peak_megabytes
 from trackscore import Client
-from trackscore_tools.demo.synthetic import make_step
+from trackscore_tools.demo.synthetic import TYPICAL, make_step
 from trackscore_tools.terminal import format_table
 
 _FILTERS = [
@@ -49,8 +51,8 @@ _OPEN = build_opener(ProxyHandler({})).open
 
 
 def record(folder: str, rollouts: int) -> int:
-    """Whole steps, in which every row is new. Gives the number of rollouts."""
-    pairs, count, step = list(make_step()), 0, 0
+    """Steps in which every row is new. Gives the number of rollouts, which is that of whole groups."""
+    pairs, count, step = list(islice(make_step(), math.ceil(rollouts / TYPICAL.completions))), 0, 0
     with Client.local(workers=2, record=folder) as client:
         while count < rollouts:
             named = (

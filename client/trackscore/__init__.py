@@ -1,7 +1,6 @@
 """Rewards for RL training of video-language models. docs/api.md is the reference."""
 
-from trackscore._async_client import AsyncClient
-from trackscore._client import Client
+from trackscore._client import AsyncClient, Client
 from trackscore._errors import (
     AuthenticationError,
     InvalidRowError,

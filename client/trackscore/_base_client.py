@@ -2,20 +2,23 @@
 
 import json
 import operator
+import os
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from trackscore._closing import Closer
-from trackscore._errors import InvalidRowError, TrackscoreError, WorkerCrashError
-from trackscore._local import LocalServer
+from trackscore._errors import InvalidRowError, ServerUnavailableError, TrackscoreError, WorkerCrashError
 from trackscore._protocol.security import FilePath, Security, Tls
 from trackscore._protocol.targets import parse_target
+from trackscore._protocol.wire import READY
 from trackscore._recording.recorder import Recorder
 from trackscore._recording.writer import WRITER
 from trackscore._rows import Completion, Encoder, Row
 from trackscore._score import Score, read_score
 from trackscore._transport.dispatcher import Dispatcher
 from trackscore._transport.groups import PendingGroup
+from trackscore._transport.lifetime import Closer
 
 Self = TypeVar("Self", bound="BaseClient")
 Pair = tuple[Row, Iterable[Completion]]
@@ -24,11 +27,41 @@ Pair = tuple[Row, Iterable[Completion]]
 _BYTES_PER_PENDING_GROUP = 1 << 20
 
 
-class BaseClient:
-    # Here and not in `__init__`, so that a client that an earlier release pickled has them too.
-    _recorder: Recorder | None = None
-    _server_defaults = ""
+class LocalServer:
+    """The private server of `Client.local`. It ends when this process does, which closes its input."""
 
+    def __init__(self, *, workers: int, config: FilePath | None) -> None:
+        command = [sys.executable, "-m", "trackscore_server.service.private", f"--workers={workers}"]
+        if config is not None:
+            command.append(f"--config={os.fspath(config)}")
+        self._owner = os.getpid()
+        # A session of its own, so that Ctrl-C in a notebook interrupts the cell and leaves the server be.
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            env={**os.environ, "PYTHONSAFEPATH": "1"},
+        )
+        assert self._process.stdout
+        with self._process.stdout as output:
+            word, _, self.address = output.readline().strip().partition(" ")
+        if word != READY:
+            self.stop()
+            cause = self.address or f"it exited with status {self._process.returncode}"
+            raise ServerUnavailableError(f"the private server did not start: {cause}")
+
+    def stop(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        self._process.terminate()
+        self._process.wait()
+        assert self._process.stdin
+        self._process.stdin.close()
+
+
+class BaseClient:
     def __init__(
         self,
         target: str | Sequence[str] | None = None,
@@ -103,8 +136,8 @@ class BaseClient:
         self._security = Security(tls=tls, token=token)
         self._mask, self._timeout_seconds = on_error == "mask", timeout_seconds
         self._max_pending_groups, self._max_connections = max_pending_groups, max_connections
-        if record is not None:
-            self._recorder = Recorder(record, share=record_share, options=options)
+        self._recorder = None if record is None else Recorder(record, share=record_share, options=options)
+        self._server_defaults = ""
         self._start(None)
 
     @classmethod
@@ -113,7 +146,8 @@ class BaseClient:
 
         Needs the `server` extra. `config` is a TOML file; `options` are those of the constructor.
         """
-        # A private server has neither a token nor TLS, so no file for them is read.
+        # This checks the options before a server is started, and never connects. A private server has
+        # neither a token nor TLS, so the stand-ins keep the environment's files from being read.
         client = cls("127.0.0.1:1", **{**options, "token": "unused", "tls": Tls()})
         client._closer.close()
         server = LocalServer(workers=workers, config=config)
@@ -152,7 +186,7 @@ class BaseClient:
             timeout_seconds=self._timeout_seconds,
             max_connections=self._max_connections,
         )
-        self._closer = Closer(self, self._dispatcher, server)
+        self._closer = Closer(self, [self._dispatcher.close, *([server.stop] if server else [])])
 
     def _close(self) -> None:
         self._closer.close()
@@ -170,7 +204,7 @@ class BaseClient:
         pieces = pending.pieces(*self._encoder.encode(row, completions, details=details))
         self._dispatcher.submit(pieces)
         if self._recorder and completions:
-            pending.draft = self._recorder.draft(row, [piece.payload for piece in pieces], step)
+            pending.record = self._recorder.begin(row, [piece.payload for piece in pieces], step)
         return pending
 
     def _places(self, pending: PendingGroup) -> int:
@@ -182,12 +216,12 @@ class BaseClient:
         try:
             messages = pending.wait()
             self._server_defaults = pending.server_defaults
-            if pending.draft:
-                pending.draft.finish(messages, None, pending.server_defaults)
+            if pending.record:
+                pending.record.finish(messages, None, pending.server_defaults)
             return [read_score(message, details=pending.details) for message in messages]
         except (InvalidRowError, WorkerCrashError) as error:
-            if pending.draft:
-                pending.draft.finish([], str(error), pending.server_defaults)
+            if pending.record:
+                pending.record.finish([], str(error), pending.server_defaults)
             if self._mask:
                 return [Score(None, error=str(error)) for _ in range(pending.count)]
             located: TrackscoreError = error if index is None else type(error)(f"groups[{index}]: {error}")

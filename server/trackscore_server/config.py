@@ -1,6 +1,7 @@
 """The server's one configuration, from a TOML file, then the environment, then flags."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from trackscore_server.verifiers.settings import Count, PluginSettings, ScoringS
 # Not plain TRACKSCORE_: Kubernetes sets TRACKSCORE_PORT for a Service of that name.
 ENVIRONMENT_PREFIX = "TRACKSCORE_SERVER_"
 # What Kubernetes sets in each pod for a Service such as `trackscore-server` or `trackscore-server-metrics`.
-_SERVICE_LINK = re.compile(
+_KUBERNETES_OWN = re.compile(
     r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_(TCP|UDP|SCTP)\w*=.*|PORT=(tcp|udp|sctp)://.*)"
 )
 _ANY_PLUGIN = "plugins.NAME."
@@ -81,7 +82,7 @@ def load_config(
             value = _convert(key, value, source=str(path), from_text=False)
             values[key] = _from_folder(Path(path).parent, key, value)
     for name, text in (environment or {}).items():
-        if name.startswith(ENVIRONMENT_PREFIX) and text and not _SERVICE_LINK.fullmatch(f"{name}={text}"):
+        if name.startswith(ENVIRONMENT_PREFIX) and text and not _KUBERNETES_OWN.fullmatch(f"{name}={text}"):
             _check_known(name, _VARIABLES, source="the environment")
             values[_VARIABLES[name]] = _convert(_VARIABLES[name], text, source=name, from_text=True)
     for key, value in (flags or {}).items():
@@ -127,8 +128,7 @@ def _from_folder(folder: Path, key: str, value: object) -> object:
 def _read_file(path: Path) -> Iterator[tuple[str, object]]:
     try:
         data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        table = msgspec.toml.decode(text)
+        table = msgspec.toml.decode(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except (UnicodeError, msgspec.DecodeError) as error:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 _SERVICE_MODULES = (
     "grpc_health",
     "grpc_reflection",
+    "loky",
     "msgspec",
     "numpy",
     "prometheus_client",

@@ -29,8 +29,8 @@ from trackscore._protocol.security import FilePath
 from trackscore._protocol.targets import join_address
 from trackscore_server.config import Config, load_config
 from trackscore_server.service.hosted import HostedServer, read_plugin_files
-from trackscore_server.service.port import StartError, claim_port
 from trackscore_server.service.security import read_token
+from trackscore_server.service.supervisor import StartError, claim_port
 
 __all__ = ["start_scorers", "stop_scorers"]
 

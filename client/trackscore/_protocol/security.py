@@ -1,18 +1,20 @@
 """TLS and the bearer token, from arguments or the environment."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import grpc
 
 from trackscore._protocol import wire
 
 FilePath = str | os.PathLike[str]
-_TOKEN_FILE_VARIABLE = "TRACKSCORE_TOKEN_FILE"
+TLS_ADVICE = (
+    "Check that `trackscore serve` is running there, and that this client's TLS settings match the server's: "
+    "ca_file, cert_file, key_file and server_name, or the TRACKSCORE_TLS_* variables."
+)
+"""For an address that does not answer. gRPC has one status for a server that is down and for a TLS fault."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,74 +33,54 @@ class Tls:
             raise ValueError("mutual TLS needs both cert_file and key_file")
 
 
-class Credentials(NamedTuple):
-    metadata: tuple[tuple[str, str], ...]
-    pems: list[bytes | None] | None
-
-
 class Security:
     """Opens channels, and holds the metadata for their calls. Files are read here, so they fail early."""
 
-    # For a client that the first release pickled, which has no paths.
-    tls: Tls | None = None
-    _token_file: str | None = None
-
     def __init__(self, *, tls: Tls | None, token: str | None, environment: bool = True) -> None:
+        self.token_file: str | None = None
         if environment:
             tls = tls or _tls_from_environment()
             if token is None:
-                token, self._token_file = token_from_environment(), os.environ.get(_TOKEN_FILE_VARIABLE)
-        self.tls, self._server_name = tls, tls and tls.server_name
-        self.metadata, self._pems = _metadata(token), _read_pems(tls)
+                token, self.token_file = read_token(), os.environ.get("TRACKSCORE_TOKEN_FILE")
+        self._tls, self.metadata = tls, _metadata(token)
+        self.pems = self.working_pems = _read_pems(tls)
+        """The TLS files' contents: those for new channels, and those that last got a connection."""
 
-    @property
-    def credentials(self) -> Credentials:
-        return Credentials(self.metadata, self._pems)
+    def reload_token(self) -> None:
+        """A file that is missing or unusable leaves the token as it was."""
+        if self.token_file:
+            with suppress(OSError, ValueError):
+                self.metadata = _metadata(read_token(self.token_file))
 
-    @property
-    def has_token_file(self) -> bool:
-        return bool(self._token_file)
-
-    def reload(self) -> Credentials:
-        """Reads the files again, for new channels. One that is missing or unusable leaves what there was."""
-        with suppress(OSError, ValueError):
-            if self._token_file:
-                self.metadata = _metadata(_read_token(self._token_file))
+    def reload_tls(self) -> None:
+        """Changed files may be ahead of the server, so they take turns at random with those that worked."""
         with suppress(OSError):
-            self._pems = _read_pems(self.tls) or self._pems
-        return self.credentials
+            self.pems = wire.chance.choice([self.working_pems, _read_pems(self._tls)])
 
     def channel(self, address: str, *, authority: str | None = None) -> grpc.Channel:
         """`authority` is the name that `address` was resolved from, which the certificate must match."""
-        options: Sequence[tuple[str, int | str]] = wire.CLIENT_OPTIONS
-        if name := self._server_name or authority:
+        options = wire.CLIENT_OPTIONS
+        if name := (self._tls and self._tls.server_name) or authority:
             options = [*options, ("grpc.default_authority", name)]
-        if not self._pems:
+        if not self.pems:
             return grpc.insecure_channel(address, options)
-        return grpc.secure_channel(address, grpc.ssl_channel_credentials(*self._pems), options)
+        return grpc.secure_channel(address, grpc.ssl_channel_credentials(*self.pems), options)
 
 
-def token_from_environment() -> str | None:
-    if path := os.environ.get(_TOKEN_FILE_VARIABLE):
-        return _read_token(path)
+def read_token(path: str | None = None) -> str | None:
+    """From the file, or without one, as the environment says."""
+    if path := path or os.environ.get("TRACKSCORE_TOKEN_FILE"):
+        return Path(path).read_text(encoding="utf-8-sig")
     return os.environ.get("TRACKSCORE_TOKEN") or None
-
-
-def _read_token(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8-sig")
 
 
 def _metadata(token: str | None) -> tuple[tuple[str, str], ...]:
     return () if token is None else (wire.authorization(wire.check_token(token)),)
 
 
-def _read_pems(tls: Tls | None) -> list[bytes | None] | None:
-    if tls is None:
-        return None
-    return [
-        None if path is None else Path(path).read_bytes()
-        for path in (tls.ca_file, tls.key_file, tls.cert_file)
-    ]
+def _read_pems(tls: Tls | None) -> list[bytes | None]:
+    paths = (tls.ca_file, tls.key_file, tls.cert_file) if tls else ()
+    return [None if path is None else Path(path).read_bytes() for path in paths]
 
 
 def _tls_from_environment() -> Tls | None:

@@ -23,7 +23,7 @@ AGE_TRAILER = "trackscore-age"
 _PING_INTERVAL_MS, _PING_TIMEOUT_MS = 10_000, 20_000
 _KEEPALIVE = [
     ("grpc.keepalive_time_ms", _PING_INTERVAL_MS),
-    # Older releases of gRPC go by the first of these, and newer ones by the second.
+    # Which of these two sets the timeout depends on the version of grpcio.
     ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
     ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
     ("grpc.http2.max_pings_without_data", 0),

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 from trackscore._errors import InvalidRowError
 from trackscore._protocol import recording
 from trackscore._protocol.security import FilePath
-from trackscore._recording.files import store_row
 from trackscore._recording.writer import WRITER
 from trackscore._rows import Row, values
 from trackscore._rows.stored import stored_json, without_rollouts
@@ -34,17 +34,17 @@ class Recorder:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise OSError(error.errno, f"cannot record there: {error.strerror}", self.folder) from None
 
-    def draft(self, row: Row, requests: Sequence[bytes], step: int | None) -> "Draft | None":
+    def begin(self, row: Row, requests: Sequence[bytes], step: int | None) -> "PendingRecord | None":
         """`requests` are the `ScoreStreamRequest`s in which the group travels."""
         try:
-            return Draft(self, _row_bytes(row), requests, step)
+            return PendingRecord(self, _row_bytes(row), requests, step)
         except Exception as error:
             WRITER.warn(self.folder, 1, error)
             return None
 
 
 @dataclass
-class Draft:
+class PendingRecord:
     """A group as it was submitted, since the caller may change its row before that is stored."""
 
     recorder: Recorder
@@ -69,7 +69,7 @@ class Draft:
         if int(row_id, 16) >= recorder.share * 16 ** len(row_id):
             return None
         # The row goes first, so that no group ever names a row that is not there.
-        store_row(recording.row_path(recorder.folder, row_id), self.row)
+        _store_row(recording.row_path(recorder.folder, row_id), self.row)
         message = RecordedGroup(
             time=self.scored_at,
             step=self.step,
@@ -86,11 +86,25 @@ class Draft:
             (group,) = pb.ScoreStreamRequest.FromString(request).groups
             if group.details and group.HasField("tracks"):
                 _drop_details(message)
-            # Left with only its predictions, a `Group` reads as a part of a `RecordedGroup`.
+            # `predictions` has the same field number in `Group` and `RecordedGroup`, so the bytes of a
+            # group with nothing else in it can be appended to the record's, which saves a copy.
             for name in ("id", "details", "format_weight", "row_doubt", "namesake", "row"):
                 group.ClearField(name)  # type: ignore[arg-type, unused-ignore]
             parts.append(group.SerializeToString())
         return b"".join([message.SerializeToString(), *parts])
+
+
+def _store_row(path: str, row: bytes) -> None:
+    """Every process writes the same bytes to this file and none truncates it, so they need no lock.
+
+    A file that a kill or a full disk has left short is completed by the next writer.
+    """
+    with suppress(FileNotFoundError):
+        if os.path.getsize(path) == len(row):
+            return
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666)) as file:
+        file.write(row)
 
 
 def _drop_details(message: RecordedGroup) -> None:

@@ -1,4 +1,7 @@
-"""The thread that stores a process's groups, so that neither a step nor an event loop waits for the disk."""
+"""The thread that stores a process's groups, so that neither a step nor an event loop waits for the disk.
+
+Each process appends to a file of its own, so that none needs a lock and a kill damages nothing.
+"""
 
 import atexit
 import logging
@@ -7,21 +10,25 @@ import os
 import queue
 import threading
 import time
+import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
-from trackscore._recording.files import GroupsFile, PartlyWritten
+from trackscore._protocol import recording
 from trackscore._rows import values
 
 log = logging.getLogger("trackscore")
 
-# Writing begins when the step's groups stop coming, and at the latest after the second of these.
+# Writing begins when a step's groups have stopped coming, or when the first has waited long.
 _QUIET_SECONDS, _MOST_DELAY_SECONDS = 0.03, 0.5
 _BATCH_BYTES = 1 << 20
-# Past the first, callers wait for a disk that works. Past the second, it hangs, and groups are left out.
-_BEHIND_BYTES, _MOST_WAITING_BYTES = 32 << 20, 256 << 20
+# With so much unwritten, callers wait for the disk, unless it hangs.
+_BEHIND_BYTES = 32 << 20
+# With so much, further groups are left out of the recording.
+_MOST_WAITING_BYTES = 256 << 20
 _HUNG_SECONDS = 5.0
 _WARN_EVERY_SECONDS = 60
 
@@ -51,7 +58,8 @@ class Writer:
         self._unwritten: Counter[str] = Counter()
         self._thread: threading.Thread | None = None
         self._progressed_at = 0.0
-        self._files: dict[str, GroupsFile] = {}
+        self._paths: dict[str, str] = {}
+        """The file that this process appends to, by the recording's folder."""
         self._left_out: Counter[str] = Counter()
         self._untold: dict[str, str] = {}
         """For each folder whose count has grown since its last warning, the latest cause."""
@@ -93,7 +101,7 @@ class Writer:
             self._tell(folder)
 
     def _may_end_abruptly(self) -> bool:
-        """Whether nothing can be left for later, even in a program that ends as it should.
+        """Whether this process may end without waiting for the thread, so that callers must wait instead.
 
         A pool ends its workers with a signal, and a forked child leaves by `os._exit`.
         """
@@ -181,12 +189,30 @@ class Writer:
             self._progressed_at = time.monotonic()
         for folder, some in messages.items():
             try:
-                self._files.setdefault(folder, GroupsFile(folder)).append(some)
-            except PartlyWritten as error:
-                self.warn(folder, len(some) - error.whole, error)
+                self._append(folder, some)
             except Exception as error:
                 self.warn(folder, len(some), error)
         self._progressed_at = time.monotonic()
+
+    def _append(self, folder: str, messages: list[bytes]) -> None:
+        name = (
+            f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}{recording.GROUPS_SUFFIX}"
+        )
+        path = self._paths.setdefault(folder, os.path.join(folder, recording.GROUPS_FOLDER, name))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        size = os.path.getsize(path) if os.path.exists(path) else 0
+        framed = [recording.header_of(message) + message for message in messages]
+        if not size:
+            framed[0] = recording.FIRST_LINE + framed[0]
+        try:
+            with open(path, "ab") as file:
+                file.write(b"".join(framed))
+        except OSError as error:
+            written = os.path.getsize(path) - size if os.path.exists(path) else 0
+            if written:
+                # Readers accept half a message at the end of a file, but nothing may follow it.
+                del self._paths[folder]
+            self.warn(folder, sum(end > written for end in accumulate(map(len, framed))), error)
 
 
 def _working_folder() -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
 from trackscore._rows.completions import Completion, add_predictions, as_sample_tells
-from trackscore._rows.doubts import misspelt_option
+from trackscore._rows.misspellings import misspelt_option
 from trackscore._rows.routing import RESERVED, ROUTES, Router
 from trackscore._rows.samples import Sample, read_sample
 from trackscore._rows.stored import fill_plugin
@@ -73,7 +73,10 @@ class Encoder:
         return group, completions
 
     def told(self, completions: Sequence[Any], sample: values.Fields) -> Sequence[Any]:
-        """Each with what is known of how it began and ended. Raises `InvalidRowError`."""
+        """The completions, marked with what the sample says of how they began and ended.
+
+        Raises `InvalidRowError`.
+        """
         return as_sample_tells(completions, sample, opens=self.defaults.get("prompt_opens_reasoning"))
 
     def _fill(self, group: Group, sample: Sample) -> None:
@@ -96,7 +99,7 @@ class Encoder:
 
 
 def _namesake(sample: Sample) -> PluginRow | None:
-    """The row for a plug-in, if one may have the name that the row gives to a built-in verifier."""
+    """The same row as a plug-in would get it, since the server may have a plug-in with this built-in name."""
     if sample.verifier not in ROUTES or sample.name in RESERVED:
         return None
     try:

@@ -142,7 +142,7 @@ def response_text(response: Any, *, verifier: str) -> str:
 
 
 def _cut_off(sample: values.Fields, count: int) -> list[bool]:
-    """For each completion."""
+    """Whether each of the sample's `count` completions ended at the token limit."""
     reasons, response = values.plain(values.get(sample, "finish_reason")), sample.get("response")
     if isinstance(reasons, list | tuple) and count:
         if len(reasons) != count:
@@ -153,7 +153,10 @@ def _cut_off(sample: values.Fields, count: int) -> list[bool]:
 
 
 def _holds_reasoning_apart(sample: values.Fields) -> bool:
-    """As `eval` stores it. Without a `completion`, a column called `reasoning` is a dataset's own."""
+    """Whether the reasoning is stored beside the answer, as `eval` stores it.
+
+    Without a `completion`, a column called `reasoning` is a dataset's own.
+    """
     if isinstance(response := sample.get("response"), Mapping) and _has_reasoning(response.get("output")):
         return True
     # With no text after the reasoning, it still matters whether that was cut off.

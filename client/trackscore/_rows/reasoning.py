@@ -51,12 +51,12 @@ class Reply(str):
 
 
 def facts_of(text: str) -> dict[str, bool]:
-    """Those that hold, under the names that `Reply` and the schema's `Prediction` give them."""
+    """The attributes of `Reply` that are true of the text. The schema's `Prediction` has the same names."""
     return vars(text) if type(text) is Reply else {}
 
 
 def with_facts(text: str, **facts: bool) -> str:
-    """`text`, with these in place of what was known. It stays a plain `str` if none holds."""
+    """`text` with these attributes of `Reply` set. It stays a plain `str` if none is true."""
     holding = {name: True for name, holds in (facts_of(text) | facts).items() if holds}
     if holding == facts_of(text):
         return text
@@ -100,7 +100,7 @@ def closes_unopened_reasoning(completion: str) -> bool:
 
 
 def without_end_tokens(text: str) -> str:
-    """Trimmed, too."""
+    """The text without the tokens that end or pad a turn, and without white space at either end."""
     text = text.strip()
     if text.endswith("</answer>"):
         return text

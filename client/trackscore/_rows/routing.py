@@ -18,7 +18,7 @@ class Route:
     aliases: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
     data_sources: tuple[str, ...] = ()
-    telltale: str | None = None
+    identifying_field: str | None = None
     """A field that marks a row as this verifier's, when nothing else routes it."""
 
 
@@ -29,9 +29,9 @@ ROUTES = {
         fill_tracks,
         aliases=("sav_tracks",),
         agents=("sav_pt_tracks_agent", "sav_box_tracks_agent", "sav_ref_tracks_agent"),
-        telltale="objects",
+        identifying_field="objects",
     ),
-    "temporal": Route(fill_temporal, agents=("temporal_agent",), telltale="spans"),
+    "temporal": Route(fill_temporal, agents=("temporal_agent",), identifying_field="spans"),
     "mcqa": Route(fill_mcqa, aliases=("multiple-choice", "multiple_choice"), agents=("mcqa_simple_agent",)),
     "math": Route(
         fill_math,
@@ -50,7 +50,7 @@ BUILT_IN = {alias: name for name, route in ROUTES.items() for alias in (name, *r
 """The verifier that each built-in name or alias stands for."""
 RESERVED = frozenset({"tracks", "sav_tracks", "temporal", "mcqa", "math", "numeric", "math_with_judge"})
 """The names that no plug-in can have. Any other built-in name gives way to a plug-in that has it."""
-_TELLTALES = {route.telltale: name for name, route in ROUTES.items() if route.telltale}
+_BY_FIELD = {route.identifying_field: name for name, route in ROUTES.items() if route.identifying_field}
 
 # verl's other sets of sums, besides those that start with "aime".
 _NUMINA_PARTS = ("aops_forum", "synthetic_math", "amc_aime", "synthetic_amc", "cn_k12", "olympiads")
@@ -82,24 +82,26 @@ class Router:
 
     def find(self, row: Fields) -> str | None:
         """A verifier's name or alias, as it was asked for."""
-        return self._asked_for(row) or _by_telltale(row) or self.last_resort or _by_likeness(row)
+        return self._asked_for(row) or _by_own_field(row) or self.last_resort or _by_guess(row)
 
     def name(self, row: Fields) -> str:
         if name := self.find(row):
             return name
         raise InvalidRowError(
-            f"no verifier fits the row: it has no {' or '.join(['verifier', *_TELLTALES])} field, "
+            f"no verifier fits the row: it has no {' or '.join(['verifier', *_BY_FIELD])} field, "
             f"and neither its agent_ref.name ({_agent(row)!r:.80}) "
             f"nor its data_source ({values.get(row, 'data_source')!r:.80}) is known"
         )
 
     def is_verl_sum(self, row: Fields) -> bool:
         """Whether it is routed as one of the sets whose prompts may ask for `####` or `Answer:`."""
-        return _is_from_verl_sums(row) and not (self._asked_for(row) or _by_telltale(row) or self.last_resort)
+        return _is_from_verl_sums(row) and not (
+            self._asked_for(row) or _by_own_field(row) or self.last_resort
+        )
 
     def two_kinds(self, row: Fields) -> str | None:
         """What to say of a row that names no verifier and fits several."""
-        kinds = {name: field for field, name in _TELLTALES.items() if values.get(row, field) is not None}
+        kinds = {name: field for field, name in _BY_FIELD.items() if values.get(row, field) is not None}
         if kinds and _has_choices(row):
             kinds["mcqa"] = "options and a gold answer"
         if len(kinds) < 2 or self._asked_for(row):
@@ -121,11 +123,11 @@ def verifier_called(name: str) -> str:
     return BUILT_IN.get(name) or BUILT_IN.get(name.strip().lower(), name)
 
 
-def _by_telltale(row: Fields) -> str | None:
-    return next((name for field, name in _TELLTALES.items() if values.get(row, field) is not None), None)
+def _by_own_field(row: Fields) -> str | None:
+    return next((name for field, name in _BY_FIELD.items() if values.get(row, field) is not None), None)
 
 
-def _by_likeness(row: Fields) -> str | None:
+def _by_guess(row: Fields) -> str | None:
     if _is_from_verl_sums(row):
         return "math"
     if values.get(row, "extraction_mode") is not None:

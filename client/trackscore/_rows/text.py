@@ -84,7 +84,8 @@ def _options(options: Any) -> Iterator[tuple[str, str]]:
 
 
 def _lettered(texts: Sequence[str]) -> list[tuple[str, str]]:
-    """
+    """Gives each option a letter: its own label if all have one, else A, B and so on.
+
     >>> _lettered(["B) rain", "A) fog"]), _lettered(["E. coli", "S. aureus"])
     ([('B', 'rain'), ('A', 'fog')], [('A', 'E. coli'), ('B', 'S. aureus')])
     """

@@ -1,4 +1,9 @@
-"""Keeps one connection to each worker behind a target."""
+"""Keeps one connection to each worker behind a target.
+
+A server's workers share one port, so a client cannot ask for a worker. It opens a connection and *probes* it
+with `GetServerInfo`, which says which worker answered and how many there are. A *survey* probes every address
+until it has found them all.
+"""
 
 import logging
 import threading
@@ -12,8 +17,7 @@ import grpc
 from trackscore._protocol.security import Security
 from trackscore._protocol.targets import is_loopback, resolve
 from trackscore._protocol.wire import backoff_seconds, chance
-from trackscore._transport import failures
-from trackscore._transport.failures import Failure
+from trackscore._transport.failures import CallFailure, failure_of
 from trackscore._transport.stream import Connection
 
 log = logging.getLogger("trackscore")
@@ -21,7 +25,8 @@ log = logging.getLogger("trackscore")
 _SURVEY_INTERVAL_SECONDS = 30.0
 _LEAST_SURVEY_GAP_SECONDS = 0.25
 _PROBE_TIMEOUT_SECONDS = 5.0
-# A probe may have met a frozen worker, so the search goes on beside it: soon, while there is no connection.
+# How long a survey waits for a probe before it starts the next, since a frozen worker never answers.
+# The first is for a client that has no connection yet.
 _FIRST_PATIENCE_SECONDS, _PATIENCE_SECONDS = 0.25, 1.0
 _MOST_PROBES_AN_ADDRESS = 12
 # The kernel hands each new connection to a random worker. This many tries for each worker
@@ -43,14 +48,14 @@ class Connections:
         lock: threading.RLock,
         guard: Callable[[], AbstractContextManager[None]],
         on_answer: Callable[[Connection], None],
-        on_refusal: Callable[[list[Failure]], None],
+        on_refusal: Callable[[list[CallFailure]], None],
     ) -> None:
         """`on_refusal` is for when every address refuses. Each thread runs inside `guard`."""
         self._names, self._security, self._max_connections = names, security, max_connections
         self._lock, self._guard, self._on_answer, self._on_refusal = lock, guard, on_answer, on_refusal
         self.open: list[Connection] = []
-        self.failures: dict[str, Failure] = {}
-        """The latest of each address, or name, that has not answered since."""
+        self.failures: dict[str, CallFailure] = {}
+        """The latest failure of each address or name that has not answered since."""
         self._addresses: dict[str, str] = {}
         """The name that each address came from."""
         self._refusing: set[str] = set()
@@ -59,7 +64,8 @@ class Connections:
         self._threads: list[threading.Thread] = []
         self._surveying = self._closed = False
         self._survey_at = self._surveyed_at = 0.0
-        self._poor_surveys = 0
+        self._incomplete_surveys = 0
+        """How many in a row have ended with a worker missing."""
 
     def refresh(self, now: float) -> None:
         """Starts a survey if one is due, and closes what is no longer wanted."""
@@ -75,7 +81,7 @@ class Connections:
 
     def lose(self, connection: Connection) -> None:
         connection.retired = True
-        self._survey_at = min(self._survey_at, time.monotonic() + backoff_seconds(self._poor_surveys))
+        self._survey_at = min(self._survey_at, time.monotonic() + backoff_seconds(self._incomplete_surveys))
 
     def close(self) -> list[threading.Thread]:
         """Closes every channel. Gives the threads that have yet to notice."""
@@ -106,7 +112,7 @@ class Connections:
             try:
                 addresses |= dict.fromkeys(resolve(name), name)
             except OSError as error:
-                unresolved[name] = Failure(f"{name}: {error}")
+                unresolved[name] = CallFailure(f"{name}: {error}")
         with self._lock:
             self._addresses, self._refusing = addresses, set()
             self.failures = {
@@ -122,10 +128,10 @@ class Connections:
             for connection in self.open:
                 connection.retired |= not unresolved and connection.address not in addresses
             if not unresolved and not any(self._lacks_workers(address) for address in addresses):
-                self._poor_surveys, pause = 0, _SURVEY_INTERVAL_SECONDS
+                self._incomplete_surveys, pause = 0, _SURVEY_INTERVAL_SECONDS
             else:
-                pause = backoff_seconds(self._poor_surveys, most=10 if self._live() else 2)
-                self._poor_surveys += 1
+                pause = backoff_seconds(self._incomplete_surveys, most=10 if self._live() else 2)
+                self._incomplete_surveys += 1
             self._survey_at = min(self._survey_at, time.monotonic() + pause)
             self._surveying = False
 
@@ -140,7 +146,7 @@ class Connections:
         misses = 0
         while connection_to_try := self._next_try(address, name, misses):
             has_ended = self._probe_for_a_while(connection_to_try)
-            if has_ended and not connection_to_try.sighting.asked_at:
+            if has_ended and not connection_to_try.report.asked_at:
                 return
             misses = 0 if connection_to_try in self.open else misses + 1
 
@@ -174,13 +180,18 @@ class Connections:
         try:
             connection.ask_info(_PROBE_TIMEOUT_SECONDS)
         except grpc.RpcError as error:
-            failure = failures.of_probe(connection.address, connection.name, self._security, error)
-            if failure.refusal and self._security.reload() != connection.credentials:
-                # The files have changed, and the next probe may get in.
-                failure = Failure(failure.cause)
+            failure = failure_of(connection.address, error)
+            # The token or the certificates may have been rotated.
+            if failure.refusal:
+                self._security.reload_token()
+            else:
+                self._security.reload_tls()
+            if self._security.metadata != connection.metadata:
+                # The next probe has a new token, so this refusal is not final.
+                failure = CallFailure(failure.cause)
         except ValueError:
             # The channel was closed meanwhile.
-            connection.retired, failure = True, Failure("closed")
+            connection.retired, failure = True, CallFailure("closed")
         with self._lock:
             self._probing.discard(connection)
             if self._closed:
@@ -194,34 +205,39 @@ class Connections:
 
     def _take_answer(self, connection: Connection) -> None:
         self.failures.pop(connection.address, None)
-        is_new = all(c is connection or c.worker != connection.worker for c in self._live(connection.address))
+        others = [c.report.worker_id for c in self._live(connection.address) if c is not connection]
+        is_new = connection.report.worker_id not in others
         if connection in self.open:
             if not is_new:
                 self.lose(connection)
         elif is_new and not connection.retired and self._has_room():
             self.open.append(connection)
+            self._security.working_pems = connection.pems
         self._on_answer(connection)
 
-    def _take_failure(self, connection: Connection, failure: Failure) -> None:
+    def _take_failure(self, connection: Connection, failure: CallFailure) -> None:
         address = connection.address
         if connection in self.open:
             self.lose(connection)
-        is_news = failure.refusal and not self.failures.get(address, Failure("")).refusal
+        is_news = failure.refusal and not self.failures.get(address, CallFailure("")).refusal
         self.failures[address] = failure
         if not failure.refusal:
             return
         self._refusing.add(address)
         if not self.open and self._all_refuse():
             self._on_refusal([item for item in self.failures.values() if item.refusal])
-        elif is_news and not all(map(self._stands_for_refusing, self._addresses)):
+        elif is_news and not all(map(self._counts_as_refusing, self._addresses)):
             log.warning("trackscore will do without an address that refuses it: %s", failure.cause)
 
     def _all_refuse(self) -> bool:
         all_resolved = self.failures.keys() <= self._addresses.keys()
-        return all_resolved and all(map(self._stands_for_refusing, self._addresses))
+        return all_resolved and all(map(self._counts_as_refusing, self._addresses))
 
-    def _stands_for_refusing(self, address: str) -> bool:
-        """`localhost` has two addresses for one machine, and a server often listens on only one."""
+    def _counts_as_refusing(self, address: str) -> bool:
+        """A loopback address that is down counts too, if another address of its name refuses.
+
+        `localhost` has two addresses for one machine, and a server often listens on only one.
+        """
         if address in self._refusing:
             return True
         twins = [other for other in self._refusing if self._addresses.get(other) == self._addresses[address]]

@@ -16,13 +16,11 @@ from trackscore._errors import AuthenticationError, LimitExceededError, ServerFa
 from trackscore._protocol import wire
 from trackscore._protocol.security import Security
 from trackscore._protocol.wire import backoff_seconds
-from trackscore._transport import failures, forks
-from trackscore._transport.backlog import Backlog
+from trackscore._transport.backlog import Backlog, Deadline
 from trackscore._transport.connections import Connections
-from trackscore._transport.deadline import Deadline
-from trackscore._transport.failures import Failure
+from trackscore._transport.failures import CallFailure, failure_of
 from trackscore._transport.groups import PendingGroup, Piece
-from trackscore._transport.losses import OpenLosses
+from trackscore._transport.lifetime import suspend_for_forks
 from trackscore._transport.stream import Connection, Stream
 from trackscore.v1.scoring_pb2 import ScoreStreamResponse
 
@@ -31,6 +29,7 @@ log = logging.getLogger("trackscore")
 # One message being scored and one on the way, so that a worker never waits for this process.
 _MESSAGES_IN_FLIGHT = 2
 _TICK_SECONDS = 0.02
+# A longer gap between ticks means that this process was paused. It also rests so long after an exception.
 _PAUSE_SECONDS = 0.25
 # An open stream holds a place on the server, so it is kept only between calls in quick succession.
 _LINGER_SECONDS = 0.5
@@ -49,13 +48,13 @@ class Dispatcher:
         self._stall_seconds = max(timeout_seconds / 3, 2.0)
         self._closed = self._was_let_in = False
         self.reset()
-        forks.watch(self)
+        suspend_for_forks(self)
 
     def reset(self) -> None:
         """Starts with no work and no connection, as a forked child must."""
         self._lock = threading.RLock()
         self._groups: weakref.WeakSet[PendingGroup] = weakref.WeakSet()
-        self._backlog, self._losses = Backlog(self._timeout_seconds), OpenLosses()
+        self._backlog = Backlog(self._timeout_seconds)
         self._deadline = Deadline(",".join(self._names), self._timeout_seconds, self._open_groups)
         self._connections = self._new_connections()
         self._running = False
@@ -65,7 +64,7 @@ class Dispatcher:
         self._resting_until = 0.0
 
     def submit(self, pieces: Sequence[Piece]) -> None:
-        """Only hands the pieces to the dispatcher's thread: the caller's may be interrupted anywhere."""
+        """Leaves the sending to the dispatcher's thread, since Ctrl-C can interrupt the caller's anywhere."""
         with self._lock:
             if self._closed:
                 raise TrackscoreError("the client is closed")
@@ -118,7 +117,7 @@ class Dispatcher:
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
-        """Surrounds all that the client's own threads do, since nobody would see one of them end.
+        """Surrounds the work of the client's own threads, where an exception would leave callers waiting.
 
         After an exception, such as "can't start new thread", the client connects afresh.
         """
@@ -135,7 +134,7 @@ class Dispatcher:
                     queued[piece.pending] += piece.count
                 for pending in self._open_groups():
                     pending.recoveries += 1
-                    # A piece that the failed thread had in hand is gone.
+                    # A piece that the failed thread held is in no queue, so its group cannot be finished.
                     is_whole = pending in queued and queued[pending] == pending.unanswered
                     if not is_whole or pending.recoveries > _RECOVERIES_A_GROUP:
                         pending.fail(TrackscoreError(f"the client failed: {type(error).__name__}: {error}"))
@@ -157,7 +156,7 @@ class Dispatcher:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,
-                limits_at=connection.sighting.asked_at,
+                limits_at=connection.report.asked_at,
                 share=len(usable) + 1,
                 in_flight=[stream.unanswered for stream in self._streams()],
             )
@@ -194,7 +193,7 @@ class Dispatcher:
             if connection.stream is not stream:
                 return
             pieces = stream.detach()
-            failure = self._deadline.last_failure = failures.of_call(connection.address, call)
+            failure = self._deadline.last_failure = failure_of(connection.address, call)
             if handback in (wire.OVERLOADED, wire.IDLE):
                 connection.usable_at = time.monotonic() + backoff_seconds(connection.refusals)
                 connection.refusals += 1
@@ -204,35 +203,34 @@ class Dispatcher:
             if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
                 self._on_too_large(stream, pieces, failure.cause)
             elif handback or not stream.accepted:
-                # After a refused token too: the next survey tells whether every address refuses it.
+                # This covers a refused token too. The next survey finds out whether every address refuses it.
                 self._backlog.put_back(pieces)
             else:
                 log.warning("lost a stream, and will resend its %d groups: %s", len(pieces), failure.cause)
-                self._on_loss(stream, pieces, failure.cause)
+                self._backlog.put_back_lost(pieces, stream.broken(failure.cause))
             self._dispatch()
 
     def _on_too_large(self, stream: Stream, pieces: list[Piece], cause: str) -> None:
-        """The server has restarted with a lower limit, or something on the way has one."""
-        last = pieces[0].losses[-1] if len(pieces) == 1 and pieces[0].count < 2 and pieces[0].losses else None
-        if last and last.at < stream.connection.sighting.asked_at:
+        """The server has restarted with a lower limit, or a proxy has one.
+
+        A single completion that is refused again, after the limits were asked for anew, can never pass.
+        """
+        last = pieces[0].breaks[-1] if len(pieces) == 1 and pieces[0].count < 2 and pieces[0].breaks else None
+        if last and last.at < stream.connection.report.asked_at:
             pieces[0].pending.fail(LimitExceededError(cause))
         else:
-            self._backlog.put_back_lost(pieces, stream.loss(cause, worker_died=False))
-
-    def _on_loss(self, stream: Stream, pieces: list[Piece], cause: str) -> None:
-        self._losses.add(loss := stream.loss(cause))
-        self._backlog.put_back_lost(pieces, loss)
+            self._backlog.put_back_lost(pieces, stream.broken(cause, worker_died=False))
 
     def _on_answer(self, connection: Connection) -> None:
         self._was_let_in = True
-        self._losses.settle(connection.sighting)
+        self._backlog.learn_from(connection.report)
         self._dispatch()
 
-    def _on_refusal(self, refusals: list[Failure]) -> None:
+    def _on_refusal(self, refusals: list[CallFailure]) -> None:
         error = next((f.refusal for f in refusals if f.refusal is AuthenticationError), refusals[0].refusal)
-        # Credentials that once worked are being rotated, and this client's new files may yet arrive.
-        from_files = self._security.has_token_file if error is AuthenticationError else self._security.tls
-        if error and not (self._was_let_in and from_files):
+        # If the token once worked it is being rotated, and this client's new file may yet arrive.
+        is_rotating = error is AuthenticationError and self._was_let_in and self._security.token_file
+        if error and not is_rotating:
             _fail(self._open_groups(), error, "; ".join(failure.cause for failure in refusals))
 
     def _run_while_busy(self) -> None:
@@ -254,7 +252,7 @@ class Dispatcher:
                 now = time.monotonic()
                 gap, ticked_at = now - ticked_at, now
                 if gap > _PAUSE_SECONDS:
-                    self._excuse(gap, now)
+                    self._discount_pause(gap, now)
                 if self._closed:
                     self._backlog.held.clear()
                 elif not self._suspensions and now >= self._resting_until:
@@ -262,9 +260,9 @@ class Dispatcher:
             with suppress(queue.Empty):
                 self._wake.get(timeout=_TICK_SECONDS)
 
-    def _excuse(self, seconds: float, now: float) -> None:
-        """This process was stopped, or its GIL held, for so long. That is no silence of the server's."""
-        self._deadline.excuse(seconds, now)
+    def _discount_pause(self, seconds: float, now: float) -> None:
+        """This process was stopped, or its GIL held, for so long. The server is not blamed for that time."""
+        self._deadline.extend(seconds, now)
         for stream in self._streams():
             stream.active_at = min(stream.active_at + seconds, now)
 
@@ -276,9 +274,9 @@ class Dispatcher:
                 stream.detach()
             elif stream.unanswered and quiet_seconds > self._stall_seconds:
                 cause = f"{stream.connection.address}: no response for {quiet_seconds:.0f} s"
-                self._deadline.last_failure = Failure(cause)
+                self._deadline.last_failure = CallFailure(cause)
                 connections.lose(stream.connection)
-                self._on_loss(stream, stream.detach(), cause)
+                self._backlog.put_back_lost(stream.detach(), stream.broken(cause))
         backlog.review(now)
         if backlog.held or backlog.wants_limits:
             backlog.wants_limits = False

@@ -1,35 +1,60 @@
-"""Says why an address did not answer, and whether asking again as before could help."""
+"""What the client can tell about a call that failed: whether to try again, and whether the worker died.
 
-from collections.abc import Callable
+A stream that breaks looks the same whether its worker died or only the connection did. The difference
+matters, since only a death can be a group's fault. Later answers to `GetServerInfo` show which it was.
+"""
+
+import time
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import grpc
 
-from trackscore._errors import AuthenticationError, ServerFaultError, ServerUnavailableError, TrackscoreError
-from trackscore._protocol.security import Security
-from trackscore._protocol.tls_faults import tls_fault
-
-_AUTHENTICATION_CODES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+from trackscore._errors import AuthenticationError, ServerFaultError, TrackscoreError
 
 
-class Failure(NamedTuple):
+class CallFailure(NamedTuple):
     cause: str
-    refusal: Callable[[str], TrackscoreError] | None = None
+    refusal: type[TrackscoreError] | None = None
     """The error to raise, if the address will go on failing until someone changes a setting or a file."""
 
 
-def of_call(address: str, call: Any) -> Failure:
+def failure_of(address: str, call: Any) -> CallFailure:
     cause = f"{address}: {call.code().name}: {call.details()}"
-    if call.code() in _AUTHENTICATION_CODES:
-        return Failure(cause, AuthenticationError)
+    if call.code() in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+        return CallFailure(cause, AuthenticationError)
     if call.code() == grpc.StatusCode.UNIMPLEMENTED:
-        return Failure(f"not a trackscore server: {cause}", ServerFaultError)
-    return Failure(cause)
+        return CallFailure(f"not a trackscore server: {cause}", ServerFaultError)
+    return CallFailure(cause)
 
 
-def of_probe(address: str, name: str, security: Security, call: Any) -> Failure:
-    """Like `of_call`, but it looks into TLS as well, which may take a few connections to the address."""
-    details = call.details() or ""
-    if fault := tls_fault(address, name, security, details):
-        return Failure(f"{address}: {fault} ({details})", ServerUnavailableError)
-    return of_call(address, call)
+class WorkerReport(NamedTuple):
+    """What a worker said in the trailers of `GetServerInfo`. The times are by this process's clock."""
+
+    asked_at: float = 0.0
+    worker_id: str = ""
+    dead_workers: frozenset[str] = frozenset()
+    server_started_at: float = 0.0
+    """Counted back from `asked_at`, so that a slow answer cannot make an old server look restarted."""
+
+
+@dataclass(eq=False)
+class BrokenStream:
+    """A stream that ended with groups unanswered. Every piece that was on it refers to this one record."""
+
+    cause: str
+    worker_id: str
+    heard_at: float
+    """When the stream last carried a response."""
+    worker_died: bool | None = None
+    """None until that is known."""
+    at: float = field(default_factory=time.monotonic)
+
+    def learn_from(self, report: WorkerReport) -> None:
+        if self.worker_died is not None:
+            return
+        if report.worker_id == self.worker_id and report.asked_at > self.at:
+            self.worker_died = False
+        # A container that runs out of memory dies whole, and the only sign is a newer server in its place.
+        elif self.worker_id in report.dead_workers or report.server_started_at > self.heard_at:
+            self.worker_died = True

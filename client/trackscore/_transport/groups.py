@@ -1,4 +1,8 @@
-"""A caller's group, and the pieces in which it travels."""
+"""A caller's group, and the pieces in which it travels.
+
+A group is one piece, unless it is too large for the server or keeps getting lost. It is then cut into pieces
+that each have the row and some of the completions.
+"""
 
 import itertools
 import time
@@ -8,14 +12,14 @@ from queue import SimpleQueue
 from trackscore._errors import LimitExceededError, ServerFaultError, ServerTooOldError, TrackscoreError
 from trackscore._protocol import VERSION
 from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
-from trackscore._recording.recorder import Draft
+from trackscore._recording.recorder import PendingRecord
 from trackscore._rows import Completion, add_predictions
-from trackscore._transport.losses import Loss
+from trackscore._transport.failures import BrokenStream
 from trackscore.v1 import scoring_pb2 as pb
 
 # Protobuf cannot encode 2 GB, so a huge group is cut before its size is ever asked for.
 _PIECE_CHARACTERS = 1 << 25
-# The limits that fewer completions get past, as an error names them.
+# An error that ends with one of these goes away if the completions are sent fewer at a time.
 _LIMITS_ON_COMPLETIONS = ("limits.max_completions)", "limits.max_detail_frames)")
 _serial_numbers = itertools.count()
 
@@ -35,8 +39,8 @@ class PendingGroup:
         self.size_bytes = 0
         self.server_defaults = ""
         """As the worker that answered gave them, in JSON."""
-        self.draft: Draft | None = None
-        """What a recording is to hold of it."""
+        self.record: PendingRecord | None = None
+        """Set if the client records."""
         self.is_over = False
         """It has its outcome, or its caller has withdrawn it."""
         self.on_over: Callable[[], object] = lambda: None
@@ -84,16 +88,21 @@ class Piece:
     """The group's row with the completions from `start` on."""
 
     def __init__(
-        self, pending: PendingGroup, start: int, request: pb.ScoreStreamRequest, losses: tuple[Loss, ...] = ()
+        self,
+        pending: PendingGroup,
+        start: int,
+        request: pb.ScoreStreamRequest,
+        breaks: tuple[BrokenStream, ...] = (),
     ) -> None:
         (group,) = request.groups
         self.pending, self.start, self.count = pending, start, len(group.predictions)
         self._id = group.id = str(next(_serial_numbers))
         self.payload = request.SerializeToString()
         """A request with this group alone. Joined payloads are a request with all their groups."""
-        self.losses = losses
-        """The streams that were lost with it."""
+        self.breaks = breaks
+        """The streams that broke while it was on them."""
         self.ends_message = False
+        """It is the last piece of the message in which it was sent."""
         self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
 
     def fits(self, limits: pb.Limits) -> bool:
@@ -164,7 +173,7 @@ class Piece:
     def _with(self, row: pb.Group, offset: int, predictions: Iterable[pb.Prediction]) -> "Piece":
         request = _request(row)
         request.groups[0].predictions.extend(predictions)
-        return Piece(self.pending, self.start + offset, request, self.losses)
+        return Piece(self.pending, self.start + offset, request, self.breaks)
 
 
 def _request(group: pb.Group) -> pb.ScoreStreamRequest:

@@ -12,9 +12,9 @@ import grpc
 
 from trackscore._protocol import wire
 from trackscore._protocol.security import Security
-from trackscore._transport import forks
+from trackscore._transport.failures import BrokenStream, WorkerReport
 from trackscore._transport.groups import Piece
-from trackscore._transport.losses import Loss, Sighting
+from trackscore._transport.lifetime import keep_grpc_running
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
 
@@ -23,43 +23,37 @@ _stub: Callable[[grpc.Channel], Any] = ScoringServiceStub
 
 class Connection:
     def __init__(self, address: str, name: str, security: Security) -> None:
-        forks.keep_grpc_running()
-        self.address, self.name, self.credentials = address, name, security.credentials
-        self._metadata = self.credentials.metadata
+        keep_grpc_running()
+        self.address, self.metadata, self.pems = address, security.metadata, security.pems
         # The address is resolved already. Without a scheme, gRPC would still start a DNS library for each
         # channel, on a thread of its own, which reads the environment while Python may be changing it.
         scheme = "ipv6" if address.startswith("[") else "ipv4"
         self._channel = security.channel(f"{scheme}:{address}", authority=name)
         self._stub = _stub(self._channel)
-        self._score_stream: Any = self._channel.stream_stream(
+        # Not the stub's method, since the requests are serialized already.
+        self.score_stream: Any = self._channel.stream_stream(
             f"/{wire.SERVICE_NAME}/ScoreStream", None, pb.ScoreStreamResponse.FromString
         )
-        self.info, self.sighting = pb.GetServerInfoResponse(), Sighting()
+        self.info, self.report = pb.GetServerInfoResponse(), WorkerReport()
         self.stream: Stream | None = None
         self.retired = False
         """It gets no new work, and is closed once its stream has ended."""
         self.refusals = 0
+        """How many streams in a row the worker has handed back for want of room."""
         self.usable_at = 0.0
-
-    @property
-    def worker(self) -> tuple[str, int, str]:
-        return self.info.server_id, self.info.worker_index, self.sighting.worker_id
 
     def ask_info(self, timeout_seconds: float) -> None:
         asked_at = time.monotonic()
         self.info, call = self._stub.GetServerInfo.with_call(
-            pb.GetServerInfoRequest(), timeout=timeout_seconds, metadata=self._metadata
+            pb.GetServerInfoRequest(), timeout=timeout_seconds, metadata=self.metadata
         )
         said = dict(call.trailing_metadata() or ())
-        self.sighting = Sighting(
+        self.report = WorkerReport(
             asked_at,
             worker_id=said.get(wire.WORKER_KEY, ""),
             dead_workers=frozenset(said.get(wire.DEAD_WORKERS_TRAILER, "").split(",")),
             server_started_at=asked_at - float(said.get(wire.AGE_TRAILER, "inf")),
         )
-
-    def call(self, requests: Any) -> Any:
-        return self._score_stream(requests, metadata=self._metadata)
 
     def close(self) -> None:
         self._channel.close()
@@ -80,15 +74,21 @@ class Stream:
         self.open_messages = 0
         self.active_at = time.monotonic()
         self.accepted, self.server_defaults = False, ""
-        self._worker_id = connection.sighting.worker_id
+        self._worker_id = connection.report.worker_id
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._call = connection.call(iter(self._requests.get, None))
-        self._guard, self._callbacks = guard, (on_response, on_end)
-        self.thread = threading.Thread(target=self._read, name="trackscore-stream", daemon=True)
+        self._call = connection.score_stream(iter(self._requests.get, None), metadata=connection.metadata)
+
+        def read() -> None:
+            with guard():
+                for response in self._responses():
+                    on_response(self, response)
+                on_end(self, self._call)
+
+        self.thread = threading.Thread(target=read, name="trackscore-stream", daemon=True)
         try:
             self.thread.start()
         except RuntimeError:
-            # gRPC's own thread for this call waits for a request.
+            # gRPC has already started a thread for the call, which would wait for a request for ever.
             self._requests.put(None)
             raise
 
@@ -115,15 +115,8 @@ class Stream:
         self._requests.put(None)
         return list(self.unanswered)
 
-    def loss(self, cause: str, *, worker_died: bool | None = None) -> Loss:
-        return Loss(cause, self._worker_id, self.active_at, worker_died)
-
-    def _read(self) -> None:
-        on_response, on_end = self._callbacks
-        with self._guard():
-            for response in self._responses():
-                on_response(self, response)
-            on_end(self, self._call)
+    def broken(self, cause: str, *, worker_died: bool | None = None) -> BrokenStream:
+        return BrokenStream(cause, self._worker_id, self.active_at, worker_died)
 
     def _responses(self) -> Iterator[pb.ScoreStreamResponse]:
         # The call itself holds the status. ValueError comes from reading on a closed channel.

@@ -1,4 +1,7 @@
-"""Trainers hand over one sample for each rollout. This finds the groups, so that a row travels only once."""
+"""Trainers hand over one sample for each rollout. This finds the groups, so that a row travels only once.
+
+It also gathers what a recording needs and scoring does not: the prompt, its pictures and the step.
+"""
 
 import asyncio
 import pickle
@@ -7,18 +10,20 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from trackscore import Client, Score
+from trackscore._base_client import BaseClient, Self
 from trackscore._rows import values
 from trackscore._rows.reasoning import opens_reasoning, with_facts
-from trackscore._rows.stored import BULKY_COLUMNS, PROMPT_COLUMNS
+from trackscore._rows.stored import BULKY_COLUMNS, PROMPT_COLUMNS, stored_json
 from trackscore._rows.values import Fields
-from trackscore.integrations._recording import in_parts, is_recording, prompt_key, step_in
-from trackscore.integrations._samples import log_failure, log_masked
+from trackscore.integrations._adapter import log_failure, log_masked
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 Rollout = TypeVar("Rollout")
 Result = TypeVar("Result")
 
 _LONG = 1024
+# A sample with one of these fields belongs to a single prompt.
+_OWN_TO_ONE_PROMPT = ("source_id", "uuid", "objects")
 
 
 class _LongText:
@@ -85,7 +90,7 @@ def score_columns(
     }
     if (step := step_in(columns)) is not None:
         # The trainer's processes may each have a part of a group.
-        in_parts(client)
+        record_in_parts(client)
     return score_batch(client, samples, texts, prompts, step)
 
 
@@ -187,3 +192,36 @@ class Merger(Generic[Rollout, Result]):
             del self._open[key]
         for _, future in calls:
             future.cancel()
+
+
+def is_recording(client: BaseClient) -> bool:
+    return client._recorder is not None
+
+
+def record_in_parts(client: Self) -> Self:
+    """For a trainer that splits a group among calls, so that readers of the recording join the parts."""
+    if client._recorder:
+        client._recorder.partial = True
+    return client
+
+
+def prompt_key(sample: Fields, prompt: Fields) -> Hashable:
+    """Tells apart prompts that have the same sample, as two questions with the gold answer "B" do.
+
+    Reading a prompt with its pictures takes long, so it is skipped for a sample that can have only one.
+    """
+    truth = sample.get("ground_truth")
+    for name in _OWN_TO_ONE_PROMPT:
+        if sample.get(name) is not None or (isinstance(truth, str) and f'"{name}":' in truth):
+            return None
+    try:
+        return stored_json(prompt)
+    except (ValueError, RecursionError):
+        # The recorder meets the same fault, and warns of it.
+        return None
+
+
+def step_in(columns: Mapping[str, Any]) -> int | None:
+    """TRL and ms-swift pass the state of transformers' `Trainer`."""
+    step = getattr(columns.get("trainer_state"), "global_step", None)
+    return step if isinstance(step, int) else None

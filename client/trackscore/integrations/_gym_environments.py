@@ -12,8 +12,8 @@ class Environment:
     verifier: str
     truth: str
     """The field that every row of that verifier has."""
-    reply: dict[str, str]
-    """Each field of the reply, and the field of `Score` that fills it."""
+    reply: tuple[str, ...]
+    """The fields of `Score` that the reply has."""
     scores: dict[str, str]
     """Each score's name in the aggregate metrics, and its field in the reply."""
     key_metrics: tuple[str, ...]
@@ -24,20 +24,17 @@ ENVIRONMENTS = {
     "sav_tracks": Environment(
         "tracks",
         truth="objects",
-        reply={
-            name: name
-            for name in (
-                "format_ok",
-                "extracted_answer",
-                "mean_iou",
-                "in_mask_rate",
-                "visibility_accuracy",
-                "missing_entry_count",
-                "extra_entry_count",
-                "invalid_entry_count",
-                "object_scores",
-            )
-        },
+        reply=(
+            "format_ok",
+            "extracted_answer",
+            "mean_iou",
+            "in_mask_rate",
+            "visibility_accuracy",
+            "missing_entry_count",
+            "extra_entry_count",
+            "invalid_entry_count",
+            "object_scores",
+        ),
         scores={
             "reward": "reward",
             "format_ok": "format_ok",
@@ -51,7 +48,7 @@ ENVIRONMENTS = {
     "temporal": Environment(
         "temporal",
         truth="spans",
-        reply={"format_ok": "format_ok", "extracted_answer": "extracted_answer"},
+        reply=("format_ok", "extracted_answer"),
         scores={"reward": "reward", "format_ok": "format_ok"},
         key_metrics=("mean/reward", "pass@1[avg-of-1]/format_ok"),
         key_metrics_at_highest_k={_AVERAGE: ["reward"]},
@@ -59,7 +56,7 @@ ENVIRONMENTS = {
     "mcqa": Environment(
         "mcqa",
         truth="expected_answer",
-        reply={"extracted_answer": "extracted_answer"},
+        reply=("extracted_answer",),
         scores={"accuracy": "reward"},
         key_metrics=("mean/reward", "pass@1/accuracy"),
         key_metrics_at_highest_k={
@@ -71,7 +68,7 @@ ENVIRONMENTS = {
     "string_match": Environment(
         "string_match",
         truth="expected_answer",
-        reply={"extracted_answer": "extracted_answer"},
+        reply=("extracted_answer",),
         scores={"accuracy": "reward"},
         key_metrics=("mean/reward", "pass@1/accuracy"),
         key_metrics_at_highest_k={_AVERAGE: ["accuracy", "no_answer"]},
@@ -79,7 +76,7 @@ ENVIRONMENTS = {
     "math_with_judge": Environment(
         "numeric",
         truth="expected_answer",
-        reply={"extracted_answer": "extracted_answer", "library_reward": "reward"},
+        reply=("extracted_answer",),
         scores={"symbolic_accuracy": "library_reward"},
         key_metrics=("mean/input_tokens", "mean/output_tokens"),
         key_metrics_at_highest_k={

@@ -11,23 +11,26 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from trackscore._rows.reasoning import END_TOKEN, closes_unopened_reasoning, facts_of, with_facts
+from trackscore._rows.reasoning import END_TOKEN, closes_unopened_reasoning, end_token, facts_of, with_facts
 from trackscore._rows.stored import stored_json
-from trackscore.integrations._queries import without_end_token
-from trackscore.integrations._samples import log
+from trackscore.integrations._adapter import log
 
+# So many completions with the same sign count as evidence, and not as chance.
 _FEW = 3
+# The whole run is judged by its first rows: at least so many, and at most so many.
 _FIRST_ROWS, _MOST_FIRST_ROWS = 36, 1024
 _MOST_ROWS = 1 << 17
 _MOST_END_IDS = 4
-# No run has a lower token limit than the first. Below the second, equal lengths are common by chance.
-_LEAST_LIMIT_IDS, _LEAST_LIMIT_TOKENS = 8, 128
+# No run has a lower token limit than this.
+_LEAST_LIMIT_IDS = 8
+# Below this, completions often have equal lengths by chance.
+_LEAST_LIMIT_TOKENS = 128
 _ENDS_OF_ANSWERS = (">", "}", "]", "```", "$")
 
 
 @dataclass(slots=True)
 class _Tally:
-    """Of one row's completions."""
+    """Counts one row's completions."""
 
     seen: int = 0
     closing: int = 0
@@ -81,7 +84,7 @@ class OpeningPrompts:
         return [tallies[row].opens for row in rows]
 
     def _judge_run(self) -> None:
-        # A group may be too small to have a few, and then most of it will do.
+        # A group may have fewer than `_FEW` completions, so a majority of them counts too.
         opening = sum(tally.opens or 2 * tally.closing > tally.seen for tally in self._first.values())
         if len(self._first) >= _FIRST_ROWS and opening >= 0.9 * len(self._first):
             self._all_open = True
@@ -173,3 +176,12 @@ class LimitFromEndTokens:
         # Without any sign that this model's tokens are of a form that we know, their absence says nothing.
         is_due = self._end_tokens or self._lead >= _FEW or END_TOKEN.search(prompt[-256:])
         return with_facts(text, cut_off=bool(is_due) and not has_ended)
+
+
+def without_end_token(response: str, end_tokens: Sequence[str] = ()) -> str:
+    """`end_tokens` are the model's, if they are not of a common form."""
+    for token in [end_tokens] if isinstance(end_tokens, str) else end_tokens:
+        if response.endswith(token):
+            return response.removesuffix(token)
+    trimmed = response.rstrip()
+    return trimmed.removesuffix(token) if (token := end_token(trimmed, len(trimmed))) else response

@@ -9,8 +9,8 @@ from typing import Any
 from trackscore import Client, Score
 from trackscore._rows.completions import completion_text
 from trackscore._rows.values import Fields
+from trackscore.integrations._adapter import ByOptions, figures, label_columns, reward_of, unmasked_options
 from trackscore.integrations._groups import score_batch
-from trackscore.integrations._samples import ByOptions, figures, label_columns, reward_of, unmasked_options
 from trackscore.integrations._unfinished import LimitFromLengths, OpeningPrompts, row_key
 
 __all__ = ["compute_score"]

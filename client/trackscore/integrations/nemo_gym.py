@@ -23,11 +23,10 @@ from trackscore._rows.completions import response_text
 from trackscore._rows.routing import Router
 from trackscore._rows.samples import read_sample
 from trackscore._rows.values import Fields
-from trackscore.integrations._groups import Merger
+from trackscore.integrations._adapter import client_options, log_masked
+from trackscore.integrations._groups import Merger, is_recording, record_in_parts
 from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
 from trackscore.integrations._gym_shortcut import Json, Shortcut
-from trackscore.integrations._recording import in_parts, is_recording
-from trackscore.integrations._samples import client_options, log_masked
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
@@ -54,12 +53,12 @@ class TrackscoreConfig(BaseResourcesServerConfig):  # type: ignore[misc]
     """Arguments of `AsyncClient`."""
 
 
-class _Request(BaseVerifyRequest):  # type: ignore[misc]
+class _VerifyRequest(BaseVerifyRequest):  # type: ignore[misc]
     # The row stays untyped: a 422 would end the whole collection over one bad row.
     model_config: ClassVar[Any] = {"extra": "allow"}
 
 
-class _Reply(BaseVerifyResponse):  # type: ignore[misc]
+class _VerifyResponse(BaseVerifyResponse):  # type: ignore[misc]
     model_config: ClassVar[Any] = {"extra": "allow"}
 
 
@@ -70,12 +69,12 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
     config: TrackscoreConfig
 
     @cached_property
-    def _verifier(self) -> "_Verifier":
-        return _Verifier(self.config)
+    def _forwarder(self) -> "_Forwarder":
+        return _Forwarder(self.config)
 
     def setup_webserver(self) -> Any:
         # A wrong option must stop the start, and not the first rollout.
-        outcome = self._verifier.outcome
+        outcome = self._forwarder.outcome
         app = super().setup_webserver()
         # Gym's traces come from the layers that the shortcut skips.
         if get_telemetry() is None:
@@ -87,16 +86,16 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         return app
 
-    async def verify(self, body: _Request) -> _Reply:
+    async def verify(self, body: _VerifyRequest) -> _VerifyResponse:
         """Gets the requests that the shortcut passes on."""
         response = body.response.model_dump(include={"output", "status", "error", "incomplete_details"})
         prompt = body.responses_create_params.model_dump(exclude_unset=True)
-        outcome = await self._verifier.outcome({**body.model_extra, _PROMPT: prompt, "response": response})
-        # Ours come last: a rollout that is verified again still has its old score.
-        reply = _Reply(**{**dict(body), **outcome})
+        outcome = await self._forwarder.outcome({**body.model_extra, _PROMPT: prompt, "response": response})
+        # Our fields win, since a rollout that is verified again arrives with its old score.
+        reply = _VerifyResponse(**{**dict(body), **outcome})
         # Gym cannot write a lone surrogate back, and a completion must never be an error.
         text = json.dumps(reply.model_dump(by_alias=True), ensure_ascii=False)
-        return _Reply(**json.loads(values.sendable(text)))
+        return _VerifyResponse(**json.loads(values.sendable(text)))
 
     def compute_metrics(self, tasks: list[list[dict[str, Any]]]) -> Any:
         fields = ENVIRONMENTS[self.config.replaces].scores
@@ -114,12 +113,12 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
         return chosen
 
 
-class _Verifier:
-    """Apart from the server, since pydantic makes every attribute of that slow to reach."""
+class _Forwarder:
+    """Sends requests on to trackscore. It is not part of the server, whose attributes pydantic makes slow."""
 
     def __init__(self, config: TrackscoreConfig) -> None:
         options = client_options(config.client)
-        self._client = in_parts(AsyncClient(on_error="mask", **options))
+        self._client = record_in_parts(AsyncClient(on_error="mask", **options))
         self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
@@ -139,7 +138,7 @@ class _Verifier:
             "mask_sample": masked,
             "failure_kind": _FAILURE_KIND if masked else None,
             "failure_reason": score.error,
-            **{name: getattr(score, field) for name, field in self._environment.reply.items()},
+            **{name: getattr(score, name) for name in self._environment.reply},
             # Gym averages the numbers at the top level only. The prefix keeps them off the row's fields.
             **{f"figures/{name}": value for name, value in score.figures.items()},
         }
@@ -150,7 +149,7 @@ class _Verifier:
         if self._name == "mcqa" and isinstance(gold := row.get("expected_answer"), str):
             outcome["expected_answer"] = gold.strip().upper()
         if self._name == "math_with_judge":
-            outcome["judge_evaluations"] = None
+            outcome |= {"library_reward": score.reward, "judge_evaluations": None}
         return outcome
 
     async def _score_group(self, row: Fields, requests: list[Json], step: int | None) -> list[Score]:

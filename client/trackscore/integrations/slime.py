@@ -7,10 +7,9 @@ from typing import Any
 from trackscore import AsyncClient, Score
 from trackscore._rows import values
 from trackscore._rows.reasoning import opens_reasoning, with_facts
-from trackscore.integrations._groups import Merger
-from trackscore.integrations._queries import without_end_token
-from trackscore.integrations._recording import in_parts, is_recording
-from trackscore.integrations._samples import ByOptions, label_columns, log, reward_of, unmasked_options
+from trackscore.integrations._adapter import ByOptions, label_columns, log, reward_of, unmasked_options
+from trackscore.integrations._groups import Merger, is_recording, record_in_parts
+from trackscore.integrations._unfinished import without_end_token
 
 __all__ = ["reward"]
 
@@ -23,7 +22,7 @@ class _Reward:
         options = unmasked_options(options, trainer="slime")
         self._verifier: str | None = options.pop("verifier", None)
         self._end_tokens: Sequence[str] = options.pop("end_tokens", ())
-        self._client = in_parts(AsyncClient(**options))
+        self._client = record_in_parts(AsyncClient(**options))
         self._merger: Merger[str, Score] = Merger(self._client.score, _GATHER_SECONDS)
 
     async def __call__(self, sample: Any) -> float:

@@ -10,9 +10,8 @@ from typing import Any
 
 from trackscore import AsyncClient, Score
 from trackscore._rows.values import Fields
-from trackscore.integrations._groups import Merger
-from trackscore.integrations._recording import in_parts
-from trackscore.integrations._samples import ByOptions, figures, log, log_failure, reward_of, unmasked_options
+from trackscore.integrations._adapter import ByOptions, figures, log, logged, reward_of, unmasked_options
+from trackscore.integrations._groups import Merger, record_in_parts
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["compute_score"]
@@ -44,25 +43,19 @@ async def compute_score(
             `question` and the step.
         options: arguments of `AsyncClient`, from `reward.custom_reward_function.reward_kwargs`.
     """
-    # The rest of extra_info differs between the rollouts of one row, and would keep them apart.
-    choices = extra_info.get("options") if isinstance(extra_info, Mapping) else None
+    info = extra_info if isinstance(extra_info, Mapping) else {}
     columns = {"ground_truth": ground_truth, "data_source": data_source}
-    if choices is not None:
+    # The rest of extra_info differs between the rollouts of one row, and would keep them apart.
+    if (choices := info.get("options")) is not None:
         columns["extra_info"] = {"options": choices}
     for name in _VERL_ARGUMENTS:
         options.pop(name, None)
-    try:
+    with logged(ground_truth):
         if not isinstance(solution_str, str):
             raise TypeError(f"solution_str must be a str, not {solution_str!r:.80}")
         merger = _mergers.get(options)
-    except Exception as error:
-        log_failure(error, ground_truth)
-        raise
-    recorded = (
-        _prompt_and_step(extra_info) if options.get("record") and isinstance(extra_info, Mapping) else ()
-    )
-    number = extra_info.get("index") if isinstance(extra_info, Mapping) else None
-    score = await merger.add(columns, (solution_str, number), *recorded)
+    recorded = _prompt_and_step(info) if options.get("record") and info else ()
+    score = await merger.add(columns, (solution_str, info.get("index")), *recorded)
     reward = reward_of(score)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
     return {"score": reward, "acc": reward, **figures(score)}
@@ -81,7 +74,10 @@ def _new_merger(options: Mapping[str, Any]) -> Merger[_Rollout, Score]:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
-    client, openings = in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))), OpeningPrompts(known)
+    client, openings = (
+        record_in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))),
+        OpeningPrompts(known),
+    )
 
     async def score(sample: Fields, rollouts: list[_Rollout], step: int | None) -> list[Score]:
         texts, numbers = zip(*rollouts, strict=True)

@@ -1,41 +1,107 @@
 """Tells a process that hangs from one that only waits for a CPU, by what Linux says of it in /proc."""
 
+import os
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from trackscore_server.sandbox.family import Stat, read_stat
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 # A longer gap between two looks means that the watcher was frozen too, or starved.
 _LONGEST_GAP_SECONDS = 1.0
-# Running or ready to.
+# R is running or ready to run, and D is waiting for the disk.
 _RUNNING_STATE = "R"
-# That, and waiting for the disk.
 _BUSY_STATES = {_RUNNING_STATE, "D"}
 _STOPPED_STATES = {"T", "t"}
+
+
+class ProcessStat(NamedTuple):
+    """What the kernel says of a process or a thread."""
+
+    state: str
+    parent: int
+    cpu_seconds: float
+    reaped_cpu_seconds: float
+    """The CPU time of its descendants that have ended."""
+    started_at: float
+    """On the clock of `uptime_seconds`."""
+
+
+def uptime_seconds() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def read_stat(folder: Path) -> ProcessStat:
+    """Raises `OSError` for one that has gone."""
+    # The name before these fields may hold spaces and brackets.
+    fields = (folder / "stat").read_text(errors="replace").rpartition(")")[2].split()
+    user, system, reaped_user, reaped_system, started_at = (
+        int(fields[index]) / _TICKS_A_SECOND for index in (11, 12, 13, 14, 19)
+    )
+    return ProcessStat(fields[0], int(fields[1]), user + system, reaped_user + reaped_system, started_at)
+
+
+class ProcessTree:
+    """The descendants of one process. Without /proc none are found.
+
+    Not every kernel lists a process's children, so this asks each process for its parent.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        # A process that is no descendant never becomes one, and a large machine has thousands.
+        self._unrelated: set[int] = set()
+
+    def descendants(self) -> dict[int, ProcessStat]:
+        """By process id, with parents before their children."""
+        try:
+            pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        except OSError:
+            return {}
+        self._unrelated &= pids
+        children: defaultdict[int, dict[int, ProcessStat]] = defaultdict(dict)
+        for pid in pids - self._unrelated:
+            with suppress(OSError):
+                stat = read_stat(Path("/proc", str(pid)))
+                children[stat.parent][pid] = stat
+
+        def below(ancestors: list[int]) -> dict[int, ProcessStat]:
+            found: dict[int, ProcessStat] = {}
+            for pid in ancestors:
+                some = children.pop(pid, {})
+                found |= some
+                ancestors += some
+            return found
+
+        ours = below([self._pid])
+        # A process whose parent ended during this look is in neither group, and is asked again next time.
+        self._unrelated.update(below([0, *self._unrelated]))
+        return ours
 
 
 class Activity:
     """How a process has spent its time since this was built. Call `look` a few times a second.
 
-    `helpers` gives the other processes whose work counts as its own.
+    `descendants` gives the other processes whose work counts as its own.
     Without /proc, all the time is `own_seconds` and `waiting_seconds`.
     """
 
-    def __init__(self, pid: int, helpers: Callable[[], dict[int, Stat]] | None = None) -> None:
-        self._pid, self._helpers = pid, helpers
+    def __init__(self, pid: int, descendants: Callable[[], dict[int, ProcessStat]] | None = None) -> None:
+        self._pid, self._descendants = pid, descendants
         self._looked_at = time.monotonic()
         self._cpu_seconds: float | None = None
         self._switches = ""
         self.own_seconds = 0.0
-        """It worked or slept. A loaded machine adds nothing to this."""
+        """The time in which it worked or slept, but not that in which it waited for a CPU or the disk."""
         self.computing_seconds = 0.0
-        """It had a CPU. Several at once count as one."""
+        """The time in which it had at least one CPU."""
         self.waiting_seconds = 0.0
-        """It neither had a CPU nor wanted one."""
+        """The time in which it neither had a CPU nor wanted one."""
         self.stopped_seconds = 0.0
-        """A signal or a debugger held it."""
+        """The time in which a signal or a debugger held it."""
         self.dormant_seconds = 0.0
         """The length of its present sleep, if nothing has woken it."""
 
@@ -51,11 +117,11 @@ class Activity:
             self.waiting_seconds += gap
             return
         cpu_seconds = stats[self._pid].cpu_seconds
-        if self._helpers:
-            stats |= self._helpers()
+        if self._descendants:
+            stats |= self._descendants()
             cpu_seconds = sum(stat.cpu_seconds + stat.reaped_cpu_seconds for stat in stats.values())
         states = {state for pid in stats for state in _thread_states(pid)}
-        # A helper that ends during a look can take its time out of the sum.
+        # A descendant that ends during a look can take its time out of the sum.
         worked = 0.0 if self._cpu_seconds is None else min(max(cpu_seconds - self._cpu_seconds, 0), gap)
         switches = "".join(line for line in lines if "ctxt_switches" in line)
         woke = worked or switches != self._switches

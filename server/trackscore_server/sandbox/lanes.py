@@ -30,7 +30,7 @@ _ATTEMPTS = 3
 
 
 @dataclass
-class _Call:
+class _SandboxCall:
     request: bytes
     cpu_seconds: float
     clock_seconds: float | None
@@ -49,7 +49,7 @@ class _Call:
 class Sandbox:
     """Calls the functions of `module` in up to `2 * width` processes, which start on first use.
 
-    With `prepare`, each process first gives that text to the module's `prepare`, on no call's time.
+    With `prepare`, each process first gives that text to the module's `prepare`, before any call is timed.
     With `starts_processes`, the processes that a function starts end with its own, and their work counts
     as its work.
     """
@@ -90,7 +90,7 @@ class Sandbox:
         ) -> Any:
             nonlocal slow
             keep_alive()
-            call = _Call(pickle.dumps((function, arguments)), cpu_seconds, clock_seconds, slow)
+            call = _SandboxCall(pickle.dumps((function, arguments)), cpu_seconds, clock_seconds, slow)
             try:
                 with self._lock:
                     self._enqueue(call)
@@ -114,14 +114,14 @@ class Sandbox:
         while self._idle:
             self._idle.pop().kill()
 
-    def _enqueue(self, call: _Call) -> None:
+    def _enqueue(self, call: _SandboxCall) -> None:
         if self._closed:
             raise SandboxError("the sandbox is closed")
-        # First, since a lane that cannot start a thread raises, and yet keeps the call.
+        # Counted first: if `submit` cannot start a thread it raises, but the call stays queued.
         self._call_counts[call.slow] += 1
         self._lanes[call.slow].submit(self._run, call)
 
-    def _run(self, call: _Call) -> None:
+    def _run(self, call: _SandboxCall) -> None:
         try:
             while not self._attempt(call):
                 with self._lock:
@@ -134,7 +134,7 @@ class Sandbox:
             self._call_counts[call.slow] -= 1
         call.done.set()
 
-    def _attempt(self, call: _Call) -> bool:
+    def _attempt(self, call: _SandboxCall) -> bool:
         """Whether the call has its value. It returns without one while the call is slow in the quick lane."""
         while True:
             try:
@@ -147,7 +147,7 @@ class Sandbox:
                 return True
             except (OutOfMemory, OutOfTime) as failure:
                 # What earlier calls left behind, in memory or still running, must not count against this one.
-                is_in_doubt = isinstance(failure, OutOfMemory) or process.has_older_helpers()
+                is_in_doubt = isinstance(failure, OutOfMemory) or process.has_older_descendants()
                 if call.needs_new_process or process.calls == 1 or not is_in_doubt:
                     raise
                 self._release(call)
@@ -158,7 +158,7 @@ class Sandbox:
                 if call.attempts == _ATTEMPTS:
                     raise
 
-    def _begin(self, call: _Call) -> Process:
+    def _begin(self, call: _SandboxCall) -> Process:
         self._check_wanted(call)
         call.process = process = self._take_idle(call) or self._spawn()
         if not process.started:
@@ -176,7 +176,7 @@ class Sandbox:
         """Whether there can be a spare process, beside one for each call under way."""
         return min(self._call_counts.values()) < self._width
 
-    def _take_idle(self, call: _Call) -> Process | None:
+    def _take_idle(self, call: _SandboxCall) -> Process | None:
         with self._lock:
             # The spare is for quick calls: a slow one can afford to wait for a start.
             spares = 1 if call.slow and self._has_room() else 0
@@ -188,7 +188,7 @@ class Sandbox:
                 process.kill()
         return None
 
-    def _wait(self, process: Process, call: _Call) -> bool:
+    def _wait(self, process: Process, call: _SandboxCall) -> bool:
         if process.has_replied(wait_seconds=_POLL_SECONDS):
             return True
         self._check_wanted(call)
@@ -204,11 +204,11 @@ class Sandbox:
             raise SandboxError(f"a sandbox process gave no answer in {process.busy_seconds:.0f} s")
         return False
 
-    def _check_wanted(self, call: _Call) -> None:
+    def _check_wanted(self, call: _SandboxCall) -> None:
         if call.withdrawn or self._closed:
             raise SandboxError("the call was stopped")
 
-    def _move_to_slow_lane(self, call: _Call) -> bool:
+    def _move_to_slow_lane(self, call: _SandboxCall) -> bool:
         """With room there, the call keeps its process. Without, it starts afresh, if others are waiting."""
         assert call.process
         if self._call_counts[True] >= self._width:
@@ -221,7 +221,7 @@ class Sandbox:
         self._enqueue(call)
         return True
 
-    def _release(self, call: _Call) -> None:
+    def _release(self, call: _SandboxCall) -> None:
         process, call.process = call.process, None
         if process and process.reusable:
             with self._lock:
@@ -231,6 +231,6 @@ class Sandbox:
 
     def _spawn(self) -> Process:
         try:
-            return Process(self._module, self._memory_bytes, self._prepare, has_keeper=self._starts_processes)
+            return Process(self._module, self._memory_bytes, self._prepare, has_reaper=self._starts_processes)
         except OSError as error:
             raise SandboxError(f"a sandbox process could not start: {error}") from None

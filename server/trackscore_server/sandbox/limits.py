@@ -1,13 +1,17 @@
-"""The limits that a sandbox process sets on itself."""
+"""The limits that a process sets on itself: on its memory, its CPU time, and outliving its parent."""
 
+import ctypes
 import re
 import resource
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 OUT_OF_TIME_SIGNAL = signal.SIGPROF
 OUT_OF_MEMORY = "out of memory"
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def confine(memory_bytes: int) -> None:
@@ -56,3 +60,22 @@ def _statm_bytes(field: int) -> int:
             return int(file.read(64).split()[field]) * resource.getpagesize()
     except OSError:
         return 0
+
+
+def die_with_parent_thread() -> None:
+    """On Linux, the kernel kills this process, even a stuck one, once the thread that started it ends."""
+    signal_when_parent_thread_ends(signal.SIGKILL)
+
+
+def signal_when_parent_thread_ends(number: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number)
+
+
+def adopt_orphans() -> None:
+    """On Linux, a descendant whose parent ends becomes a child of this process."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value)

@@ -9,20 +9,20 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trackscore_server.sandbox.activity import Activity
-from trackscore_server.sandbox.channel import Channel
-from trackscore_server.sandbox.family import Family, uptime_seconds
+from trackscore_server.sandbox.activity import Activity, ProcessTree, uptime_seconds
 from trackscore_server.sandbox.limits import OUT_OF_MEMORY, OUT_OF_TIME_SIGNAL
 
 STALL_SECONDS = 120.0
 """How long a process may take over what needs next to no work, before it counts as stalled."""
 # A process that a signal has stopped for so long is replaced, and so is one that should work and only sleeps.
 _FROZEN_SECONDS = 2.5
-# A keeper needs milliseconds to end its processes, unless one of them cannot be killed.
-_KEEPER_SECONDS = 10.0
+# A reaper needs milliseconds to end its processes, unless one of them cannot be killed.
+_REAPER_SECONDS = 10.0
+_SOCKET_WAIT_SECONDS = 0.1
 _CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 _ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",
@@ -59,20 +59,56 @@ class OutOfMemory(CallFailed):
     """The process went past its limit of memory."""
 
 
+class _Socket(io.RawIOBase):
+    """A socket to a process that may freeze in the middle of a message.
+
+    While a read or a write has to wait, `check` is called now and then, and may raise to end the wait.
+    """
+
+    def __init__(self, connection: socket.socket, check: Callable[[], None]) -> None:
+        connection.settimeout(_SOCKET_WAIT_SECONDS)
+        self._socket, self._check = connection, check
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._patiently(self._socket.recv_into, buffer)
+
+    def send_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._patiently(self._socket.send, rest) :]
+
+    def close(self) -> None:
+        self._socket.close()
+        super().close()
+
+    def _patiently(self, move: Callable[[Any], int], buffer: Any) -> int:
+        while True:
+            try:
+                return move(buffer)
+            except TimeoutError:
+                self._check()
+
+
 class Process:
-    """The thread that builds one must outlive it: on Linux, the process ends when that thread does."""
+    """The thread that builds one must outlive it: on Linux, the process ends when that thread does.
+
+    With `has_reaper`, the process forks, and its parent half ends everything that the other starts.
+    """
 
     def __init__(
-        self, module: str, memory_bytes: int, prepare: str | None = None, *, has_keeper: bool = False
+        self, module: str, memory_bytes: int, prepare: str | None = None, *, has_reaper: bool = False
     ) -> None:
-        self._has_keeper = has_keeper
+        self._has_reaper = has_reaper
         self.started = False
         self.reusable = True
         """False while it works on a request, and once it is unfit for another."""
         self.calls = 0
         self._asked_at = time.monotonic()
         self._activity: Activity | None = None
-        arguments = [module, str(memory_bytes), str(int(has_keeper)), *([] if prepare is None else [prepare])]
+        arguments = [module, str(memory_bytes), str(int(has_reaper)), *([] if prepare is None else [prepare])]
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # A session of its own keeps Ctrl-C from it.
@@ -84,8 +120,8 @@ class Process:
                 start_new_session=True,
             )
             kept = ours.dup()
-        self._family = Family(self._process.pid)
-        self._channel = Channel(kept, self._check_transfer)
+        self._tree = ProcessTree(self._process.pid)
+        self._channel = _Socket(kept, self._check_transfer)
         self._replies = io.BufferedReader(self._channel)
         self._poll = select.poll()
         self._poll.register(kept, select.POLLIN)
@@ -95,9 +131,9 @@ class Process:
         return time.monotonic() - self._asked_at
 
     def look(self, *, may_sleep: bool) -> Activity:
-        """What it has done since it was asked, or started. Raises `Lost` if it is frozen."""
-        helpers = self._family.descendants if self._has_keeper else None
-        activity = self._activity = self._activity or Activity(self._process.pid, helpers)
+        """Its activity since the present request, or since its start. Raises `Lost` if it is frozen."""
+        descendants = self._tree.descendants if self._has_reaper else None
+        activity = self._activity = self._activity or Activity(self._process.pid, descendants)
         activity.look()
         frozen_seconds = max(activity.stopped_seconds, 0 if may_sleep else activity.dormant_seconds)
         if frozen_seconds > _FROZEN_SECONDS:
@@ -105,12 +141,12 @@ class Process:
             raise Lost(f"a sandbox process was frozen for {frozen_seconds:.0f} s")
         return activity
 
-    def has_older_helpers(self) -> bool:
+    def has_older_descendants(self) -> bool:
         """Whether processes that it started before the present request are still there."""
-        if not self._has_keeper or not (descendants := self._family.descendants()):
+        if not self._has_reaper or not (descendants := self._tree.descendants()):
             return False
         asked_at = uptime_seconds() - self.busy_seconds
-        # One of the keeper's descendants is the process that answers.
+        # One of the reaper's descendants is the process that answers.
         return sum(stat.started_at <= asked_at for stat in descendants.values()) > 1
 
     def send(self, request: bytes) -> None:
@@ -149,12 +185,12 @@ class Process:
         return value
 
     def kill(self) -> None:
-        if self._has_keeper:
+        if self._has_reaper:
             self._process.terminate()
             self._process.send_signal(signal.SIGCONT)
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_KEEPER_SECONDS)
-            # If the keeper was killed itself, what it has left behind is still in its process group.
+                self._process.wait(_REAPER_SECONDS)
+            # If the reaper was killed itself, what it has left behind is still in its process group.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
@@ -168,7 +204,7 @@ class Process:
             raise SandboxError(f"a sandbox process gave no answer in {self.busy_seconds:.0f} s")
 
     def _cause_of_death(self) -> Exception:
-        # A keeper that has been stopped would not pass the status on.
+        # A reaper that has been stopped would not pass the status on.
         self._process.send_signal(signal.SIGCONT)
         status = self._process.wait(STALL_SECONDS)
         if not self.started:

@@ -23,21 +23,21 @@ _REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
 # A packed number takes one byte on the wire, and eight in an array that grows by doubling.
 _BYTES_PER_WIRE_BYTE = 16
 # Half of the 4 GB that a worker may use for scoring. The other half is for what work in hand may yet take:
-# the lanes of the workspace, and the results of the one request that is never handed back.
+# the verifiers' working memory, and the results of the oldest request, which is never handed back.
 _HIGH_WATER_BYTES = 2_000_000_000
 _MEMORY_CHECK_SECONDS = 0.02
 Request = TypeVar("Request")
 
 
-class Refused(Abandoned):
+class HandedBack(Abandoned):
     """The call should be tried again later; the argument is a value for the handback trailer.
 
     Raised in the middle of a group, it stops the scoring as a client that has gone does.
     """
 
 
-class Call:
-    """An admitted call. Its handler keeps the two times up to date."""
+class AdmittedCall:
+    """Its handler keeps `idle_since` and `sending_since` up to date."""
 
     def __init__(self, hand_back: Callable[[str], None], cancel: Callable[[], object]) -> None:
         self.hand_back = hand_back
@@ -54,19 +54,19 @@ class Admission:
     def __init__(self, limits: Limits, *, max_calls: int) -> None:
         self._limits, self._max_calls = limits, max_calls
         self._changed = threading.Condition()
-        self._calls: list[Call] = []
-        self._working: dict[Call, int] = {}
+        self._calls: list[AdmittedCall] = []
+        self._working: dict[AdmittedCall, int] = {}
         """The share of `max_working_bytes` that each call at work holds, the oldest request first."""
         self._draining = False
 
     @contextmanager
-    def admit(self, call: Call) -> Iterator[None]:
+    def admit(self, call: AdmittedCall) -> Iterator[None]:
         with self._changed:
             if self._draining:
-                raise Refused(wire.DRAINING)
+                raise HandedBack(wire.DRAINING)
             staying = [other for other in self._calls if not other.evicted]
             if len(staying) >= self._max_calls and not self._evict(staying):
-                raise Refused(wire.OVERLOADED)
+                raise HandedBack(wire.OVERLOADED)
             self._calls.append(call)
         try:
             yield
@@ -76,10 +76,12 @@ class Admission:
                 self._changed.notify_all()
 
     @contextmanager
-    def work_on(self, call: Call, request: bytes, parse: Callable[[bytes], Request]) -> Iterator[Request]:
+    def work_on(
+        self, call: AdmittedCall, request: bytes, parse: Callable[[bytes], Request]
+    ) -> Iterator[Request]:
         """Gives the parsed request, if there is room for it. One that is alone is always taken."""
         nested_bytes, most = _nested_bytes(request), self._limits.max_working_bytes
-        # With this cap, one request that swells can be scored beside ordinary ones, but never two.
+        # The cap lets one request that grows a lot when parsed be scored beside ordinary ones, but never two.
         share = max(len(request), min(nested_bytes, most * 3 // 4))
         needed_bytes = nested_bytes + _BYTES_PER_WIRE_BYTE * len(request)
         with self._changed:
@@ -98,8 +100,8 @@ class Admission:
             with self._changed:
                 del self._working[call]
 
-    def check_memory(self, call: Call) -> None:
-        """For a call at work. Near the bound, it raises `Refused` for all but the oldest request.
+    def check_memory(self, call: AdmittedCall) -> None:
+        """For a call at work. Near the bound, it raises `HandedBack` for all but the oldest request.
 
         No request shows beforehand how large its results will be.
         """
@@ -120,17 +122,17 @@ class Admission:
                 self._cancel_unread()
                 self._changed.wait(0.1)
 
-    def _overloaded(self) -> Refused:
+    def _overloaded(self) -> HandedBack:
         self._cancel_unread()
-        return Refused(wire.OVERLOADED)
+        return HandedBack(wire.OVERLOADED)
 
     def _cancel_unread(self) -> None:
-        """No status can reach a peer that does not read."""
+        """Cancels the calls whose peers have stopped reading, since no status could reach them."""
         for call in self._calls:
             if _overdue(call.sending_since):
                 call.cancel()
 
-    def _evict(self, staying: list[Call]) -> bool:
+    def _evict(self, staying: list[AdmittedCall]) -> bool:
         """Frees the place of a call that has had its turn: one that is not using it, else the oldest."""
         self._cancel_unread()
         call = next((c for c in staying if _overdue(c.idle_since) or _overdue(c.sending_since)), staying[0])

@@ -1,24 +1,27 @@
-"""A server as the child of a long-lived process, such as a Ray actor, which restarts it when it dies.
+"""A server as the child of another process, with which it ends.
 
-The child reads its configuration and token from standard input.
+`HostedServer` is for a long-lived parent, such as a Ray actor, and restarts the child when it dies.
+That child runs this module, and reads its configuration and token from standard input.
 """
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from trackscore._protocol.wire import READY, backoff_seconds
+from trackscore._protocol.wire import FAILED, READY, backoff_seconds
 from trackscore_server.config import Config, ConfigError
-from trackscore_server.service.child import serve_for_parent
-from trackscore_server.service.port import StartError
+from trackscore_server.service import log_to_stderr
+from trackscore_server.service.supervisor import StartError, supervise
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +35,12 @@ class HostedServer:
     def __init__(self, config: Config, token: str | None, plugin_files: dict[str, bytes]) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="trackscore-plugins-")
         config = _with_copies(config, plugin_files, Path(self._folder.name))
-        self._orders = msgspec.json.encode((config, token)) + b"\n"
+        self._input = msgspec.json.encode((config, token)) + b"\n"
         self._first_outcome: Future[str] = Future()
         self._stopping = threading.Event()
         self._process = self._start()
-        self._keeper = threading.Thread(target=self._keep_alive, name="trackscore-keeper", daemon=True)
-        self._keeper.start()
+        self._restarter = threading.Thread(target=self._keep_alive, name="trackscore-restart", daemon=True)
+        self._restarter.start()
 
     def wait_until_ready(self) -> None:
         """Raises `StartError` if the first try failed."""
@@ -47,7 +50,7 @@ class HostedServer:
     def stop(self) -> None:
         """Returns once the server has drained."""
         self._stopping.set()
-        self._keeper.join()
+        self._restarter.join()
         self._folder.cleanup()
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -60,13 +63,13 @@ class HostedServer:
         )
         assert process.stdin
         with suppress(BrokenPipeError):
-            process.stdin.write(self._orders)
+            process.stdin.write(self._input)
         return process
 
     def _keep_alive(self) -> None:
         failures = 0
         while True:
-            # Leaving the block closes the lifeline, and waits for the child to end.
+            # Leaving the block closes the child's standard input, which ends it, and waits for that.
             with self._process as process:
                 assert process.stdout
                 word, _, rest = process.stdout.readline().decode().strip().partition(" ")
@@ -101,6 +104,25 @@ def _with_copies(config: Config, plugin_files: dict[str, bytes], folder: Path) -
         copy.write_bytes(contents)
         plugins[name] = msgspec.structs.replace(plugins[name], function=f"{copy}:{function}")
     return msgspec.structs.replace(config, plugins=plugins)
+
+
+def serve_for_parent(load: Callable[[], Config], *, token: str | None, log_level: int) -> None:
+    """Writes one line to standard output: READY and the address, or FAILED and the cause."""
+    log_to_stderr(log_level)
+
+    def stop_with_parent() -> None:
+        # The parent holds the other end of standard input, which closes however the parent ends.
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_with_parent, name="parent-watch", daemon=True).start()
+    try:
+        supervise(
+            load(), read_token=lambda: token, on_ready=lambda address: print(READY, address, flush=True)
+        )
+    except (ConfigError, StartError) as error:
+        print(FAILED, error)
 
 
 def main() -> None:

@@ -1,11 +1,11 @@
-"""Prometheus metrics. Each worker writes files in one folder, and the supervisor serves their sum."""
+"""Prometheus metrics. Each worker writes files in one folder, and the supervisor serves their sum.
+
+Metrics are off by default, so the library is imported only where it is used, and a server starts sooner.
+"""
 
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import prometheus_client as prometheus
-from prometheus_client import multiprocess
 
 from trackscore._protocol import wire
 from trackscore._protocol.schema import REASONS
@@ -22,6 +22,8 @@ class Metrics:
     """A worker's metrics. `Exporter.environment` must have been set before the worker started."""
 
     def __init__(self, verifiers: Sequence[str]) -> None:
+        import prometheus_client as prometheus
+
         def counter(name: str, text: str, *labels: str) -> prometheus.Counter:
             return prometheus.Counter(f"trackscore_{name}", text, labels)
 
@@ -74,11 +76,15 @@ class Exporter:
     """Serves /metrics and /health. Raises `OSError` when the port is taken."""
 
     def __init__(self, host: str, port: int, is_serving: Callable[[], bool]) -> None:
+        import prometheus_client as prometheus
+        from prometheus_client import multiprocess
+
         self._folder = tempfile.TemporaryDirectory(prefix="trackscore-metrics-")
         self.environment = {"PROMETHEUS_MULTIPROC_DIR": self._folder.name}
         registry = prometheus.CollectorRegistry()
         collect: Callable[..., Any] = multiprocess.MultiProcessCollector
         collect(registry, self._folder.name)
+        self._mark_dead: Callable[..., Any] = multiprocess.mark_process_dead
         self._server, _ = prometheus.start_http_server(port, host, registry)
         self.port = self._server.server_port
         metrics_page: Any = self._server.get_app()
@@ -94,8 +100,7 @@ class Exporter:
 
     def forget(self, pid: int) -> None:
         """Drops a dead worker's calls in flight. Its counts stay."""
-        forget: Callable[..., Any] = multiprocess.mark_process_dead
-        forget(pid, self._folder.name)
+        self._mark_dead(pid, self._folder.name)
 
     def close(self) -> None:
         self._server.shutdown()

@@ -22,7 +22,7 @@ def main() -> None:
     import msgspec
 
     from trackscore_server.config import Config, TlsSettings, load_config
-    from trackscore_server.service.child import serve_for_parent
+    from trackscore_server.service.hosted import serve_for_parent
 
     def load() -> Config:
         config = load_config(arguments.config, flags={"workers": arguments.workers})

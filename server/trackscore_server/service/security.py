@@ -9,8 +9,7 @@ from typing import Any
 import grpc
 import msgspec
 
-from trackscore._protocol import wire
-from trackscore._protocol.security import token_from_environment
+from trackscore._protocol import security, wire
 from trackscore_server.config import Config, ConfigError, TlsSettings
 
 
@@ -27,8 +26,7 @@ class Secrets(msgspec.Struct, frozen=True):
 
 def read_token(config: Config) -> str | None:
     try:
-        path = config.token_file
-        token = Path(path).read_text(encoding="utf-8-sig") if path else token_from_environment()
+        token = security.read_token(config.token_file)
         return None if token is None else wire.check_token(token)
     except UnicodeError:
         raise ConfigError("the token file is not UTF-8 text") from None
@@ -100,3 +98,9 @@ class TokenCheck(grpc.ServerInterceptor):
 
 def _refuse(requests: object, context: grpc.ServicerContext) -> Any:
     context.abort(grpc.StatusCode.UNAUTHENTICATED, "the bearer token is missing or wrong")
+
+
+def check_peer(context: grpc.ServicerContext) -> None:
+    """A worker's own Unix socket has no TLS, so it must not be a way round client certificates."""
+    if not context.peer().startswith(("ipv4:", "ipv6:")):
+        context.abort(grpc.StatusCode.PERMISSION_DENIED, "this socket is for health checks only")

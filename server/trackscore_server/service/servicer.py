@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from operator import methodcaller
 from typing import Any
 
@@ -13,10 +13,10 @@ from google.protobuf.message import DecodeError
 from trackscore._protocol import VERSION, wire
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.scoring.scorer import Scorer
-from trackscore_server.service.admission import Admission, Call, Refused
-from trackscore_server.service.link import Link
+from trackscore_server.service.admission import Admission, AdmittedCall, HandedBack
 from trackscore_server.service.metrics import Metrics
-from trackscore_server.service.self_check import check_peer
+from trackscore_server.service.pipes import SupervisorPipes
+from trackscore_server.service.security import check_peer
 from trackscore_server.service.streaming import StreamSession
 from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
@@ -29,23 +29,28 @@ _KEEP_ALIVE_SECONDS = 0.005
 
 class Servicer:
     def __init__(
-        self, scorer: Scorer, admission: Admission, link: Link, threads: Threads, metrics: Metrics | None
+        self,
+        scorer: Scorer,
+        admission: Admission,
+        pipes: SupervisorPipes,
+        threads: Threads,
+        metrics: Metrics | None,
     ) -> None:
-        self._scorer, self._admission, self._link = scorer, admission, link
+        self._scorer, self._admission, self._pipes = scorer, admission, pipes
         self._threads, self._metrics = threads, metrics
-        launch = link.launch
-        limits = {f.name: getattr(launch.config.limits, f.name) for f in pb.Limits.DESCRIPTOR.fields}
+        settings = pipes.settings
+        limits = {f.name: getattr(settings.config.limits, f.name) for f in pb.Limits.DESCRIPTOR.fields}
         self._info = pb.GetServerInfoResponse(
             version=VERSION,
-            server_id=launch.server_id,
-            worker_index=launch.worker_index,
-            worker_count=launch.worker_count,
+            server_id=settings.server_id,
+            worker_index=settings.worker_index,
+            worker_count=settings.worker_count,
             limits=pb.Limits(**limits),
         )
         self._headers = (
             (wire.ACCEPTED_HEADER, "1"),
-            (wire.WORKER_KEY, launch.worker_id),
-            (wire.DEFAULTS_HEADER, json.dumps(server_defaults(launch.config), separators=(",", ":"))),
+            (wire.WORKER_KEY, settings.worker_id),
+            (wire.DEFAULTS_HEADER, json.dumps(server_defaults(settings.config), separators=(",", ":"))),
         )
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -59,12 +64,12 @@ class Servicer:
 
     def GetServerInfo(self, request: bytes, context: grpc.ServicerContext) -> pb.GetServerInfoResponse:
         check_peer(context)
-        launch = self._link.launch
+        settings = self._pipes.settings
         context.set_trailing_metadata(
             (
-                (wire.WORKER_KEY, launch.worker_id),
-                (wire.DEAD_WORKERS_TRAILER, ",".join(self._link.news.dead_workers)),
-                (wire.AGE_TRAILER, f"{time.monotonic() - launch.started_at:.3f}"),
+                (wire.WORKER_KEY, settings.worker_id),
+                (wire.DEAD_WORKERS_TRAILER, ",".join(self._pipes.state.dead_workers)),
+                (wire.AGE_TRAILER, f"{time.monotonic() - settings.started_at:.3f}"),
             )
         )
         return self._info
@@ -84,7 +89,7 @@ class Servicer:
 
         response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
         # All its groups were accepted at once, so there is nothing to hand back.
-        call = Call(hand_back=lambda why: None, cancel=context.cancel)
+        call = AdmittedCall(hand_back=lambda why: None, cancel=context.cancel)
         work = self._admission.work_on(call, request, pb.ScoreBatchRequest.FromString)
         with self._serving(call, context), work as parsed:
             for result in self._score(call, parsed.groups, keep_alive):
@@ -98,19 +103,16 @@ class Servicer:
         return response
 
     @contextmanager
-    def _serving(self, call: Call, context: grpc.ServicerContext) -> Iterator[None]:
+    def _serving(self, call: AdmittedCall, context: grpc.ServicerContext) -> Iterator[None]:
         """The one place where exceptions become statuses."""
         check_peer(context)
         try:
-            with self._admission.admit(call):
-                if self._metrics:
-                    with self._metrics.calls.track_inprogress():
-                        yield
-                else:
-                    yield
+            counted = self._metrics.calls.track_inprogress() if self._metrics else nullcontext()
+            with self._admission.admit(call), counted:
+                yield
         except DecodeError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the request cannot be read: {error}")
-        except Refused as refusal:
+        except HandedBack as refusal:
             why = str(refusal)
             if self._metrics:
                 self._metrics.handbacks.labels(why).inc()
@@ -120,7 +122,7 @@ class Servicer:
             context.abort(grpc.StatusCode.CANCELLED, "the client has gone")
 
     def _score(
-        self, call: Call, groups: Sequence[pb.Group], keep_alive: Callable[[], None]
+        self, call: AdmittedCall, groups: Sequence[pb.Group], keep_alive: Callable[[], None]
     ) -> Iterator[pb.GroupResult]:
         due_at = 0.0
 
@@ -130,7 +132,7 @@ class Servicer:
             if (now := time.monotonic()) >= due_at:
                 due_at = now + _KEEP_ALIVE_SECONDS
                 # Under load a self-check can wait long for its turn, so work shows life as well.
-                self._link.show_life()
+                self._pipes.show_life()
                 self._admission.check_memory(call)
                 keep_alive()
 

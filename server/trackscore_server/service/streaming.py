@@ -15,7 +15,7 @@ import grpc
 
 from trackscore._protocol import wire
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.service.admission import Admission, Call, Refused
+from trackscore_server.service.admission import Admission, AdmittedCall, HandedBack
 from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 
@@ -24,10 +24,10 @@ HEARTBEAT_SECONDS = 0.25
 # a word is stuck in a loop, and the client must get to see its silence.
 _MOST_SILENT_CPU_SECONDS = 60.0
 _LARGE_RESPONSE_BYTES = 1 << 20
-ScoreGroups = Callable[[Call, Sequence[pb.Group], Callable[[], None]], Iterator[pb.GroupResult]]
+ScoreGroups = Callable[[AdmittedCall, Sequence[pb.Group], Callable[[], None]], Iterator[pb.GroupResult]]
 
 
-class _Pulse:
+class _CpuWatch:
     """Shows another thread that the one which built this is computing, even where it cannot say so itself."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Pulse:
     def note_response(self) -> None:
         self._seen_seconds = self._spoke_at_seconds = self._cpu_seconds()
 
-    def beats(self) -> bool:
+    def is_computing(self) -> bool:
         before, self._seen_seconds = self._seen_seconds, self._cpu_seconds()
         return before < self._seen_seconds < self._spoke_at_seconds + _MOST_SILENT_CPU_SECONDS
 
@@ -50,20 +50,20 @@ class _Pulse:
 class StreamSession:
     def __init__(self, context: Any, admission: Admission, threads: Threads, score: ScoreGroups) -> None:
         self._admission, self._threads, self._score = admission, threads, score
-        self.call = Call(self._hand_back, context.cancel)
+        self.call = AdmittedCall(self._hand_back, context.cancel)
         self._changed = threading.Condition()
         self._outbox: pb.ScoreStreamResponse | None = None
         self._results: list[pb.GroupResult] = []
         self._flushed_at = 0.0
-        self._pulse: _Pulse | None = None
+        self._cpu_watch: _CpuWatch | None = None
         self._busy = self._ending = False
         self._failure: Exception | None = None
         self._gone = not context.add_callback(self._abandon)
 
     def responses(self, requests: Iterator[bytes]) -> Iterator[pb.ScoreStreamResponse]:
-        """Raises `Refused` when the call is handed back."""
+        """Raises `HandedBack` when the call is handed back."""
         if not self._threads.start_now(lambda: self._work(requests)):
-            raise Refused(wire.OVERLOADED)
+            raise HandedBack(wire.OVERLOADED)
         while (response := self._next_response()) is not None:
             self.call.sending_since = time.monotonic()
             yield response
@@ -81,23 +81,23 @@ class StreamSession:
                 lambda: self._outbox is not None or self._gone or (self._ending and not self._busy),
                 HEARTBEAT_SECONDS,
             ):
-                if self._busy and self._pulse and self._pulse.beats():
+                if self._busy and self._cpu_watch and self._cpu_watch.is_computing():
                     return pb.ScoreStreamResponse()
-            if self._pulse:
-                self._pulse.note_response()
+            if self._cpu_watch:
+                self._cpu_watch.note_response()
             response, self._outbox = self._outbox, None
             self._changed.notify_all()
             return response
 
     def _work(self, requests: Iterator[bytes]) -> None:
         failure: Exception | None = None
-        self._pulse = _Pulse()
+        self._cpu_watch = _CpuWatch()
         try:
             while self._answer_next(requests):
                 pass
-        except Refused as refusal:
+        except HandedBack as refusal:
             # The traceback would keep the request in memory for as long as the peer does not read.
-            self._results, failure = [], Refused(*refusal.args)
+            self._results, failure = [], HandedBack(*refusal.args)
         except (grpc.RpcError, Abandoned):
             self._abandon()
         except Exception as error:
@@ -153,7 +153,7 @@ class StreamSession:
     def _hand_back(self, why: str) -> None:
         with self._changed:
             if not self._ending:
-                self._ending, self._failure = True, Refused(why)
+                self._ending, self._failure = True, HandedBack(why)
                 self._changed.notify_all()
 
     def _abandon(self) -> None:

@@ -9,9 +9,8 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from trackscore._protocol.security import Security
+from trackscore._protocol.security import TLS_ADVICE, Security
 from trackscore._protocol.targets import DEFAULT_HOST, parse_target
-from trackscore._protocol.tls_faults import tls_fault
 from trackscore_server.config import ENVIRONMENT_PREFIX
 from trackscore_server.service.metrics import HEALTH_PATH, NOT_SERVING, SERVING
 from trackscore_tools.cli import status
@@ -65,6 +64,5 @@ def _state(name: str, security: Security, timeout_seconds: float) -> str:
         try:
             response = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout_seconds)
         except grpc.RpcError as error:
-            fault = tls_fault(name, name, security, error.details() or "")
-            return f"no answer ({error.details()})" + (f": {fault}" if fault else "")
+            return f"no answer ({error.details()}). {TLS_ADVICE}"
     return str(health_pb2.HealthCheckResponse.ServingStatus.Name(response.status))

@@ -5,10 +5,9 @@ import logging
 import os
 
 from trackscore_server.config import ConfigError, load_config
-from trackscore_server.service.launch import log_to_stderr
-from trackscore_server.service.port import StartError
+from trackscore_server.service import log_to_stderr
 from trackscore_server.service.security import read_token
-from trackscore_server.service.supervisor import supervise
+from trackscore_server.service.supervisor import StartError, supervise
 from trackscore_tools.cli import status
 from trackscore_tools.cli.options import name_and_value
 

@@ -12,9 +12,8 @@ from typing import Any
 from trackscore import Client
 from trackscore._rows.completions import completion_text
 from trackscore._rows.reasoning import with_facts
-from trackscore.integrations._groups import score_columns
-from trackscore.integrations._recording import is_recording
-from trackscore.integrations._samples import reward_of, unmasked_options
+from trackscore.integrations._adapter import reward_of, unmasked_options
+from trackscore.integrations._groups import is_recording, score_columns
 
 __all__ = ["Trackscore"]
 

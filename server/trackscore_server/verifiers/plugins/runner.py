@@ -7,16 +7,15 @@ import pkgutil
 import reprlib
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-from trackscore_server.plugin import Plugin
 
 Verdict = tuple[float, bool, dict[str, float]]
 """The reward, whether the format was right, and the figures."""
 
-_function: Plugin
+# Not typed as `Plugin`, whose module would bring gRPC into every sandbox process.
+_function: Callable[[dict[str, Any], str], Any]
 
 
 def prepare(reference: str) -> None:

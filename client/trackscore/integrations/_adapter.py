@@ -1,4 +1,4 @@
-"""What the adapters share: reading options, and reporting the outcome."""
+"""What every adapter does: it reads the trainer's options, and reports results and failures."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Signs that a row does not say what its author meant. The server refuses such a row, unless `original`."""
+"""Finds a misspelt option in a row. The server refuses such a row, unless `original` is set."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from trackscore._rows.text import EXTRACTION_MODES, GRADING_MODES
 from trackscore._rows.video import CHOICES
 
 Fits = Callable[[Any], bool]
-# The second is one letter too many or too few in a long name.
+# Ratios of `SequenceMatcher`. The higher one allows one letter too many or too few in a long name.
 _LIKE, _NEARLY_THE_SAME = 0.85, 0.93
 
 
@@ -84,10 +84,8 @@ def _nearest_option(name: object, verifier: str) -> tuple[str, bool] | None:
     letters = _letters(name)
     for option in options:
         own = _letters(option)
-        likeness, has_same_letters = (
-            SequenceMatcher(None, letters, own).ratio(),
-            sorted(letters) == sorted(own),
-        )
+        likeness = SequenceMatcher(None, letters, own).ratio()
+        has_same_letters = sorted(letters) == sorted(own)
         # A further word, as in `reference_frame_id`, makes it another thing's name.
         if (has_same_letters or likeness >= _LIKE) and not name.startswith(f"{option}_"):
             # A short name has the letters of ordinary words, and another ending may make another word.
