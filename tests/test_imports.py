@@ -9,7 +9,7 @@ from tests.support.shared import ROOT
 # Each part of a package may import only those on the lines before its own.
 LAYERS = {
     "server": [
-        ["lifeline", "extras", "plugin", "metrics", "answers"],
+        ["extras", "plugin", "metrics", "answers"],
         ["sandbox"],
         ["verifiers"],
         ["scoring"],

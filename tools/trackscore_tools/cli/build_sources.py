@@ -7,9 +7,9 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import fields, replace
 from pathlib import Path
 
+from loky import cpu_count
 from tqdm import tqdm
 
-from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.cli import status
@@ -93,7 +93,7 @@ def _run(
     ledger: Ledger,
     progress: Progress,
 ) -> Iterator[Sided]:
-    jobs = arguments.jobs or min(available_cpus(), len(works) // _VIDEOS_FOR_EACH_JOB)
+    jobs = arguments.jobs or min(cpu_count(), len(works) // _VIDEOS_FOR_EACH_JOB)
     with on_ray(arguments.ray) if arguments.ray else on_this_machine(max(min(jobs, len(works)), 1)) as runner:
         results = progress.results((work for work, _ in works), runner)
         try:

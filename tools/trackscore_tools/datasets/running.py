@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trackscore_server import lifeline
+from trackscore_server.sandbox.limits import die_with_parent_thread
 from trackscore_tools.datasets.work import Done, Work
 from trackscore_tools.files.text import replacing
 
@@ -106,4 +106,4 @@ def _run(work: Work) -> Done:
 def _start_process() -> None:
     # Ctrl-C is for the parent, which then stops its processes.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    lifeline.die_with_parent_thread()
+    die_with_parent_thread()
