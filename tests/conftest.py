@@ -1,9 +1,11 @@
+import compileall
 import os
 
 import pytest
 from hypothesis import settings
 
 from tests.support.servers import Server
+from tests.support.shared import ROOT
 from trackscore import Client
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,6 +15,12 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("TRACKSCORE_TARGET", "TRACKSCORE_TOKEN", "TRACKSCORE_TLS_", "TRACKSCORE_SERVER_")):
         del os.environ[name]
+
+# The tests start hundreds of processes. Each would otherwise spin up a BLAS thread for every CPU, and under
+# PYTHONDONTWRITEBYTECODE compile the packages again.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+for folder in ("client", "server", "tools"):
+    compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 @pytest.fixture(scope="session")

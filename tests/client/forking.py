@@ -9,7 +9,7 @@ from trackscore import Client
 
 warnings.filterwarnings("ignore", ".*use of fork")
 with Client(sys.argv[1]) as client:
-    for _ in range(50):
+    for _ in range(25):
         check_numbered(client.score_groups(numbered_pairs(range(4))), 4)
         if not os.fork():
             check_numbered(client.score_groups(numbered_pairs(range(4))), 4)

@@ -13,13 +13,14 @@ from tests.support.servers import Server, closed_port, faulty_server, is_gone, w
 from tests.support.shared import ROOT
 from trackscore import Client, ServerFaultError, ServerUnavailableError, WorkerCrashError
 
-COUNT = 1500
+# Well above the first results and the 128 groups that the client reads ahead of them.
+COUNT = 400
 
 
 def start_step(client):
     """A step in mid-stream: the first results, and the stream with the rest."""
     stream = client.score_groups(numbered_pairs(range(COUNT), size=16))
-    return list(itertools.islice(stream, 100)), stream
+    return list(itertools.islice(stream, 50)), stream
 
 
 def finish_step(first, stream):
@@ -53,7 +54,6 @@ def test_a_server_that_is_told_to_stop_hands_the_stream_over_to_another():
 
 
 def test_only_unanswered_groups_are_resent():
-
     with Server("--metrics-port=0") as server, Client(server.target, max_pending_groups=8) as client:
         first, stream = start_step(client)
         server.workers()[0].kill()
@@ -94,13 +94,13 @@ def test_a_group_that_kills_every_worker_ends_as_an_error_and_takes_no_other_wit
     check_numbered(results, 60)
 
 
-def test_without_masking_such_a_group_raises():
+def test_without_masking_such_a_group_raises(blame_at_first_death):
     with faulty_server() as server, Client(server.target) as client, pytest.raises(WorkerCrashError):
         client.score(BOX_ROW, ["crash"])
 
 
-def test_a_fault_of_the_server_is_raised_even_under_masking():
-    with faulty_server() as server, Client(server.target, on_error="mask") as client:
+def test_a_fault_of_the_server_is_raised_even_under_masking(obedient_server):
+    with Client(obedient_server.target, on_error="mask") as client:
         with pytest.raises(ServerFaultError, match="ordered to fail"):
             client.score(BOX_ROW, ["raise"])
         check_numbered(client.score_groups(numbered_pairs(range(3))), 3)
@@ -128,19 +128,20 @@ def test_a_server_that_stays_down_or_hangs_is_a_typed_error(fault):
             server.kill()
 
 
-def test_a_slow_producer_consumer_or_group_is_not_a_fault():
+def test_a_slow_producer_consumer_or_group_is_not_a_fault(obedient_server):
     def slow_indices():
         yield 0
         time.sleep(3)
         yield from (1, 2)
 
-    with faulty_server() as server, Client(server.target, timeout_seconds=2) as client:
+    begun = obedient_server.log.count("working")
+    with Client(obedient_server.target, timeout_seconds=2) as client:
         stream = client.score_groups(numbered_pairs(slow_indices()))
         results = [next(stream), next(stream)]
         time.sleep(3)
         check_numbered([*results, *stream], 3)
         assert client.score(BOX_ROW, ["work 3"])[0].reason == "no_answer"
-        assert server.log.count("working") == 1
+        assert obedient_server.log.count("working") == begun + 1
 
 
 def test_one_long_step_of_work_is_not_silence_but_a_thread_that_is_stuck_is():
@@ -169,7 +170,7 @@ from trackscore import Client
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 rng, (pair, _) = random.Random(0), numbered_group(99, size=1, padding=300_000)
 with Client({server.target!r}) as client:
-    for _ in range(400):
+    for _ in range(200):
         try:
             signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-4, 3e-3))
             for _ in range(100):

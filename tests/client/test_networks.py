@@ -12,11 +12,23 @@ import pytest
 from tests.support.proxy import Proxy
 from tests.support.rows import BOX_ROW, check_numbered, numbered_pairs
 from tests.support.servers import Server, closed_port, faulty_server, wait_until
-from trackscore import AuthenticationError, Client, ServerFaultError, ServerUnavailableError, TrackscoreError
+from trackscore import (
+    AuthenticationError,
+    Client,
+    ServerFaultError,
+    ServerTooOldError,
+    ServerUnavailableError,
+    TrackscoreError,
+)
+from trackscore._protocol.schema import SCHEMA_REVISION
 from trackscore._protocol.security import Security
 from trackscore._transport import backlog, connections, groups, stream
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
+from trackscore.v1.scoring_pb2_grpc import (
+    ScoringServiceServicer,
+    ScoringServiceStub,
+    add_ScoringServiceServicer_to_server,
+)
 
 
 def step(client, count=5):
@@ -24,8 +36,10 @@ def step(client, count=5):
 
 
 @contextmanager
-def other_service():
-    server = grpc.server(ThreadPoolExecutor(1))
+def other_service(servicer=None):
+    server = grpc.server(ThreadPoolExecutor(4))
+    if servicer:
+        add_ScoringServiceServicer_to_server(servicer, server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     yield f"127.0.0.1:{port}"
@@ -62,14 +76,14 @@ def test_a_group_that_outlasts_every_connection_is_not_blamed_for_crashes():
         assert server.workers() == workers
 
 
-def test_a_group_that_outlasts_a_connection_is_scored_in_parts():
-    with faulty_server() as server, Proxy(server.target) as proxy, Client(proxy.target) as client:
+def test_a_group_that_outlasts_a_connection_is_scored_in_parts(obedient_server):
+    with Proxy(obedient_server.target) as proxy, Client(proxy.target) as client:
         step(client)
         proxy.reset_every(1.5)
         assert [score.reason for score in client.score(BOX_ROW, ["work 0.2"] * 16)] == ["no_answer"] * 16
 
 
-def test_a_group_that_kills_whole_servers_is_still_blamed():
+def test_a_group_that_kills_whole_servers_is_still_blamed(blame_at_first_death):
     # On an address of its own, so that no other test takes the port between two servers.
     host, port = "127.0.4.1", 0
     with ThreadPoolExecutor(1) as pool, faulty_server(host=host) as first:
@@ -100,6 +114,40 @@ def test_one_wrong_address_in_a_list_fails_no_client(server, caplog):
         for target, error in (([wrong], ServerFaultError), ([wrong, guarded.target], AuthenticationError)):
             with Client(target, timeout_seconds=3600) as client, pytest.raises(error):
                 step(client)
+
+
+class StandIn(ScoringServiceServicer):
+    """Gives every completion 1, and says that it has this revision of the schema."""
+
+    def __init__(self, revision):
+        self._revision = revision
+
+    def GetServerInfo(self, request, context):
+        limits = pb.Limits(max_message_bytes=1 << 20, max_completions=16)
+        return pb.GetServerInfoResponse(worker_count=1, limits=limits)
+
+    def ScoreStream(self, requests, context):
+        for request in requests:
+            for group in request.groups:
+                scores = [pb.Score(reward=1) for _ in group.predictions]
+                result = pb.GroupResult(id=group.id, scores=scores, schema_revision=self._revision)
+                yield pb.ScoreStreamResponse(results=[result])
+
+
+@pytest.mark.parametrize("revision", range(SCHEMA_REVISION))
+def test_an_older_servers_scores_are_refused_even_by_a_client_that_masks(revision):
+    with (
+        other_service(StandIn(revision)) as target,
+        Client(target, on_error="mask") as client,
+        pytest.raises(ServerTooOldError, match="upgrade"),
+    ):
+        client.score(BOX_ROW, ["x"])
+
+
+@pytest.mark.parametrize("revision", [SCHEMA_REVISION, SCHEMA_REVISION + 1])
+def test_the_scores_of_a_server_that_is_not_older_are_taken(revision):
+    with other_service(StandIn(revision)) as target, Client(target) as client:
+        assert client.score(BOX_ROW, ["x"])[0].reward == 1
 
 
 def test_a_frozen_worker_does_not_hold_up_new_clients(monkeypatch):

@@ -15,7 +15,7 @@ from tests.support.rows import BOX_ROW, make_answer, numbered_group, rewards
 from tests.support.servers import wait_until
 from tests.support.shared import ROOT
 from trackscore import AsyncClient, Client, InvalidRowError, Score
-from trackscore._recording import files, writer
+from trackscore._recording import writer
 
 HALF = make_answer("box", (1, 1, [0, 0, 500, 1000]))
 PROGRAM = """
@@ -192,7 +192,7 @@ print([group.step for group, _ in groups_in(sys.argv[2])])
 
 def test_a_disk_that_hangs_does_not_stop_the_scoring(server, tmp_path, monkeypatch, caplog):
     thawed = threading.Event()
-    monkeypatch.setattr(files.GroupsFile, "append", lambda *_: thawed.wait())
+    monkeypatch.setattr(writer.Writer, "_append", lambda *_: thawed.wait())
     for name, value in (("_BEHIND_BYTES", 1000), ("_MOST_WAITING_BYTES", 5000), ("_HUNG_SECONDS", 0.1)):
         monkeypatch.setattr(writer, name, value)
     try:

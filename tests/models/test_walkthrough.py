@@ -9,12 +9,14 @@ import sys
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from PIL import Image
 from safetensors import safe_open
 
 from tests.models.conftest import PHOTOGRAPH
+from tests.support.recordings import groups_in
 from tests.support.servers import TRACKSCORE, wait_until
 from tests.support.shared import read_jsonl
 
@@ -51,7 +53,11 @@ def test_an_sft_step_changes_the_weights_that_read_pictures(walked):
 def test_a_grpo_step_gets_its_rewards_from_the_server(walked):
     step = logged(walked / "tuned")
     assert step["trackscore/masked"] == 0
-    assert 0 <= step["rewards/trackscore/mean"] <= 1
+    # One step of training earns next to nothing, so the rewards are compared with the recorded ones.
+    scores = [score for group, _ in groups_in(walked / "run") for score in group.scores]
+    assert [score.HasField("reward") for score in scores] == [True, True]
+    assert step["rewards/trackscore/mean"] == pytest.approx(fmean(s.reward for s in scores), abs=1e-6)
+    assert step["trackscore/format_ok"] == fmean(score.format_ok for score in scores)
     assert step["completions/mean_length"] > 0
 
 

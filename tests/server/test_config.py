@@ -1,10 +1,9 @@
-import os
 import re
 
 import pytest
 
-from tests.support.servers import run_cli
 from tests.support.shared import ROOT
+from tests.tools.datasets.sources import run
 from trackscore_server.config import KEYS, Config, ConfigError, load_config
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -33,8 +32,8 @@ def write(tmp_path):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_and_documented_configuration_loads(write, name):
-    result = run_cli("serve", "--config", write(EXAMPLES[name]), "--check")
-    assert (result.returncode, result.stderr) == (0, "")
+    result = run("serve", "--config", write(EXAMPLES[name]), "--check")
+    assert (result.status, result.err) == (0, "")
 
 
 def test_the_reference_page_lists_every_key():
@@ -84,13 +83,13 @@ def test_a_mistake_is_named(write, text, message):
 
 def test_the_command_reads_the_environment_and_refuses_an_unknown_variable(monkeypatch):
     monkeypatch.setenv("TRACKSCORE_SERVER_WORKER", "2")
-    result = run_cli("serve", "--check")
-    assert result.returncode == 2
-    assert "did you mean 'TRACKSCORE_SERVER_WORKERS'?" in result.stderr
+    result = run("serve", "--check")
+    assert result.status == 2
+    assert "did you mean 'TRACKSCORE_SERVER_WORKERS'?" in result.err
 
 
 @pytest.mark.parametrize("service", ["", "METRICS_", "HEADLESS_"])
-def test_what_kubernetes_sets_for_a_service_is_not_taken_for_settings(service):
+def test_what_kubernetes_sets_for_a_service_is_not_taken_for_settings(service, monkeypatch):
     links = {
         "PORT": "tcp://10.0.0.7:50051",
         "PORT_50051_TCP": "tcp://10.0.0.7:50051",
@@ -102,6 +101,8 @@ def test_what_kubernetes_sets_for_a_service_is_not_taken_for_settings(service):
         "SERVICE_PORT_GRPC": "50051",
     }
     environment = {f"TRACKSCORE_SERVER_{service}{name}": value for name, value in links.items()}
-    result = run_cli("serve", "--check", env={**os.environ, **environment})
-    assert (result.returncode, result.stderr) == (0, "")
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    result = run("serve", "--check")
+    assert (result.status, result.err) == (0, "")
     assert load_config(environment=environment) == Config()

@@ -42,9 +42,9 @@ def start_trainers(fleet, seed, groups, expected):
     return counts, phase
 
 
-def soak(rollouts, rollouts_a_fault, seed):
+def soak(rollouts, rollouts_a_fault, distinct_groups, seed):
     """Whether it got to the end with nothing wrong. SIGTERM ends it early, with the result so far."""
-    started_at, rng, groups = time.monotonic(), random.Random(seed), make_groups(seed)
+    started_at, rng, groups = time.monotonic(), random.Random(seed), make_groups(seed, distinct_groups)
     expected, faults, stops = score_without_faults(groups), Counter(), []
     with tempfile.TemporaryDirectory() as folder, Fleet(rng, Path(folder, "token")) as fleet:
         fleet.start()
@@ -84,6 +84,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rollouts", type=int, default=1_000_000)
     parser.add_argument("--rollouts-a-fault", type=int, default=40_000, help="on average")
+    parser.add_argument("--distinct-groups", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     # A developer's own token or certificates are not for these servers.
     for name in [name for name in os.environ if name.startswith("TRACKSCORE_")]:

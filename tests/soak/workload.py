@@ -95,11 +95,11 @@ _SHARES = {
 }
 
 
-def make_groups(seed):
-    """2,000 (row, completions) pairs."""
+def make_groups(seed, total):
+    """About `total` (row, completions) pairs, with at least one of each kind."""
     rng, groups = random.Random(seed), []
     for make, count in _SHARES.items():
-        for _ in range(count):
+        for _ in range(max(count * total // sum(_SHARES.values()), 1)):
             row, answer = make(rng)
             texts = ["Let me look. " * rng.randrange(8) + answer() for _ in range(GROUP_SIZE)]
             groups.append((row, [text if rng.random() < 0.9 else text[: len(text) // 2] for text in texts]))

@@ -118,7 +118,10 @@ def test_with_tls_the_image_is_healthy_serves_through_the_proxy_and_reloads(imag
     tls = Tls(ca_file=authority, cert_file=certificate, key_file=key)
     with Client(TARGET, tls=tls, token=token_of(image)) as client:
         score_step(client)
-    with Client(TARGET) as client, pytest.raises(ServerUnavailableError, match="the server uses TLS"):
+    with (
+        Client(TARGET, timeout_seconds=3) as client,
+        pytest.raises(ServerUnavailableError, match="TLS settings"),
+    ):
         score_estimates(client)
 
     make_certificate(mounted["/etc/tls"], "server")

@@ -16,8 +16,7 @@ import grpc._server
 from trackscore_server.config import Config
 from trackscore_server.sandbox.limits import resident_bytes
 from trackscore_server.scoring.registry import VERIFIERS
-from trackscore_server.service import admission, streaming, worker
-from trackscore_server.service.launch import log_to_stderr
+from trackscore_server.service import admission, log_to_stderr, streaming, worker
 from trackscore_server.service.supervisor import supervise
 from trackscore_server.verifiers.settings import MIB
 from trackscore_server.verifiers.tracks.verifier import TracksVerifier

@@ -6,16 +6,17 @@ ISOLATED := TRACKSCORE_TEST_SERVER_PYTHON=$(CURDIR)/$(BIN)/python $(BIN)/python 
 
 .PHONY: test-trainers test-torch-trainers test-swift test-nemo-gym bench-trainers
 
-test-trainers: $(VENV)
+# These tests also run programs in the main environment, such as the benchmarks, which need psutil.
+test-trainers: .venv/.dev-installed
 	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-torch-trainers test-nemo-gym test-swift
 
-test-torch-trainers: $(VENV) $(TRAINERS)
+test-torch-trainers: .venv/.dev-installed $(TRAINERS)
 	$(ISOLATED) .envs/trainers/bin/pytest tests/trainers --ignore-glob='*nemo_gym*' --ignore-glob='*test_swift*' $(PYTEST_ARGS)
 
-test-swift: $(VENV) $(SWIFT)
+test-swift: .venv/.dev-installed $(SWIFT)
 	$(ISOLATED) .envs/swift/bin/python -m pytest tests/trainers/test_swift.py $(PYTEST_ARGS)
 
-test-nemo-gym: $(VENV) $(GYM)
+test-nemo-gym: .venv/.dev-installed $(GYM)
 	$(ISOLATED) .envs/gym/bin/pytest $(wildcard tests/trainers/test_nemo_gym*.py) $(PYTEST_ARGS)
 
 bench-trainers: .venv/.dev-installed $(GYM)

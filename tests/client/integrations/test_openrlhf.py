@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from tests.client.integrations.samples import HALF_BOX, INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
 from tests.support.rows import BOX_ROW
 from trackscore import InvalidRowError, TrackscoreError
-from trackscore.integrations._queries import response_in
-from trackscore.integrations.openrlhf import Reward, reward_func
+from trackscore.integrations.openrlhf import Reward, response_in, reward_func
 
 IMAGE = "<|vision_start|><|image_pad|><|vision_end|>"
 YOUR_TURN = "<|im_end|>\n<|im_start|>assistant\n"

@@ -16,6 +16,7 @@ from tests.tools.datasets.sources import run, write_lines
 from trackscore import Client, InvalidRowError, Track
 from trackscore.integrations import openrlhf, trl, verl
 from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.config import ConfigError, load_config, load_plugins_once
 
 CONFIG = Path(__file__).with_name("server.toml")
 BRIEF, OBEY = {"verifier": "brevity"}, {"verifier": "obey"}
@@ -72,16 +73,19 @@ def test_every_adapter_reaches_it(server):
 
 
 def test_every_command_reaches_it_and_shows_its_figures(tmp_path):
+    # With this plug-in alone, since each command loads all that are configured.
+    config = tmp_path / "server.toml"
+    config.write_text(f'[plugins.brevity]\nfunction = "{CONFIG.parent}/rewards.py:brevity"\n')
     file, page = (
         write_lines(tmp_path / "rows.jsonl", [{**BRIEF, "completions": TEXTS}]),
         tmp_path / "page.html",
     )
-    scored = run("score", file, "--config", CONFIG)
+    scored = run("score", file, "--config", config)
     assert [line["figures"] for line in scored.rows] == [{"words": 2}, {"words": 6}]
     assert "brevity: words 4.0000" in scored.err
-    assert run("report", file, "--config", CONFIG, "-o", page).status == 0
+    assert run("report", file, "--config", config, "-o", page).status == 0
     assert "words 4.0000" in page.read_text() and '"figures":{"words":6.0}' in page.read_text()
-    assert (run("audit", file, "--config", CONFIG).status, run("audit", file).status) == (0, 1)
+    assert (run("audit", file, "--config", config).status, run("audit", file).status) == (0, 1)
 
 
 def test_printing_and_reading_are_harmless(client):
@@ -103,7 +107,9 @@ def test_computing_for_too_long_is_0_with_a_reason(client, order):
 )
 def test_waiting_for_too_long_is_an_error(client, orders):
     scores = client.score(HASTY, orders)
-    assert {(s.reward, s.error) for s in scores} == {(None, "plug-in 'hasty' failed: it waited for over 1 s")}
+    assert {(s.reward, s.error) for s in scores} == {
+        (None, "plug-in 'hasty' failed: it waited for over 0.5 s")
+    }
 
 
 def test_a_forked_copy_of_a_plugin_cannot_answer_for_it(client):
@@ -207,10 +213,16 @@ def test_an_installed_packages_entry_point_is_found(tmp_path):
         ('[plugins.math]\nfunction = "json:loads"', "name of a built-in verifier"),
     ],
 )
-def test_a_mistake_stops_the_start(tmp_path, table, cause):
+def test_a_mistake_is_named(tmp_path, table, cause):
     (tmp_path / "server.toml").write_text(table)
+    with pytest.raises(ConfigError, match=cause):
+        load_plugins_once(load_config(tmp_path / "server.toml"))
+
+
+def test_a_plugin_that_cannot_be_loaded_stops_the_start(tmp_path):
+    (tmp_path / "server.toml").write_text('[plugins.a]\nfunction = "absent.py:f"')
     result = run_cli("serve", "--port=0", "--config", tmp_path / "server.toml")
-    assert result.returncode == 2 and re.search(cause, result.stderr), result.stderr
+    assert result.returncode == 2 and "plugins.a: cannot load" in result.stderr, result.stderr
 
 
 def test_the_example_pays_for_nearness_and_nothing_for_hedging():

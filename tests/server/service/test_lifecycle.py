@@ -12,9 +12,11 @@ import pytest
 
 from tests.support import raw
 from tests.support.rows import check_numbered, make_row, numbered_group, numbered_pairs, rewards
-from tests.support.servers import Server, faulty_server, is_gone, run_cli, wait_until
+from tests.support.servers import TRACKSCORE, Server, faulty_server, is_gone, run_cli, wait_until
 from trackscore import AsyncClient, Client, ServerUnavailableError
-from trackscore_server.service.cpus import available_cpus
+from trackscore_server.config import Config
+from trackscore_server.service.hosted import HostedServer
+from trackscore_server.service.supervisor import claim_port
 
 
 def test_it_listens_on_loopback_by_default(server):
@@ -152,28 +154,30 @@ def test_a_private_server_that_cannot_start_says_why(tmp_path):
         Client.local(config=tmp_path / "absent.toml")
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "max 100000"}, 64),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/pod/box", {"pod/cpu.max": "400000 100000", "pod/box/cpu.max": "max 100000"}, 4),
-        (
-            "3:cpu,cpuacct:/unseen",
-            {"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"},
-            1,
-        ),
-        (
-            "3:cpuacct,cpu:/pod",
-            {"cpu,cpuacct/pod/cpu.cfs_quota_us": "200000", "cpu,cpuacct/pod/cpu.cfs_period_us": "100000"},
-            2,
-        ),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_the_default_worker_count_respects_cgroup_quotas(tmp_path, monkeypatch, membership, files, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)))
-    for name, text in {**files, "membership": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert available_cpus(tmp_path, tmp_path / "membership") == expected
+def test_a_hosted_server_is_started_again_when_it_dies_and_ends_when_it_is_stopped():
+    # On an address of its own, so that no other test takes the port between two servers.
+    with claim_port("127.0.4.3", 0) as free:
+        host, port = free.getsockname()
+    before = set(psutil.Process().children())
+    hosted = HostedServer(Config(host=host, port=port, workers=1, drain_seconds=0), "secret", {})
+    try:
+        hosted.wait_until_ready()
+        (first,) = set(psutil.Process().children()) - before
+        (worker,) = first.children()
+        first.kill()
+        wait_until(lambda: is_gone(worker))
+        with Client(f"{host}:{port}", token="secret") as client:
+            check_numbered(client.score_groups(numbered_pairs(range(3))), 3)
+    finally:
+        hosted.stop()
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_default_worker_count_respects_a_containers_quota():
+    # In a mount namespace of its own, a small disk with half a CPU's quota stands in for the cgroups.
+    mount = 'mount -t tmpfs none /sys/fs/cgroup && echo 50000 100000 > /sys/fs/cgroup/cpu.max && exec "$@"'
+    limited = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
+    if subprocess.run(["env", *limited, "true"], capture_output=True).returncode:
+        pytest.skip("this system does not let a user mount a small disk")
+    with Server(command=[*limited, *TRACKSCORE, "serve", "--port=0", "--set=drain_seconds=0"]) as server:
+        assert len(server.workers()) == 1

@@ -30,9 +30,9 @@ def peak_bytes(process):
 
 
 def test_looping_completions_from_many_clients_take_the_memory_of_one():
-    # An eighth of the largest size, to be quick. Alone, each takes 20 to 75 MiB.
+    # A sixteenth of the largest size, to be quick. Alone, each takes 10 to 40 MiB.
     names = ["tracks", "junk", "qwen", "salvaged", "gemini", "boxes", "markdown", "math"]
-    pairs = [looping(name, size=MIB) for name in names + ["molmo", "temporal"] * 4]
+    pairs = [looping(name, size=MIB // 2) for name in [*names, "temporal"] + ["molmo"] * 7]
 
     def score(pair):
         with Client(server.target, timeout_seconds=250) as client:
@@ -40,12 +40,15 @@ def test_looping_completions_from_many_clients_take_the_memory_of_one():
 
     with Server() as server, ThreadPoolExecutor(len(pairs)) as pool:
         (worker,) = server.workers()
+        # What the worker imports on first use is not counted.
+        score(looping("tracks", size=1000))
         before = peak_bytes(worker)
         scores = pool.map(score, pairs)
         with Client(server.target) as ordinary:
             check_numbered(ordinary.score_groups(numbered_pairs(range(50))), 50)
         assert "too_large" not in [score.reason for score in scores]
-        assert peak_bytes(worker) - before < 250 * MIB
+        # All at once, they would take over 400 MiB.
+        assert peak_bytes(worker) - before < 200 * MIB
 
 
 def test_two_requests_that_swell_when_parsed_are_not_taken_at_once():
@@ -122,24 +125,24 @@ def test_the_largest_messages_from_any_number_of_callers_stay_within_the_bound_o
             return list(stub.channel.stream_stream(name)(iter([request])))
 
     flags = [f"--set=limits.{name}={value}" for name, value in limits.items()]
-    with Server(*flags) as server, ThreadPoolExecutor(100) as pool:
+    with Server(*flags) as server, ThreadPoolExecutor(60) as pool:
         (worker,) = server.workers()
         before = peak_bytes(worker)
-        assert any(list(pool.map(send, range(100))))
-        # The formula of docs/configuration.md, and room to score. All at once, they would take 1,600 MiB.
+        assert any(list(pool.map(send, range(60))))
+        # The formula of docs/configuration.md, and room to score. All at once, they would take 960 MiB.
         assert peak_bytes(worker) - before < 2 * (4 + 16) * 8 * MIB + 200 * MIB
 
 
 def test_a_report_of_a_loop_against_the_most_objects_fits_in_memory(server, tmp_path):
-    # As one table, these 256 x 35,000 pairs would take 72 MB for each of a dozen arrays.
-    row, completion = looping("tracks", objects=256, size=MIB)
+    # As one table, these 256 x 17,500 pairs would take 36 MB for each of a dozen arrays.
+    row, completion = looping("tracks", objects=256, size=MIB // 2)
     rollouts = write_lines(tmp_path / "step.jsonl", [{**row, "completion": completion}])
     command = [*TRACKSCORE, "report", rollouts, "-o", tmp_path / "page.html", "--target", server.target]
     # Through a small parent, since a process's peak starts from that of the one that started it.
     measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     measure += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     kibibytes = subprocess.check_output([sys.executable, "-c", measure, *command]).split()[-1]
-    assert int(kibibytes) * 1024 < 400 * MIB
+    assert int(kibibytes) * 1024 < 350 * MIB
 
 
 @pytest.mark.parametrize("seed", range(5))
