@@ -74,10 +74,8 @@ def _new_merger(options: Mapping[str, Any]) -> Merger[_Rollout, Score]:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
-    client, openings = (
-        record_in_parts(AsyncClient(**unmasked_options(known, trainer="verl"))),
-        OpeningPrompts(known),
-    )
+    client = record_in_parts(AsyncClient(**unmasked_options(known, trainer="verl")))
+    openings = OpeningPrompts(known)
 
     async def score(sample: Fields, rollouts: list[_Rollout], step: int | None) -> list[Score]:
         texts, numbers = zip(*rollouts, strict=True)
