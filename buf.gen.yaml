@@ -1,4 +1,4 @@
-# `buf generate` writes the clients that the examples use. docs/other-languages.md names the plugins.
+# `buf generate` writes the clients that the examples use. docs/reference/clients.md names the plugins.
 # Python's stubs come from `make stubs`.
 version: v2
 clean: true

@@ -1,4 +1,4 @@
-# Scorer replicas behind one port, and Prometheus. docs/deployment.md describes it.
+# Scorer replicas behind one port, and Prometheus. docs/guides/deployment.md describes it.
 name: trackscore
 
 services:

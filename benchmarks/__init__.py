@@ -1,1 +1,1 @@
-"""`make bench`. docs/performance.md has the figures and the method."""
+"""`make bench`. docs/internals/performance.md has the figures and the method."""

@@ -1,4 +1,4 @@
-"""The direction of imports, as docs/architecture.md gives it."""
+"""The direction of imports, as docs/internals/architecture.md gives it."""
 
 import ast
 
@@ -9,7 +9,7 @@ from tests.support.shared import ROOT
 # Each part of a package may import only those on the lines before its own.
 LAYERS = {
     "server": [
-        ["lifeline", "extras", "plugin", "arrays", "answers"],
+        ["extras", "plugin", "arrays", "answers"],
         ["metrics"],
         ["sandbox"],
         ["verifiers"],

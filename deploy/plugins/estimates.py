@@ -1,4 +1,4 @@
-"""An example plug-in, for questions such as "How many ducks pass?". docs/plugins.md explains it."""
+"""An example plug-in, for questions such as "How many ducks pass?". docs/rewards/plugins.md explains it."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-// Streams three groups to a trackscore server, and prints their rewards. docs/other-languages.md runs it.
+// Streams three groups to a trackscore server, and prints their rewards. docs/reference/clients.md runs it.
 package main
 
 import (

@@ -1,1 +1,4 @@
-"""A policy that reads pixels, trained on a CPU with rewards from trackscore. See docs/example.md."""
+"""A policy that reads pixels, trained on a CPU with rewards from trackscore.
+
+See docs/guides/walkthrough.md.
+"""

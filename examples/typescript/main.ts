@@ -1,4 +1,4 @@
-// Streams three groups to a trackscore server, and prints their rewards. docs/other-languages.md runs it.
+// Streams three groups to a trackscore server, and prints their rewards. docs/reference/clients.md runs it.
 import { credentials } from "@grpc/grpc-js";
 import { Group, ScoreStreamResponse, ScoringServiceClient } from "./gen/trackscore/v1/scoring";
 import { Task } from "./gen/trackscore/v1/tracks";

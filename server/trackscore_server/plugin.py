@@ -1,4 +1,4 @@
-"""The public face for users' own verifiers. docs/plugins.md is the guide.
+"""The public face for users' own verifiers. docs/rewards/plugins.md is the guide.
 
 A plug-in is a plain function. It gets the whole completion; `answer_text` takes the reasoning off.
 """

@@ -56,7 +56,7 @@ def test_published_ports_can_be_moved():
 
 
 def test_the_documented_scale_command_names_a_service_whose_replicas_cannot_clash(services):
-    words = shlex.split(documented("deployment.md", "The compose stack"))
+    words = shlex.split(documented("guides/deployment.md", "The compose stack"))
     scaled = services[words[words.index("--scale") + 1].partition("=")[0]]
     assert scaled["deploy"]["replicas"] == 2
     assert not {"ports", "container_name", "network_mode"} & set(scaled)

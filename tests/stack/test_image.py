@@ -112,13 +112,16 @@ def test_with_tls_the_image_is_healthy_serves_through_the_proxy_and_reloads(imag
     authority, _ = make_certificate(mounted["/etc/tls"], "server")
     certificate, key = make_certificate(mounted["/etc/tls"], "client") if mutual else (None, None)
     with (mounted["/etc/trackscore"] / "scorer.toml").open("a") as config:
-        config.write(documented("deployment.md", "With TLS", "toml"))
+        config.write(documented("guides/deployment.md", "With TLS", "toml"))
         config.write('client_ca_file = "/etc/tls/client.crt"\n' * mutual)
     options = start_stack(stack, image, mounted)
     tls = Tls(ca_file=authority, cert_file=certificate, key_file=key)
     with Client(TARGET, tls=tls, token=token_of(image)) as client:
         score_step(client)
-    with Client(TARGET) as client, pytest.raises(ServerUnavailableError, match="the server uses TLS"):
+    with (
+        Client(TARGET, timeout_seconds=3) as client,
+        pytest.raises(ServerUnavailableError, match="TLS settings"),
+    ):
         score_estimates(client)
 
     make_certificate(mounted["/etc/tls"], "server")

@@ -80,7 +80,7 @@ def test_prometheus_counts_the_rollouts_and_alerts_on_an_invalid_row(stack):
     with Client(TARGET, token=stack.token, on_error="mask") as client:
         score_step(client)
         assert client.score({**BOX_ROW, "objects": [{"id": 1, "targets": []}]}, ["text"])[0].error
-    wait_until(lambda: values(shell(documented("deployment.md", "Metrics and alerts"))) == [ROLLOUTS])
+    wait_until(lambda: values(shell(documented("guides/deployment.md", "Metrics and alerts"))) == [ROLLOUTS])
     wait_until(lambda: query('ALERTS{alertname="TrackscoreInvalidRows", alertstate="firing"}'))
 
 
@@ -119,7 +119,7 @@ def test_without_one_the_stack_makes_a_token_and_the_documented_commands_fetch_i
     with Client(TARGET) as client, pytest.raises(AuthenticationError):
         score_estimates(client)
     assert stack.token not in stack.replicas[0].log
-    fetch = documented("deployment.md", "The token").replace("docker compose exec -T scorer ", "")
+    fetch = documented("guides/deployment.md", "The token").replace("docker compose exec -T scorer ", "")
     fetch = fetch.replace(TOKEN_FILE, str(stack.volume / "token"))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TRACKSCORE_TOKEN_FILE", shell(fetch + "printenv TRACKSCORE_TOKEN_FILE").strip())

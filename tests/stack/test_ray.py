@@ -91,7 +91,9 @@ def test_without_a_cluster_none_is_started():
 
 
 def test_the_documented_example_runs(other_node):
-    assert "1.0" in run(sys.executable, "-c", documented("deployment.md", "Ray", "python")).splitlines()
+    assert (
+        "1.0" in run(sys.executable, "-c", documented("guides/deployment.md", "Ray", "python")).splitlines()
+    )
     assert supervisors() == []
 
 

@@ -1,4 +1,4 @@
-"""Reads a recording as docs/recording.md describes it, with none of the product's readers."""
+"""Reads a recording as docs/reference/cli.md describes it, with none of the product's readers."""
 
 import json
 import struct

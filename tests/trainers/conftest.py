@@ -44,7 +44,7 @@ def build(tmp_path):
             picture.save(path)
 
     def run(ending):
-        (words,) = [words for words in commands("Before you start", "") if " ".join(words).endswith(ending)]
+        (words,) = [words for words in commands("2. Build rows", "") if " ".join(words).endswith(ending)]
         result = run_cli(*words[1:])
         assert result.returncode == 0, result.stderr
 

@@ -1,4 +1,7 @@
-"""The files of a recording, on which its writers and readers must agree. docs/recording.md describes them."""
+"""The files of a recording, on which its writers and readers must agree.
+
+docs/reference/cli.md describes them.
+"""
 
 import hashlib
 import os

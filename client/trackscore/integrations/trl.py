@@ -1,4 +1,4 @@
-"""The reward for TRL: `GRPOTrainer(reward_funcs=[Reward()], ...)`. See docs/trainers.md."""
+"""The reward for TRL: `GRPOTrainer(reward_funcs=[Reward()], ...)`. See docs/guides/training.md."""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""What an operator may set about scoring. docs/configuration.md describes each key."""
+"""What an operator may set about scoring. docs/reference/server.md describes each key."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 

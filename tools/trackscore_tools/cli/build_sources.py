@@ -8,9 +8,9 @@ from copy import deepcopy
 from dataclasses import fields, replace
 from pathlib import Path
 
+from loky import cpu_count
 from tqdm import tqdm
 
-from trackscore_server.service.cpus import available_cpus
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS, Task
 from trackscore_tools.cli import status
@@ -82,7 +82,7 @@ def build_examples(
 
 
 def _run(jobs: Sequence[Job], arguments: argparse.Namespace, checkpoints: Checkpoints) -> Iterator[JobResult]:
-    processes = arguments.jobs or min(available_cpus(), len(jobs) // _VIDEOS_FOR_EACH_PROCESS)
+    processes = arguments.jobs or min(cpu_count(), len(jobs) // _VIDEOS_FOR_EACH_PROCESS)
     with on_ray(arguments.ray) if arguments.ray else on_this_machine(min(processes, len(jobs))) as runner:
         results = checkpoints.results(jobs, runner)
         try:

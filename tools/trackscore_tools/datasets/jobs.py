@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trackscore import __version__
-from trackscore_server import lifeline
+from trackscore_server.sandbox.limits import die_with_parent_thread
 from trackscore_tools.datasets.annotations import QueriedVideo
 from trackscore_tools.datasets.builder import Builder
 from trackscore_tools.datasets.context import CorruptFile, FoundVideo, Notes, file_version
@@ -85,7 +85,7 @@ def on_this_machine(processes: int) -> Iterator[JobRunner]:
 def _start_process() -> None:
     # Ctrl-C is for the parent, which then stops its processes.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    lifeline.die_with_parent_thread()
+    die_with_parent_thread()
 
 
 @contextmanager

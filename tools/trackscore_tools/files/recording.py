@@ -1,4 +1,4 @@
-"""Reads the files of a recording, which may still be growing. docs/recording.md describes them."""
+"""Reads the files of a recording, which may still be growing. docs/reference/cli.md describes them."""
 
 import errno
 import heapq

@@ -1,7 +1,7 @@
 """The reward for ms-swift. `python -m trackscore.integrations.swift` prints the path of its plug-in file.
 
 ms-swift puts that file's folder first on `sys.path`. So it has a folder of its own: beside the other
-adapters, our `trl.py` would be imported in place of TRL. See docs/trainers.md.
+adapters, our `trl.py` would be imported in place of TRL. See docs/guides/training.md.
 """
 
 import json
@@ -12,9 +12,8 @@ from typing import Any
 from trackscore import Client
 from trackscore._rows.completions import completion_text
 from trackscore._rows.reasoning import with_facts
-from trackscore.integrations._groups import score_columns
-from trackscore.integrations._recording import is_recording
-from trackscore.integrations._samples import reward_of, unmasked_options
+from trackscore.integrations._adapter import reward_of, unmasked_options
+from trackscore.integrations._groups import is_recording, score_columns
 
 __all__ = ["Trackscore"]
 

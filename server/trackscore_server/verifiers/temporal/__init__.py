@@ -1,1 +1,1 @@
-"""The reward for "when does this happen?". docs/temporal.md has the rules."""
+"""The reward for "when does this happen?". docs/rewards/temporal.md has the rules."""

@@ -1,1 +1,1 @@
-"""The tracking reward. docs/tracking-reward.md has the rules."""
+"""The tracking reward. docs/rewards/tracking.md has the rules."""

@@ -102,7 +102,7 @@ def test_it_equals_trackevals_idf1_on_ref_rows(case):
     assert idf1(row, [(*key, place) for key, place in unique.items()]) == pytest.approx(expected)
 
 
-# The five faults of the gym rule, as docs/tracking-reward.md shows them. Each pair is (gym, idf1).
+# The five faults of the gym rule, as docs/rewards/tracking.md shows them. Each pair is (gym, idf1).
 
 
 def test_a_hallucination_against_the_right_empty_answer():
