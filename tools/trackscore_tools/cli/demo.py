@@ -7,7 +7,7 @@ import time
 from trackscore import Client, Score
 from trackscore._rows import Encoder
 from trackscore_tools.cli import status
-from trackscore_tools.demo.samples import EXAMPLES
+from trackscore_tools.demo.samples import DEMONSTRATIONS
 from trackscore_tools.demo.synthetic import Shape, make_step
 from trackscore_tools.files.records import Record
 from trackscore_tools.runs.rollouts import ScoredRecord
@@ -23,14 +23,14 @@ def run(arguments: argparse.Namespace) -> int:
     with Client.local() as client:
         print(f"A private server is listening on {client.target}.")
         groups = client.score_groups(
-            ((example.row, example.answers.values()) for example in EXAMPLES), details=True
+            ((shown.row, shown.answers.values()) for shown in DEMONSTRATIONS), details=True
         )
-        for example, scores in zip(EXAMPLES, groups, strict=True):
-            print(f"\n{example.title}")
-            for label, score in zip(example.answers, scores, strict=True):
+        for shown, scores in zip(DEMONSTRATIONS, groups, strict=True):
+            print(f"\n{shown.title}")
+            for label, score in zip(shown.answers, scores, strict=True):
                 print(f"  {score.reward:.2f}  {label:<24}{_explain(score)}")
-                if "answer_format" in example.row:
-                    print(textwrap.indent(example.answers[label], " " * 8))
+                if "answer_format" in shown.row:
+                    print(textwrap.indent(shown.answers[label], " " * 8))
 
         started_at = time.perf_counter()
         results = list(client.score_groups(step))

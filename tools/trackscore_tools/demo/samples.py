@@ -9,7 +9,7 @@ from trackscore_tools.rows import tracking_row
 
 
 @dataclass(frozen=True)
-class Example:
+class Demonstration:
     title: str
     row: Json
     given: dict[str, str | list[Claim]]
@@ -27,8 +27,8 @@ def _blob(frame: int, x: int, y: int) -> Json:
     return {"frame": frame, "mask": blob_mask(x, y, 80, (360, 640))}
 
 
-EXAMPLES = [
-    Example(
+DEMONSTRATIONS = [
+    Demonstration(
         "pt: follow a point through three frames; the object is hidden in the last",
         {
             "task": "pt",
@@ -43,7 +43,7 @@ EXAMPLES = [
             "runs out of tokens": '<think>Perhaps <answer>{"tracks": [{"point": 1, "fra',
         },
     ),
-    Example(
+    Demonstration(
         "box: follow a box through two frames",
         {
             "task": "box",
@@ -62,7 +62,7 @@ EXAMPLES = [
             "gives x, y, w, h": [(1, 1, [100, 100, 200, 200]), (1, 2, [200, 100, 200, 200])],
         },
     ),
-    Example(
+    Demonstration(
         'ref: find "the two ducks" in two frames, under ids of its own choice',
         {
             "task": "ref",
@@ -88,7 +88,7 @@ EXAMPLES = [
             ],
         },
     ),
-    Example(
+    Demonstration(
         'ref_box, as Qwen3-VL writes it: find "the duck" at 0 and 0.5 seconds',
         {
             "task": "ref_box",
@@ -110,12 +110,12 @@ EXAMPLES = [
             '{"time": 0.5, "bbox_2d": [100, 100, 300, 300], "label": "duck"}]\n```',
         },
     ),
-    Example(
+    Demonstration(
         "temporal: say when the duck dives; the truth is 92 to 96 seconds",
         {"verifier": "temporal", "spans": [[92, 96]]},
         {"gives clock times": "It happens in 01:32.40 - 01:35.60.", "names the whole video": "0 to 160"},
     ),
-    Example(
+    Demonstration(
         "mcqa: choose what the duck does next; the gold is B",
         {
             "verifier": "mcqa",
@@ -129,12 +129,12 @@ EXAMPLES = [
             "hedges": r"\boxed{B or C}",
         },
     ),
-    Example(
+    Demonstration(
         r"math: work out a sum; the gold is \frac{1}{4}",
         {"verifier": "math", "reward_model": {"ground_truth": r"\frac{1}{4}"}},
         {"writes 0.25": "<answer>0.25</answer>", "writes 2/5": r"\boxed{\frac{2}{5}}"},
     ),
-    Example(
+    Demonstration(
         'string_match: name what the duck dives for; the gold is "bread"',
         {"verifier": "string_match", "expected_answer": "bread"},
         {"names it": "Answer: The bread.", "nearly does": "Answer: beard"},

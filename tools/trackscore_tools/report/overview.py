@@ -48,7 +48,7 @@ def share(count: int, total: int) -> str:
 
 
 @dataclass(frozen=True)
-class _Line:
+class _TableLine:
     rewards: list[float]
     texts: dict[str, str]
     """By heading."""
@@ -79,7 +79,7 @@ def overview(step: Step) -> str:
     )
 
 
-def _figures(step: Step, kind: str | None) -> _Line:
+def _figures(step: Step, kind: str | None) -> _TableLine:
     """Of one kind of row, or of all."""
     groups = [group for group in step.groups.values() if kind in (None, group.kind)]
     rewards = [reward for group in groups for reward in group.rewards]
@@ -97,10 +97,12 @@ def _figures(step: Step, kind: str | None) -> _Line:
         **{name: fixed(pooled.get(name)) for name in _POOLED},
     }
     parts = {"no spread": (tied, could_tie), "format ok": (well_formed, scored)}
-    return _Line(rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()})
+    return _TableLine(
+        rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()}
+    )
 
 
-def _cells(figures: _Line) -> list[str]:
+def _cells(figures: _TableLine) -> list[str]:
     """The table has the number of rollouts already."""
     counts = {"no spread": " " + figures.counts["no spread"]}
     return [text + counts.get(name, "") for name, text in figures.texts.items()]

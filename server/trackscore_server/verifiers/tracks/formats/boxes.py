@@ -49,7 +49,7 @@ class _Typed(msgspec.Struct, forbid_unknown_fields=True):
 _TYPED = msgspec.json.Decoder(_Typed)
 
 
-class Boxes(NativeFormat):
+class KeyedBoxes(NativeFormat):
     geometries, one_object = (BOXES,), True
 
     def location_key(self, geometry: Geometry) -> str:
@@ -80,7 +80,7 @@ class Boxes(NativeFormat):
         )
 
 
-FORMAT = Boxes()
+FORMAT = KeyedBoxes()
 
 
 def _key(frame: int, layout: Layout) -> str:
