@@ -34,7 +34,7 @@ def test_qvhighlights(figures):
         str(item["qid"]): item["pred_relevant_windows"]
         for item in read_jsonl(folder / "sample_val_preds.jsonl")
     }
-    rows = build("qvhighlights", folder / "highlight_val_release.jsonl", "--video-files")
+    rows = build("qvhighlights", folder / "highlight_val_release.jsonl", "--video-files", "--jobs=1")
     found = figures(
         {**row, "completion": json.dumps(said[row["source_id"].rpartition(":")[2]])} for row in rows
     )
@@ -55,14 +55,19 @@ def test_vue_tr_v2(figures):
     assert (len(rows), found["IoU AUC"], found["IoU"]) == pytest.approx((1600, 48.75, 48.88))
 
 
+@pytest.fixture(scope="module")
+def vue_stg_rows():
+    return build("vue-stg", shared("data/vue-stg"), "--video-files", "--answer-format=qwen", "--jobs=1")
+
+
 @pytest.mark.parametrize(("model", "viou", "tiou"), [("vidi2", 32.6, 53.2), ("gpt-5", 5.5, 16.4)])
-def test_vue_stg(figures, model, viou, tiou):
+def test_vue_stg(figures, vue_stg_rows, model, viou, tiou):
     folder, tubes = shared("data/vue-stg"), defaultdict(list)
     with open(folder / f"pred-{model}.csv") as file:
         for line in csv.DictReader(file):
             box = [float(line[corner]) for corner in ("x0", "y0", "x1", "y1")]
             tubes[line["query_id"]].append({"time": float(line["time_ms"]) / 1000, "bbox_2d": box})
-    rows = build("vue-stg", folder, "--video-files", "--answer-format=qwen")
+    rows = vue_stg_rows
     answers = (json.dumps(tubes[row["source_id"].rpartition(":")[2]]) for row in rows)
     found = figures(
         {**row, "answer_size": [1, 1], "completion": text} for row, text in zip(rows, answers, strict=True)
@@ -71,7 +76,7 @@ def test_vue_stg(figures, model, viou, tiou):
 
 
 def test_every_charades_query_builds_and_the_whole_video_earns_its_known_miou(tmp_path):
-    rows = build("activitynet", shared("data/temporal/charades_sta_test.json"))
+    rows = build("activitynet", shared("data/temporal/charades_sta_test.json"), "--jobs=1")
     report = json.loads(run("audit", write_lines(tmp_path / "rows.jsonl", rows), "--json").out)
     assert (report["rows"], report["solvable"], len(report["findings"]["late_span"])) == (3720, 3720, 562)
     assert round(report["mean_rewards"]["temporal"]["whole_video"]["gym"], 3) == 0.270

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from examples.grpo.policy import HIDDEN, read_answer, write_answers
-from tests.support.servers import SERVER_PYTHON
+from tests.support.servers import SERVER_PYTHON, run_cli
 from tests.support.shared import ROOT, read_jsonl
 
 # Only against a hang. The runs are seeded and counted in steps, so a busy machine changes no result.
@@ -40,6 +40,19 @@ def test_grpo_raises_the_held_out_reward_and_other_pictures_bring_it_down_to_cha
     assert Image.open(tmp_path / "curve.png").format == "PNG"
 
 
+def hota_of(rollouts):
+    """With one object and one track a rollout, HOTA follows from which frames are hits."""
+    association = either = 0
+    for line in run_cli("score", rollouts, "--details").stdout.splitlines():
+        frames = json.loads(line)["object_scores"][0]["frame_scores"]
+        hits = sum(frame["in_mask"] is True for frame in frames)
+        claimed_or_true = (
+            sum(frame["gt_visible"] + bool(frame["predicted_visible"]) for frame in frames) - hits
+        )
+        association, either = association + hits**2 / claimed_or_true, either + claimed_or_true
+    return (association / either) ** 0.5
+
+
 def test_the_study_judges_each_rule_by_the_answers_that_it_saves(tmp_path):
     flags = ["--videos=60", "--steps=10", "--seeds=2", "--warm-steps=20"]
     printed = run("examples.grpo.study", tmp_path, *flags)
@@ -47,9 +60,9 @@ def test_the_study_judges_each_rule_by_the_answers_that_it_saves(tmp_path):
     assert gym["seeds"] != idf1["seeds"]
     for runs in (gym, idf1):
         for seed, (hota, said_hidden, *_) in enumerate(runs["seeds"]):
-            lines = read_jsonl(tmp_path / f"warm-20-seed-{seed}-{runs['rule']}.jsonl")
+            lines = read_jsonl(file := tmp_path / f"warm-20-seed-{seed}-{runs['rule']}.jsonl")
             text = "".join(answer for line in lines for answer in line["completions"])
             assert said_hidden == pytest.approx(text.count("false") / text.count("visible"))
-            assert 0 <= hota <= 1
+            assert hota == pytest.approx(hota_of(file), abs=0.001)
     gain = sum(b[0] - a[0] for a, b in zip(gym["seeds"], idf1["seeds"], strict=True)) / 2
     assert float(re.search(r"`idf1` - `gym` \| (\S+)", printed)[1]) == pytest.approx(gain, abs=0.001)

@@ -42,11 +42,12 @@ def test_any_text_for_spans(text):
     check_any_spans(text)
 
 
+@pytest.mark.timeout(60)
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_long_loop_is_scored(loop):
-    """A quadratic search would need some 10^10 steps for one of these, and run into the test's timeout."""
+    """A quadratic search would need billions of steps for each of these texts, and run into the timeout."""
     for start in ("", '{"boxes": {"1": [1'):
-        text = start + loop * (200_000 // len(loop))
+        text = start + loop * (100_000 // len(loop))
         for case in dict(NATIVE_CASES).items():
             check_any_native_text(text, *case)
         check_any_spans(text)

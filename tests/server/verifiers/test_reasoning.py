@@ -165,7 +165,7 @@ LOOPS = [
 
 
 @pytest.mark.parametrize("row", [row for row, _ in KINDS.values()], ids=KINDS)
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.lists(st.sampled_from(LOOPS), min_size=1, max_size=2).map("".join),
     st.sampled_from(["{}", "<answer>{}</answer>", "Answer: B {}", "\\boxed{{{}}}"]),

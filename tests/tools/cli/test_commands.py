@@ -10,6 +10,9 @@ def test_the_demo_explains_each_sample_and_scores_a_step():
     assert re.search(r"0\.12  gives x, y, w, h +entry 2: bbox is not x1 < x2", result.stdout)
     assert re.search(r'0\.67  repeats one box .*IoU 1.00, IoU 0.33\n +```json\n +\[{"time"', result.stdout)
     assert re.search(r"0\.80  gives clock times +read as \[\[92.4,95.6\]\]", result.stdout)
+    assert re.search(r"^mcqa: .*\n  1\.00  boxes the letter +read as B", result.stdout, re.M)
+    assert re.search(r"^math: .*\n  1\.00  writes 0\.25", result.stdout, re.M)
+    assert re.search(r"^string_match: .*\n  1\.00  names it", result.stdout, re.M)
     assert re.findall(r"^tracks/(\w+) +16 +0 +256 ", result.stdout, re.M) == ["box", "pt", "ref"]
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.rows import BOX_ROW, LEFT, LEFT_HALF, make_answer, make_row, numbered_group
 from tests.support.servers import TRACKSCORE, closed_port, run_cli
+from tests.tools.datasets.sources import run
 
 HALF = make_answer("box", (1, 1, [0, 0, 500, 1000]))
 
@@ -25,10 +26,14 @@ def results(output):
 
 
 @pytest.fixture
-def score(server):
-    return lambda *rows, flags=(): run_cli(
-        "score", "-", "--target", server.target, *flags, input=jsonl(*rows)
-    )
+def score(server, tmp_path):
+    def score(*rows, flags=()):
+        (tmp_path / "rows.jsonl").write_text(jsonl(*rows))
+        return subprocess.CompletedProcess(
+            [], *run("score", tmp_path / "rows.jsonl", "--target", server.target, *flags)
+        )
+
+    return score
 
 
 def test_an_embedded_server_scores_a_file_and_a_summary_by_task_follows(tmp_path):
@@ -127,11 +132,12 @@ def test_progress_shows_only_on_a_terminal(server, score):
         (["rows.jsonl", "--agent", "mine=trax"], "must be one of"),
     ],
 )
-def test_a_wrong_call_exits_with_2_and_one_line(tmp_path, arguments, message):
+def test_a_wrong_call_exits_with_2_and_one_line(tmp_path, monkeypatch, arguments, message):
     (tmp_path / "rows.jsonl").write_text(jsonl({**BOX_ROW, "completion": HALF}))
-    result = run_cli("score", *arguments, cwd=tmp_path)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert message in result.stderr
+    monkeypatch.chdir(tmp_path)
+    result = run("score", *arguments)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
 
 
 def test_a_missing_server_is_its_own_status_and_leaves_no_output(tmp_path):

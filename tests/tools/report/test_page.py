@@ -12,7 +12,7 @@ from PIL import Image, PngImagePlugin
 from tests.support.rows import BOX_ROW, make_answer, make_row
 from tests.support.servers import Server
 from tests.tools.datasets.sources import mot, run, save
-from trackscore_tools.demo.synthetic import make_step
+from trackscore_tools.demo.synthetic import Shape, make_step
 from trackscore_tools.report.overview import NONE
 
 
@@ -94,7 +94,7 @@ def test_a_step_of_2048_long_rollouts_on_pictures_of_noise_stays_under_10_mb(rep
             "images": [f"{index * 5 + frame}.bmp" for frame in range(5)],
             "completions": [" " * 8000 + "é" * 8000 + text for text in completions],
         }
-        for index, (row, completions) in enumerate(make_step())
+        for index, (row, completions) in enumerate(make_step(Shape(objects=(1, 1), frames=(4, 4))))
     ]
     page = report(rows)
     assert 8_000_000 < page.stat().st_size < 10_000_000

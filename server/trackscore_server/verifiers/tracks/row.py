@@ -218,12 +218,12 @@ class TrackingRow(ValidRow):
         return whole if as_place(whole, 2) and self.shapes.holds(index, whole) else point
 
     def _best_box(self, target: Target) -> Sequence[float] | None:
-        if self.options.answer_size != GRID_SIZE:
-            left, top, right, bottom = target.box
-            return target.box if left < right and top < bottom else None
+        left, top, right, bottom = box = target.box
+        if self.options.answer_size != GRID_SIZE or all(edge.is_integer() for edge in box):
+            return box if left < right and top < bottom else None
         # IoU falls as an edge moves away from the true one, so only its two integer neighbours can be best.
-        edges = ({math.floor(edge), math.ceil(edge)} for edge in target.box)
-        boxes = [box for box in product(*map(sorted, edges)) if box[0] < box[2] and box[1] < box[3]]
+        edges = ({math.floor(edge), math.ceil(edge)} for edge in box)
+        boxes = [near for near in product(*map(sorted, edges)) if near[0] < near[2] and near[1] < near[3]]
         if not boxes:
             return None
         credit = self.truth.credit(np.full(len(boxes), target.number), np.array(boxes, float).T)

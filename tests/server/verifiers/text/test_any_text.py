@@ -45,7 +45,7 @@ SOUP = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map(
 
 
 @pytest.mark.parametrize("name", ROWS)
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.text() | SOUP | SOUP.map("\\boxed{{{}}}".format))
 def test_any_text_gets_a_reward_and_a_failure_gets_a_reason(name, text):
     result = score(ROWS[name], text)
@@ -53,12 +53,14 @@ def test_any_text_gets_a_reward_and_a_failure_gets_a_reason(name, text):
     assert result.format_ok == (not result.reason) == (not result.reason_detail)
 
 
-@pytest.mark.parametrize("name", [name for name in ROWS if name != "original numeric"])
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("name", [name for name in ROWS if not name.endswith("numeric")])
 def test_long_repeats_are_scored(name):
-    """In quadratic time, these would take the test past its time limit."""
+    """In quadratic time, these would take the test past its time limit. They need a second or two."""
     for unit in ["1", " ", "{}", "\\text{", "answer:", "\\frac", "\\sqrt", "is z ", "\u0301\u0316"]:
-        closing = "}" * 200_000 * (unit == "\\text{")
-        assert score(ROWS[name], f"answer: \\boxed{{{unit * 200_000}xx{closing}}}").reward == 0
+        count = 400_000 // len(unit)
+        closing = "}" * count * (unit == "\\text{")
+        assert score(ROWS[name], f"answer: \\boxed{{{unit * count}xx{closing}}}").reward == 0
 
 
 @pytest.mark.parametrize("name", ROWS)

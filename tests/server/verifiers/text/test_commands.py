@@ -30,10 +30,3 @@ def test_score_takes_a_mix_and_further_names_and_sums_up_by_verifier(server):
         "numeric": "0.5000",
         "tracks/box": "0.5000",
     }
-
-
-def test_the_demo_shows_each_text_verifier():
-    output = run_cli("demo").stdout
-    assert re.search(r"^mcqa: .*\n  1\.00  boxes the letter +read as B", output, re.M)
-    assert re.search(r"^math: .*\n  1\.00  writes 0\.25", output, re.M)
-    assert re.search(r"^string_match: .*\n  1\.00  names it", output, re.M)

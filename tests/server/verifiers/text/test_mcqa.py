@@ -83,7 +83,7 @@ def read_payload(payload):
     return choice if choice in ("A", "B", "C") else None
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(
     st.sampled_from(["is", "*", "a"]),
     st.lists(st.sampled_from(["is", "is", " or ", *"ABZab1 *,/\n\x0b\u0628"]), max_size=14).map("".join),

@@ -25,7 +25,7 @@ def helpers(server):
 
 def stuck_helpers(server):
     """Those that have used more CPU time than a start takes."""
-    return [child for child in helpers(server) if child.cpu_times().user > 3]
+    return [child for child in helpers(server) if child.cpu_times().user > 2]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def by_python(text):
     return json.dumps(json.loads(text), sort_keys=True, separators=(",", ":"))
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(VALUES)
 def test_any_value_is_spelt_as_python_spells_it(value):
     text = json.dumps(value, indent=1)

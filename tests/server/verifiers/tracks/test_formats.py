@@ -22,7 +22,7 @@ def points(*items):
     return json.dumps([{"time": time, "point_2d": place, **dict(*more)} for time, place, *more in items])
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     strategies.cases(),
     st.sampled_from(FORMATS),

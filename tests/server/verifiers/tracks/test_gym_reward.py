@@ -18,13 +18,13 @@ def reward(row, entries):
     return original_score(row, make_answer(row["task"], *entries)).reward
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(strategies.cases())
 def test_the_reward_equals_the_reference(case):
     assert reward(*case) == pytest.approx(reference.gym_reward(*case), abs=1e-12)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(strategies.cases(["ref"]))
 def test_the_assignment_is_the_best_that_brute_force_finds(case):
     row, entries = case

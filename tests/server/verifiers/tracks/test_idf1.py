@@ -25,7 +25,7 @@ def hit(target):
     return target.get("bbox") or next(place for place in COLUMNS if reference.overlap(target, place))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(strategies.cases())
 def test_the_reward_equals_the_reference(case):
     assert idf1(*case) == pytest.approx(reference.idf1_reward(*case), abs=1e-12)

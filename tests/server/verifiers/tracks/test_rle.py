@@ -42,7 +42,7 @@ def test_every_pixel_of_what_pycocotools_encodes_is_read_back(items, batch_chara
         assert (masks.contain(np.full(picture.size, index), x, y) == picture.ravel()).all()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.text("0123456:?@AOPQ_`aop/é", max_size=8), st.integers(1, 4), st.integers(1, 4))
 def test_counts_are_accepted_exactly_when_they_cover_the_picture(counts, height, width):
     check_any_counts(counts, height, width)

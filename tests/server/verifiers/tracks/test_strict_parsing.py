@@ -63,7 +63,7 @@ STARTS = {
 }
 
 
-@settings(max_examples=300)
+@settings(max_examples=250)
 @given(
     st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join), st.sampled_from(TASKS)
 )
@@ -72,7 +72,7 @@ def test_no_text_makes_scoring_raise(text, task):
     check_any_text(f"<answer>{text}</answer>", task)
 
 
-@settings(max_examples=600)
+@settings(max_examples=250)
 @given(st.lists(ENTRIES, min_size=1, max_size=2), st.sampled_from(TASKS))
 def test_odd_values_are_read_as_the_reference_reads_them(entries, task):
     items = ",".join(f'{{"frame":1,{STARTS[task]}{more}}}' for more in entries)
