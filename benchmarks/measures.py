@@ -26,6 +26,7 @@ from benchmarks.steps import (
 from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.video import CHOICES
+from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_tools.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
 
 Lines = Iterator[list[str]]
@@ -128,7 +129,7 @@ def text(plan: Plan) -> Lines:
 
 
 def sums(plan: Plan) -> Lines:
-    """A real model's sums through one worker, against math-verify on each. Target: 10 times as fast."""
+    """A real model's sums against math-verify on each, here and through one worker. Target: 10 times as fast."""
     if not _REAL_SUMS.exists():
         yield [f"not run: {_REAL_SUMS.name} is not distributed with the project"]
         return
@@ -144,16 +145,21 @@ def sums(plan: Plan) -> Lines:
             verify(parse(f"\\boxed{{{row['expected_answer']}}}"), parse(row["completion"])) for row in rows
         ]
 
-    yield ["verifier", "answers a group", "math-verify ms", "ms", "times as fast"]
-    with running(1) as server:
+    def in_process(step: Step) -> list[object]:
+        return [scorer.scores(scorer.encoder.group(*pair)) for pair in step]
+
+    yield ["verifier", "answers a group", "math-verify ms", "times as fast in process", "and over gRPC"]
+    with running(1) as server, InProcessScorer() as scorer:
         for verifier, size in itertools.product(("math", "numeric"), (8, 1)):
             # The file has eight answers to each question in a row.
             groups = (rows[start : start + size] for start in range(0, len(rows), size))
             step = [
                 ({**group[0], "verifier": verifier}, [row["completion"] for row in group]) for group in groups
             ]
-            library, ours = plan.medians(by_library, _scoring(server.client, step))
-            yield [verifier, str(size), f"{library * 1e3:.0f}", f"{ours * 1e3:.0f}", f"{library / ours:.1f}"]
+            library, *ours = plan.medians(
+                by_library, partial(in_process, step), _scoring(server.client, step)
+            )
+            yield [verifier, str(size), f"{library * 1e3:.0f}", *(f"{library / own:.1f}" for own in ours)]
 
 
 def scaling(plan: Plan) -> Lines:
