@@ -129,7 +129,7 @@ def text(plan: Plan) -> Lines:
 
 
 def sums(plan: Plan) -> Lines:
-    """A real model's sums against math-verify on each, here and through one worker. Target: 10 times as fast."""
+    """A real model's sums against math-verify, here and in one worker. Target: 10 times as fast."""
     if not _REAL_SUMS.exists():
         yield [f"not run: {_REAL_SUMS.name} is not distributed with the project"]
         return

@@ -1,6 +1,8 @@
 """The one step that tells a completion's answer from its reasoning. Every verifier starts with it."""
 
 import re
+from collections.abc import Iterator
+from operator import itemgetter
 
 _OPENERS = (
     "<think>",
@@ -90,13 +92,13 @@ def opens_reasoning(prompt: object) -> bool:
 
 
 def has_delimiter(text: str) -> bool:
-    return bool(_delimiters(text, 0))
+    return any(_delimiters(text, 0))
 
 
 def closes_unopened_reasoning(completion: str) -> bool:
     """Whether its first delimiter is a closing one, which suggests that the prompt had the opening one."""
-    found = _delimiters(completion, 0)
-    return bool(found and found[0][0] in _CLOSERS and not _BARE_OPENER.match(completion))
+    first = next(_delimiters(completion, 0), None)
+    return bool(first and first[0] in _CLOSERS and not _BARE_OPENER.match(completion))
 
 
 def without_end_tokens(text: str) -> str:
@@ -132,7 +134,7 @@ def _after_reasoning(completion: str) -> int | None:
     return None if opener else start
 
 
-def _delimiters(completion: str, start: int) -> list[re.Match[str]]:
+def _delimiters(completion: str, start: int) -> Iterator[re.Match[str]]:
     # The pattern stops at every bracket of an answer. A word is found many times quicker, and a letter
     # quicker still.
     rest = completion[start:]
@@ -141,4 +143,4 @@ def _delimiters(completion: str, start: int) -> list[re.Match[str]]:
         or ("K" in rest and "THINK" in rest)
         or "assistantfinal" in rest
     )
-    return [found for found in _DELIMITER.finditer(completion, start) if found[1]] if may_have_one else []
+    return filter(itemgetter(1), _DELIMITER.finditer(completion, start) if may_have_one else ())
