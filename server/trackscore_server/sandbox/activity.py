@@ -133,7 +133,8 @@ class Activity:
             self.stopped_seconds += gap
         else:
             self.own_seconds += worked if states & _BUSY_STATES else gap
-            self.waiting_seconds += 0 if _RUNNING_STATE in states else gap
+            # A look can miss programs that each run for only a moment, but their CPU time shows them.
+            self.waiting_seconds += 0 if _RUNNING_STATE in states else gap - worked
 
 
 def _thread_states(pid: int) -> set[str]:

@@ -48,7 +48,7 @@ def obey(row, completion):
         while True:
             time.sleep(0.05)
     elif order == "spin-then-sleep":
-        until = time.process_time() + 0.3
+        until = time.process_time() + 0.7
         while time.process_time() < until:
             pass
         time.sleep(600)

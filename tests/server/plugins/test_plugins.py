@@ -108,7 +108,7 @@ def test_computing_for_too_long_is_0_with_a_reason(client, order):
 def test_waiting_for_too_long_is_an_error(client, orders):
     scores = client.score(HASTY, orders)
     assert {(s.reward, s.error) for s in scores} == {
-        (None, "plug-in 'hasty' failed: it waited for over 0.5 s")
+        (None, "plug-in 'hasty' failed: it waited for over 1 s")
     }
 
 
