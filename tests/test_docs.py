@@ -57,6 +57,29 @@ def test_docstring_examples_give_what_they_show(module):
     assert not results.failed
 
 
+def test_the_walk_through_the_code_names_what_is_there():
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    steps = re.findall(r"^\| `([\w/]+\.py)` \| `([\w.]+)` \|", page, re.M)
+    assert len(steps) > 15
+    for file, name in steps:
+        source = (
+            ROOT / ("client/trackscore" if file[0] == "_" else "server/trackscore_server") / file
+        ).read_text()
+        assert all(re.search(rf"(def|class) {part}\b", source) for part in name.split(".")), (file, name)
+
+
+def test_the_architectures_verifier_scores_as_it_says():
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    (row,) = re.findall(r"Put `(.*)` in a file", page)
+    trial = f"""
+from trackscore_server.scoring.scorer import InProcessScorer
+row = InProcessScorer().row({row})
+print(row.rewards([*{row}["completions"], row.perfect_answer(), "<think>kcud"]))
+"""
+    program = re.findall(r"```python\n(.*?)```", page, re.S)[-1] + trial
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[1.0, 0.0, 1.0, 0.0]\n"
+
+
 def test_the_example_rollouts_are_all_valid():
     result = run_cli("score", ROOT / "examples/rollouts.jsonl")
     assert result.returncode == 0

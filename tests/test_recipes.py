@@ -33,7 +33,7 @@ def test_the_recipe_makes_a_private_token_once(tmp_path):
 
 def test_the_check_before_training_prints_what_it_says(server, monkeypatch, capsys):
     monkeypatch.setenv("TRACKSCORE_TARGET", server.target)
-    (script,) = blocks("5. Check that it worked", "python")
+    (script,) = blocks("3. Start the server", "python")
     exec(script, {})
     assert capsys.readouterr().out == script.rpartition("# ")[2] == "[1.0, 0.0]\n"
 

@@ -81,7 +81,8 @@ def answer_text(completion: str, *, salvage: bool = False) -> str | None:
     start = _after_reasoning(completion)
     if start is None:
         return None
-    if facts and not start and ("prompt_opens_reasoning" in facts or not salvage):
+    # Unclosed, it is all reasoning if the prompt opened that, and it may be if it was cut off.
+    if not start and ("prompt_opens_reasoning" in facts or ("cut_off" in facts and not salvage)):
         return None
     return without_end_tokens(completion[start:])
 

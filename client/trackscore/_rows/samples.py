@@ -27,7 +27,7 @@ _MEANT_AS_OBJECT = re.compile(
 class Sample(NamedTuple):
     verifier: str
     fields: Fields
-    """The row, with the sample's other columns beside its own fields. Reading these again changes nothing."""
+    """The row, with the sample's other columns beside its own fields. Read as a sample, it gives itself."""
 
     @property
     def name(self) -> str:
@@ -64,7 +64,7 @@ def read_sample(columns: Any, router: Router) -> Sample:
     name = router.name(fields)
     verifier = verifier_called(name)
     if verifier in ROUTES and name not in RESERVED:
-        # A plug-in may have this name, so the row keeps it.
+        # A server may have a plug-in under this alias, which then wins. So the row keeps the alias.
         fields = {**fields, "verifier": name}
     elif name == "math" and router.is_verl_sum(fields):
         # verl's original reward for `math` reads only a box, which these sets' prompts may not ask for.

@@ -1,4 +1,9 @@
-"""Spreads a client's groups over its workers, and resends what goes unanswered."""
+"""Spreads a client's groups over its workers, and resends what goes unanswered.
+
+A group travels as one `Piece`, or as several if it is too large for one message. The backlog has the pieces
+that wait to be sent, and *holds* those of a lost stream until it is known whether they crashed its worker.
+A *survey* asks each address which workers it has (connections.py).
+"""
 
 import logging
 import queue

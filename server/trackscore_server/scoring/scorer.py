@@ -128,7 +128,11 @@ class Scorer:
         return results
 
     def _plugin_row(self, group: pb.Group) -> pb.PluginRow | None:
-        """The group's row, if it is for one of this server's plug-ins."""
+        """The group's row, if it is for one of this server's plug-ins.
+
+        A row that names a built-in verifier by an alias comes twice: as that verifier's message, and as its
+        `namesake`, for a plug-in that may have the same name.
+        """
         if not self._plugins:
             return None
         row = group.namesake if group.HasField("namesake") else group.plugin
@@ -156,6 +160,7 @@ class Scorer:
         row = self._plugin_row(group)
         if row is None:
             row = getattr(group, kind)
+            # The client saw a sign of a mistake, such as a misspelt option, which the originals ignore.
             if group.row_doubt and not options_for(kind, row, self._settings)["original_rewards"]:
                 raise InvalidRow(group.row_doubt)
         predictions: list[Prediction] = []

@@ -1,18 +1,7 @@
 """What a verifier is.
 
-To add one, write `verifiers/NAME.py`, or `verifiers/NAME/verifier.py` in a package. Nothing else changes:
-
-    class MirrorRow(ValidRow):
-        def perfect_answer(self) -> str:
-            return self.gold[::-1]
-
-    @register("mirror")
-    class Mirror(Verifier):
-        ROW = MirrorRow
-
-        def score(self, *, row, predictions, context):
-            gold = required_gold(json.loads(row.fields_json).get("expected_answer", ""))
-            return [answered(right=text == gold[::-1]) for text in answer_texts(predictions)]
+To add one, write `verifiers/NAME.py`, or `verifiers/NAME/verifier.py` in a package. Nothing else changes.
+docs/internals/architecture.md has a whole example, and string_match.py is the shortest real one.
 """
 
 from abc import ABC, abstractmethod

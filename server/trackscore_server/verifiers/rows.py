@@ -94,7 +94,10 @@ class ValidRow:
     def __init__(self, fields: values.Fields, group: pb.Group, scorer: GroupScorer) -> None:
         self.group, self.scorer = group, scorer
         self.message: Any = getattr(group, group.WhichOneof("row"))
-        self.gold = getattr(self.message, "expected_answer", "") or str(fields.get("expected_answer", ""))
+        self.gold: str = getattr(self.message, "expected_answer", "") or str(
+            fields.get("expected_answer", "")
+        )
+        """The right answer, as the plain drawing shows it."""
 
     @property
     def format_weight(self) -> float:

@@ -107,9 +107,7 @@ def test_computing_for_too_long_is_0_with_a_reason(client, order):
 )
 def test_waiting_for_too_long_is_an_error(client, orders):
     scores = client.score(HASTY, orders)
-    assert {(s.reward, s.error) for s in scores} == {
-        (None, "plug-in 'hasty' failed: it waited for over 1 s")
-    }
+    assert {(s.reward, s.error) for s in scores} == {(None, "plug-in 'hasty' failed: it waited for over 1 s")}
 
 
 def test_a_forked_copy_of_a_plugin_cannot_answer_for_it(client):

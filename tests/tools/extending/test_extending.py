@@ -90,6 +90,12 @@ def test_a_toy_verifier_is_audited(trackscore, mirrors):
     assert found == {"palindrome": ["level"], "easy": ["always_copy earns 1"]}
 
 
+def test_an_audit_shows_only_the_rules_and_warnings_of_the_files_verifiers(trackscore, mirrors):
+    text = trackscore("audit", mirrors).stdout
+    assert "the word is its own mirror" in text
+    assert not any(word in text for word in ("mask", "span", "idf1", "gym"))
+
+
 def test_a_toy_verifier_is_diagnosed(trackscore, mirrors):
     text = trackscore("diagnose", mirrors).stdout
     assert "Read in lower case these earn 0.94, not 0.23: ask for lower case (mirror)." in text

@@ -16,6 +16,7 @@ from trackscore_tools.terminal import format_table, printable
 RULES = ("idf1", "gym")
 """The columns of the table of rewards. A verifier without rules earns the same in each."""
 EASY_REWARD = 0.9
+_OF_ANY_ROW = ("invalid", "unsolvable", "easy")
 FINDINGS = {
     "invalid": "invalid",
     "unsolvable": "not solvable",
@@ -36,8 +37,8 @@ class RowAudit:
     """By policy, the perfect one first."""
     rewards: dict[str, dict[str, float]] = field(default_factory=dict)
     """By policy and rule."""
-    has_guesses: bool = False
-    """Whether its blind answers are guesses among its choices."""
+    row_class: type[ValidRow] = ValidRow
+    has_rules: bool = False
 
     @property
     def usable(self) -> bool:
@@ -61,7 +62,7 @@ def _try_answers(row: ValidRow, result: RowAudit) -> None:
         if why := row.why_unsolvable(perfect):
             result.findings["unsolvable"] = why
     result.answers |= row.blind_answers()
-    result.has_guesses = row.BLIND_ANSWERS_ARE_GUESSES
+    result.row_class, result.has_rules = type(row), bool(row.rule)
     for name, particulars in row.warnings():
         result.findings.setdefault(name, particulars)
 
@@ -71,7 +72,7 @@ def _try_answers(row: ValidRow, result: RowAudit) -> None:
     by_rule = dict.fromkeys(RULES, own) | by_rule
     for index, policy in enumerate(result.answers):
         result.rewards[policy] = {rule: rewards[index] for rule, rewards in by_rule.items()}
-        if policy != PERFECT and not result.has_guesses and round(own[index], 9) >= EASY_REWARD:
+        if policy != PERFECT and not row.BLIND_ANSWERS_ARE_GUESSES and round(own[index], 9) >= EASY_REWARD:
             easy.append(f"{policy} earns {own[index]:.3g}" + (f" under {row.rule}" if row.rule else ""))
     if easy:
         result.findings["easy"] = "; ".join(easy)
@@ -86,14 +87,13 @@ class Audit:
         self._totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self._under_own_rule: Counter[tuple[str, str, str]] = Counter()
         """How many rows were scored under each further rule, which only the rows that name it are."""
-        self._with_guesses: set[str] = set()
+        self._classes: dict[str, type[ValidRow]] = {}
+        self._has_rules = False
         self._budget = Budget()
 
     def add(self, row: RowAudit) -> None:
         self.rows[row.kind] += 1
         self.usable += row.usable
-        if row.has_guesses:
-            self._with_guesses.add(row.kind)
         for finding, detail in row.findings.items():
             entry = {"line": row.record.line, **row.record.labels, "task": row.kind}
             self.findings[finding].append({**entry, "detail": detail})
@@ -104,6 +104,7 @@ class Audit:
                 if rule not in RULES:
                     self._under_own_rule[row.kind, policy, rule] += 1
         if "invalid" not in row.findings:
+            self._classes[row.kind], self._has_rules = row.row_class, self._has_rules or row.has_rules
             self._budget.add(row.record.fields, row.answers.get(PERFECT))
 
     @property
@@ -123,12 +124,16 @@ class Audit:
 
     def __str__(self) -> str:
         parts = [f"{self.rows.total():,} rows: {self.valid:,} valid, {self.usable:,} solvable"]
-        counts = [[words, f"{len(self.findings[finding]):,}"] for finding, words in FINDINGS.items()]
+        possible = {*_OF_ANY_ROW, *(name for kind in self._classes.values() for name in kind.WARNINGS)}
+        counts = [
+            [FINDINGS[name], f"{len(found):,}"] for name, found in self.findings.items() if name in possible
+        ]
         parts.append(format_table([["finding", "rows"], *counts]))
 
         means = self._mean_rewards()
         width = max(map(len, means), default=0)
         rules = [*RULES, *sorted({rule for _, _, rule in self._under_own_rule})]
+        rules, headings = (rules, rules) if self._has_rules else (rules[:1], ["reward"])
         lines = [
             [
                 f"{kind:<{width}}  {policy}",
@@ -139,7 +144,7 @@ class Audit:
             for policy, mean in policies.items()
         ]
         if lines:
-            parts.append(format_table([["mean reward", "rows", *rules], *lines]))
+            parts.append(format_table([["mean reward", "rows", *headings], *lines]))
         if advice := str(self._budget):
             parts.append(advice)
 
@@ -156,7 +161,7 @@ class Audit:
         for kind, tried in sorted(self._tried.items()):
             for policy in sorted(tried, key=lambda name: (name != PERFECT, name)):
                 # A letter that a question lacks still costs its policy that question.
-                rows = max(tried.values()) if kind in self._with_guesses else tried[policy]
+                rows = max(tried.values()) if self._classes[kind].BLIND_ANSWERS_ARE_GUESSES else tried[policy]
                 by_rule = {rule: self._totals[kind, policy, rule] / rows for rule in RULES}
                 means.setdefault(kind, {})[policy] = {"rows": rows, **by_rule}
         for (kind, policy, rule), rows in self._under_own_rule.items():

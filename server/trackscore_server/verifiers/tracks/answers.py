@@ -30,7 +30,10 @@ class Answer(msgspec.Struct, gc=False):
     invalid_count: int = 0
     first_invalid: int = 0
     silence_is_absence: bool = False
-    """Whether each target without an entry counts as claimed "not visible", even where the ids are given."""
+    """Whether each target without an entry counts as claimed "not visible", even where the ids are given.
+
+    In the models' own formats that holds for every answer that was read whole, and for no other.
+    """
     is_on_grid: bool = False
     """Whether its locations are on the grid already, whatever the row's `answer_size`."""
     track_ids: TrackIds | None = None

@@ -49,10 +49,10 @@ class Entries:
         faults = _faults(located, has_location, locations, options)
         invalid = np.logical_or.reduce(list(faults.values()))
         if options.forgives_references:
-            repeats = _repeated_references(truth, rollout_rows[rollouts], rollouts, ids, frames)
-            if len(repeats):
-                invalid[repeats] = False
-                order = order[~np.isin(order, repeats)]
+            echoes = _repeated_references(truth, rollout_rows[rollouts], rollouts, ids, frames)
+            if len(echoes):
+                invalid[echoes] = False
+                order = order[~np.isin(order, echoes)]
         if invalid.any():
             _report(answers, rollouts, invalid, faults)
             order = order[~invalid[order]]
@@ -76,7 +76,8 @@ class Entries:
         self._track_first_cells: Ints = new_track[new_cell].nonzero()[0]
         self.cell_starts: Ints = new_cell.nonzero()[0]
         self.cell_sizes: Ints = np.diff(self.cell_starts, append=len(ids))
-        self.repeats = len(self.cell_starts) < len(ids)
+        self.has_repeats = len(self.cell_starts) < len(ids)
+        """Whether some cell has several entries."""
 
     def located_counts(self) -> Ints:
         """For each rollout."""
@@ -84,18 +85,18 @@ class Entries:
 
     def by_cell(self, combine: np.ufunc, values: Floats) -> Floats:
         """Reduces rows of `values`, one an entry, to one a cell."""
-        return combine.reduceat(values, self.cell_starts) if self.repeats else values
+        return combine.reduceat(values, self.cell_starts) if self.has_repeats else values
 
     def by_track(self, values: Floats | Ints | Bools) -> Floats:
         """Sums rows of `values`, one a cell, to one a track."""
         return np.add.reduceat(values.astype(np.float64, copy=False), self._track_first_cells)
 
     def first_of_cells(self, values: Ints) -> Ints:
-        return values[self.cell_starts] if self.repeats else values
+        return values[self.cell_starts] if self.has_repeats else values
 
     def best_of_cells(self, values: Floats) -> Ints:
         """The entry of each cell with the greatest value, the first on a tie."""
-        if not self.repeats:
+        if not self.has_repeats:
             return self.cell_starts
         best: Ints = (values == self.by_cell(np.maximum, values).repeat(self.cell_sizes)).nonzero()[0]
         return best[best.searchsorted(self.cell_starts)]

@@ -176,7 +176,8 @@ def find_outcome(
     tracks = np.full((len(rows), truth.width + 1), NONE)
     tracks[entries.track_rollouts, track_objects] = np.arange(len(track_objects))
 
-    # 2. Find each entry's target and credit. `assign` tries many objects an entry, hence the single column.
+    # 2. Find each entry's target and credit.
+    # `entry_credit` takes a column for each object, and here there is one.
     objects = track_objects[entries.tracks]
     targets = truth.table[truth.table_lines(rows[entries.rollouts], entries.frames), objects][:, None]
     credit = entry_credit(truth, entries, targets, rule.absence_score)

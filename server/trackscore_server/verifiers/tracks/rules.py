@@ -54,7 +54,7 @@ class Idf1(Rule):
         self.object_weights: Floats = np.ones(truth.sizes.shape)
 
     def cell_scores(self, entries: Entries, credit: Floats) -> Floats:
-        if not entries.repeats:
+        if not entries.has_repeats:
             return credit
         guesses = entries.by_cell(np.add, entries.located.astype(np.float64))
         mean: Floats = entries.by_cell(np.add, credit) / np.maximum(guesses, 1)[:, None]

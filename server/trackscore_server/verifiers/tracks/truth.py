@@ -50,6 +50,7 @@ class Truth:
         """sizes[row, object] is its number of targets."""
         self.target_counts: Ints = self.sizes.sum(axis=1)
         self.first_targets: Ints = self.target_counts.cumsum() - self.target_counts
+        # For each target: the number of its row, and of its object within that row.
         self.rows, self.owners = np.divmod(
             np.arange(self.sizes.size).repeat(self.sizes.ravel()), self.width or 1
         )

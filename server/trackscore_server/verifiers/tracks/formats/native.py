@@ -100,7 +100,7 @@ class NativeFormat(AnswerFormat):
         return answer or no_answer(NO_TAGS)
 
     def resolve(self, mentions: list[Mention], layout: Layout, answer: Answer) -> Answer:
-        """As the function of this name, for locations that are still in the format's own order."""
+        """Like this module's `resolve`, for locations that are still in the format's own order."""
         if self.y_first:
             for mention in mentions:
                 if at := mention.location:
@@ -112,7 +112,7 @@ class NativeFormat(AnswerFormat):
         blocks = fenced_blocks(text)
         if len(blocks) > 1:
             answers = [self._read_part(block.body, block, layout) for block in blocks]
-            readable = [answer for answer in answers if answer.silence_is_absence or _is_mended(answer)]
+            readable = [answer for answer in answers if _was_read(answer)]
             # A damaged last block may have been meant to replace the others.
             ends_damaged = answers[-1].reason == pb.REASON_INVALID_JSON and blocks[-1].body[:1] in "[{"
             if readable and not ends_damaged:
@@ -125,7 +125,7 @@ class NativeFormat(AnswerFormat):
         if "'" in parts.json and (respelt := as_json(parts.json)) != parts.json:
             parts = Parts(respelt, parts.is_fenced, respelt, 0)
         answer = self.parse(text, parts, layout)
-        if answer.silence_is_absence or _is_mended(answer):
+        if _was_read(answer):
             return answer
         if not (locations := bare_locations(parts.body, layout.task.geometry.width)):
             return answer
@@ -185,9 +185,9 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
     return answer
 
 
-def _is_mended(answer: Answer) -> bool:
-    """Whether `salvage` has kept a location from a damaged answer."""
-    return not answer.silence_is_absence and any(entry.location for entry in answer.entries)
+def _was_read(answer: Answer) -> bool:
+    """Whether it is whole, or `salvage` has kept a location from it."""
+    return answer.silence_is_absence or any(entry.location for entry in answer.entries)
 
 
 def _added_up(blocks: Sequence[Answer], layout: Layout) -> Answer:
