@@ -153,7 +153,7 @@ class Scorer:
             limit=limits.max_completions,
             key="max_completions",
         )
-        weight = group.format_weight if group.HasField("format_weight") else self._settings.format_weight
+        weight = self._settings.format_weight_of(group)
         if fault := format_weight_fault(weight):
             raise InvalidRow(fault)
         kind = group.WhichOneof("row") or ""

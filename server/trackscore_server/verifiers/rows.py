@@ -101,8 +101,7 @@ class ValidRow:
 
     @property
     def format_weight(self) -> float:
-        has_own = self.group.HasField("format_weight")
-        return self.group.format_weight if has_own else self.scorer.settings.format_weight
+        return self.scorer.settings.format_weight_of(self.group)
 
     def with_completions(self, completions: Sequence[str]) -> pb.Group:
         group = pb.Group()

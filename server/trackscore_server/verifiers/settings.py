@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 
 from trackscore._rows.video import CHOICES
+from trackscore.v1.scoring_pb2 import Group
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
@@ -108,3 +109,7 @@ class ScoringSettings(Section, frozen=True):
     mcqa: McqaSettings = McqaSettings()
     numeric: NumericSettings = NumericSettings()
     plugins: dict[str, PluginSettings] = msgspec.field(default_factory=dict)
+
+    def format_weight_of(self, group: Group) -> float:
+        """The group's own, or else the server's."""
+        return group.format_weight if group.HasField("format_weight") else self.format_weight

@@ -59,11 +59,12 @@ class Ties:
             try:
                 if item.scores:
                     raise InvalidRowError(item.error)
-                rewards = scorer.row(item.record.fields).rewards(item.completions)
+                scores = scorer.scores(scorer.encoder.group(item.record.fields, item.completions))
             except InvalidRowError as error:
                 self.errors.append(f"line {record.line}: {error}")
             else:
-                self._rewards.setdefault(_key(item.record, scorer.encoder), []).extend(rewards)
+                rewards = self._rewards.setdefault(_key(item.record, scorer.encoder), [])
+                rewards += (score.reward for score in scores)
 
     def is_tied(self, row: Record) -> bool | None:
         """None for a row with fewer than two rollouts, which cannot tell."""

@@ -112,7 +112,7 @@ class Cards:
             },
             "completion": shorten(completion, _COMPLETION_CHARACTERS),
         }
-        text = "" if score.reason == "too_large" else completion
+        text = completion and item.scored_text(index)
         pool = None if is_imported(self._fields) else self._row.pool(text)
         card["pooled"] = pool.figures() if pool else dict.fromkeys(self._row.POOLED_FIGURES)
         return card | self._row.answer_drawing(text, score)

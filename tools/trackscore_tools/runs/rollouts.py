@@ -37,11 +37,13 @@ class ScoredRecord:
     def error(self) -> str | None:
         return self.scores[0].error
 
+    def scored_text(self, index: int) -> str:
+        """The completion, or the empty text for one that was too large to be read."""
+        return "" if self.scores[index].reason == "too_large" else self.completions[index]
+
     @property
     def scored_texts(self) -> list[str]:
-        """The completions, with the empty text for one that was too large to be read."""
-        pairs = zip(self.completions, self.scores, strict=True)
-        return ["" if score.reason == "too_large" else text for text, score in pairs]
+        return [self.scored_text(index) for index in range(len(self.scores))]
 
 
 def score_records(

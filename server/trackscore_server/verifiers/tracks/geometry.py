@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ Location = tuple[float, ...]
 """(x, y), or (x1, y1, x2, y2)."""
 Credit = Callable[[Ints, Floats], Floats | Bools]
 """Given n indices of true shapes and n locations as columns, what each location earns on its shape."""
+_Value = TypeVar("_Value")
 
 
 class Geometry(ABC):
@@ -42,6 +44,11 @@ class Geometry(ABC):
     def faults(self, locations: Floats) -> dict[str, Bools]:
         """What can be wrong with a location on the grid, in words, with the columns that have the fault."""
         return {}
+
+
+def swapped(place: Sequence[_Value]) -> list[_Value]:
+    """A point or a box with y before x, or the other way round."""
+    return [place[index ^ 1] for index in range(len(place))]
 
 
 def require(targets: Sequence[TrackFrame], field: str, *, called: str) -> None:

@@ -19,7 +19,7 @@ from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.batches import checked_layout, read_answer, score_groups
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_MOST_PIXELS, qwen_resize
-from trackscore_server.verifiers.tracks.geometry import Location
+from trackscore_server.verifiers.tracks.geometry import Location, swapped
 
 if TYPE_CHECKING:
     from trackscore_server.verifiers.tracks.row import TrackingRow
@@ -171,13 +171,13 @@ def _reread(
     answer: Answer, chosen: dict[str, Any], size: tuple[float, float], rng: random.Random | None
 ) -> Answer:
     """A copy on the grid, since scoring adds the faults that it finds to an answer."""
-    swapped, sizes, shift = "swapped" in chosen, "sizes" in chosen, chosen.get("shift", 0)
+    is_swapped, sizes, shift = "swapped" in chosen, "sizes" in chosen, chosen.get("shift", 0)
     offsets = rng and (rng.random(), rng.random())
     entries = []
     for entry in answer.entries:
         if at := entry.location:
-            if swapped:
-                at = tuple(at[index ^ 1] for index in range(len(at)))
+            if is_swapped:
+                at = tuple(swapped(at))
             if sizes and len(at) == 4:
                 at = at[0], at[1], at[0] + at[2], at[1] + at[3]
             at = tuple([value * GRID / side for value, side in zip(at, cycle(size))])

@@ -21,7 +21,7 @@ from trackscore_server.verifiers.tracks.formats.native import (
     is_one_picture,
     no_answer,
 )
-from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, Geometry, Location
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, Geometry, Location, swapped
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _LETTERS = {POINTS: ("X", "Y"), BOXES: ("X1", "Y1", "X2", "Y2")}
@@ -75,7 +75,7 @@ class JsonList(NativeFormat):
         return f'{{{when}"{self.keys[layout.task.geometry]}": {self._list(place)}, "label": "object {id_}"}}'
 
     def _list(self, place: Sequence[object]) -> str:
-        return f"[{', '.join(map(str, _swapped(place) if self.y_first else place))}]"
+        return f"[{', '.join(map(str, swapped(place) if self.y_first else place))}]"
 
     def _read_json(self, text: str, layout: Layout, *, must_locate: bool = False) -> Answer:
         geometry = layout.task.geometry
@@ -132,10 +132,6 @@ def _typed_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
 def _under_answer_key(item: dict[str, Any], geometry: Geometry) -> Location | None:
     locations = bare_locations(str(item["answer"]), geometry.width) if "answer" in item else []
     return locations[0] if len(locations) == 1 else None
-
-
-def _swapped(place: Sequence[object]) -> list[object]:
-    return [place[index ^ 1] for index in range(len(place))]
 
 
 def _mention(item: object) -> Mention | str:
