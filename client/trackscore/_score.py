@@ -58,6 +58,12 @@ class Score:
     """Only with `details=True`."""
     figures: dict[str, float] = field(default_factory=dict)
     """Further numbers that the verifier reports, by name."""
+    parts: dict[str, float] = field(default_factory=dict)
+    """For a row of parts, each one's reward: after `needs`, and before weights."""
+    weighted_parts: dict[str, float] | None = None
+    """What each part adds to the reward. Only with `details=True`."""
+    judge_reply: str | None = None
+    """What the judge wrote, if it was asked."""
 
     @staticmethod
     def from_message(message: scoring_pb2.Score) -> "Score":
@@ -93,6 +99,12 @@ def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
         score.extracted_answer = message.extracted_answer
     if named := message.figures:
         score.figures = {name: named[name] for name in sorted(named)}
+    if parts := message.parts:
+        score.parts = {name: parts[name] for name in sorted(parts)}
+        if details:
+            score.weighted_parts = dict(sorted(message.weighted_parts.items()))
+    if reply := message.judge_reply:
+        score.judge_reply = reply
     if message.HasField("tracks"):
         figures = message.tracks
         score.mean_iou = figures.mean_iou

@@ -1,3 +1,4 @@
+from trackscore.v1 import judged_pb2 as _judged_pb2
 from trackscore.v1 import temporal_pb2 as _temporal_pb2
 from trackscore.v1 import text_pb2 as _text_pb2
 from trackscore.v1 import tracks_pb2 as _tracks_pb2
@@ -15,6 +16,8 @@ class ErrorCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_CODE_INVALID_ROW: _ClassVar[ErrorCode]
     ERROR_CODE_LIMIT_EXCEEDED: _ClassVar[ErrorCode]
     ERROR_CODE_SERVER_FAULT: _ClassVar[ErrorCode]
+    ERROR_CODE_JUDGE_FAILED: _ClassVar[ErrorCode]
+    ERROR_CODE_JUDGE_UNAVAILABLE: _ClassVar[ErrorCode]
 
 class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -28,10 +31,13 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_EVALUATION_FAILED: _ClassVar[Reason]
     REASON_MENDED: _ClassVar[Reason]
     REASON_CUT_OFF: _ClassVar[Reason]
+    REASON_JUDGE_DERAILED: _ClassVar[Reason]
 ERROR_CODE_UNSPECIFIED: ErrorCode
 ERROR_CODE_INVALID_ROW: ErrorCode
 ERROR_CODE_LIMIT_EXCEEDED: ErrorCode
 ERROR_CODE_SERVER_FAULT: ErrorCode
+ERROR_CODE_JUDGE_FAILED: ErrorCode
+ERROR_CODE_JUDGE_UNAVAILABLE: ErrorCode
 REASON_UNSPECIFIED: Reason
 REASON_NO_ANSWER: Reason
 REASON_INVALID_JSON: Reason
@@ -42,6 +48,7 @@ REASON_TIMEOUT: Reason
 REASON_EVALUATION_FAILED: Reason
 REASON_MENDED: Reason
 REASON_CUT_OFF: Reason
+REASON_JUDGE_DERAILED: Reason
 
 class ScoreBatchRequest(_message.Message):
     __slots__ = ("groups",)
@@ -68,7 +75,7 @@ class ScoreStreamResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("id", "predictions", "details", "format_weight", "row_doubt", "namesake", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "string_match", "unreadable_row")
+    __slots__ = ("id", "predictions", "details", "format_weight", "row_doubt", "namesake", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "string_match", "parts", "judge", "caption", "unreadable_row")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
@@ -82,6 +89,9 @@ class Group(_message.Message):
     PLUGIN_FIELD_NUMBER: _ClassVar[int]
     TEMPORAL_FIELD_NUMBER: _ClassVar[int]
     STRING_MATCH_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    JUDGE_FIELD_NUMBER: _ClassVar[int]
+    CAPTION_FIELD_NUMBER: _ClassVar[int]
     UNREADABLE_ROW_FIELD_NUMBER: _ClassVar[int]
     id: str
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
@@ -96,8 +106,31 @@ class Group(_message.Message):
     plugin: PluginRow
     temporal: _temporal_pb2.TemporalRow
     string_match: _text_pb2.StringMatchRow
+    parts: PartsRow
+    judge: _judged_pb2.JudgeRow
+    caption: _judged_pb2.CaptionRow
     unreadable_row: str
-    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., row_doubt: _Optional[str] = ..., namesake: _Optional[_Union[PluginRow, _Mapping]] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., string_match: _Optional[_Union[_text_pb2.StringMatchRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., row_doubt: _Optional[str] = ..., namesake: _Optional[_Union[PluginRow, _Mapping]] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., string_match: _Optional[_Union[_text_pb2.StringMatchRow, _Mapping]] = ..., parts: _Optional[_Union[PartsRow, _Mapping]] = ..., judge: _Optional[_Union[_judged_pb2.JudgeRow, _Mapping]] = ..., caption: _Optional[_Union[_judged_pb2.CaptionRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+
+class PartsRow(_message.Message):
+    __slots__ = ("parts",)
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    parts: _containers.RepeatedCompositeFieldContainer[Part]
+    def __init__(self, parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ...) -> None: ...
+
+class Part(_message.Message):
+    __slots__ = ("name", "group", "weight", "needs", "tag")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    NEEDS_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    group: Group
+    weight: float
+    needs: str
+    tag: str
+    def __init__(self, name: _Optional[str] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., weight: _Optional[float] = ..., needs: _Optional[str] = ..., tag: _Optional[str] = ...) -> None: ...
 
 class PluginRow(_message.Message):
     __slots__ = ("verifier", "fields_json")
@@ -144,8 +177,22 @@ class GroupError(_message.Message):
     def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Score(_message.Message):
-    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks", "figures", "gave_up")
+    __slots__ = ("reward", "format_ok", "reason", "reason_detail", "extracted_answer", "tracks", "figures", "gave_up", "parts", "weighted_parts", "judge_reply")
     class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class PartsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class WeightedPartsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -160,6 +207,9 @@ class Score(_message.Message):
     TRACKS_FIELD_NUMBER: _ClassVar[int]
     FIGURES_FIELD_NUMBER: _ClassVar[int]
     GAVE_UP_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTED_PARTS_FIELD_NUMBER: _ClassVar[int]
+    JUDGE_REPLY_FIELD_NUMBER: _ClassVar[int]
     reward: float
     format_ok: bool
     reason: Reason
@@ -168,7 +218,10 @@ class Score(_message.Message):
     tracks: _tracks_pb2.TrackFigures
     figures: _containers.ScalarMap[str, float]
     gave_up: bool
-    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., gave_up: bool = ...) -> None: ...
+    parts: _containers.ScalarMap[str, float]
+    weighted_parts: _containers.ScalarMap[str, float]
+    judge_reply: str
+    def __init__(self, reward: _Optional[float] = ..., format_ok: bool = ..., reason: _Optional[_Union[Reason, str]] = ..., reason_detail: _Optional[str] = ..., extracted_answer: _Optional[str] = ..., tracks: _Optional[_Union[_tracks_pb2.TrackFigures, _Mapping]] = ..., figures: _Optional[_Mapping[str, float]] = ..., gave_up: bool = ..., parts: _Optional[_Mapping[str, float]] = ..., weighted_parts: _Optional[_Mapping[str, float]] = ..., judge_reply: _Optional[str] = ...) -> None: ...
 
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()

@@ -80,6 +80,6 @@ def _lines(item: ScoredRecord, carried: Mapping[str, Any], *, details: bool) -> 
     for index, score in enumerate(item.scores):
         fields = score.to_dict()
         if not details:
-            del fields["object_scores"]
+            del fields["object_scores"], fields["weighted_parts"]
         place = {"line": item.record.line, "index": index}
         yield json.dumps({**place, **item.record.labels, **carried, **fields}) + "\n"

@@ -113,6 +113,8 @@ class Totals:
                 self.reasons[score.reason] += 1
             for name, number in score.figures.items():
                 self.figures[name].add(number)
+            for name, number in score.parts.items():
+                self.figures[f"parts/{name}"].add(number)
 
     def figure_means(self) -> dict[str, float]:
         """Each over the rollouts that have it."""
