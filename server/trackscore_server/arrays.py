@@ -45,3 +45,14 @@ def position(sorted_values: Ints, values: Ints) -> Ints:
         return np.full(len(values), NONE)
     index = sorted_values.searchsorted(values)
     return np.where(sorted_values.take(index, mode="clip") == values, index, NONE)
+
+
+def stretches(starts: Ints, lengths: Ints) -> Ints:
+    """Ranges of integers, end to end.
+
+    >>> stretches(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    numbers: Ints = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    numbers += np.arange(len(numbers))
+    return numbers

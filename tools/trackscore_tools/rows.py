@@ -15,6 +15,7 @@ from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import ValidRow, metadata_of
 from trackscore_server.verifiers.settings import Limits, ScoringSettings
 from trackscore_server.verifiers.tracks.row import TrackingRow
+from trackscore_server.verifiers.tracks.segmentation import row_for
 from trackscore_tools.files.records import LABELS
 
 UNKNOWN = "unknown"
@@ -41,7 +42,7 @@ def valid_row(fields: values.Fields) -> ValidRow:
 
 def tracking_row(fields: values.Fields) -> TrackingRow:
     """The same, for a caller that has made the row itself."""
-    return TrackingRow(fields, unlimited_scorer().encoder.group(fields), unlimited_scorer())
+    return row_for(fields, unlimited_scorer().encoder.group(fields), unlimited_scorer())
 
 
 def kind_of(fields: values.Fields, verifier: str) -> str:
@@ -53,6 +54,14 @@ def kind_of(fields: values.Fields, verifier: str) -> str:
 def video_id(fields: values.Fields) -> str | None:
     video = values.get(metadata_of(fields), "video_id")
     return None if video in (None, "") else str(video)
+
+
+def look_up(fields: Any, name: str) -> Any:
+    """A dot leads into an object, unless a field has it in its name."""
+    if not isinstance(fields, Mapping):
+        return None
+    outer, dot, inner = name.partition(".")
+    return look_up(fields.get(outer), inner) if dot and name not in fields else fields.get(name)
 
 
 def ids_of(fields: values.Fields) -> dict[str, str]:
@@ -68,8 +77,12 @@ def ids_of(fields: values.Fields) -> dict[str, str]:
 
 
 def is_imported(row: values.Fields) -> bool:
-    """The field outlasts the answer, so it counts only while the line's one policy is still those results."""
-    return IMPORTED_FROM in row and row.get("policies") == [row[IMPORTED_FROM]]
+    """Whether the answer is only that part of a tracker's results which a sampled row asks about.
+
+    The field outlasts the answer, so it counts only while the line's one policy is still those results.
+    """
+    is_picked = IMPORTED_FROM in row and values.get(row, "benchmark_rules") is None
+    return is_picked and row.get("policies") == [row[IMPORTED_FROM]]
 
 
 def plain_json(value: Any) -> Any:

@@ -13,6 +13,7 @@ CHOICES = {
     "reward_rule": values.enum_choices(pb.RewardRule),
     "parsing": values.enum_choices(pb.Parsing),
     "answer_format": values.enum_choices(pb.AnswerFormat),
+    "benchmark_rules": values.enum_choices(pb.BenchmarkRules),
 }
 _TASKS_WITH_BOXES = (pb.TASK_UNSPECIFIED, pb.TASK_BOX, pb.TASK_REF_BOX)
 

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atrackscore/v1/tracks.proto\x12\rtrackscore.v1\"\xd1\x04\n\tTracksRow\x12!\n\x04task\x18\x01 \x01(\x0e\x32\x13.trackscore.v1.Task\x12%\n\x07objects\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Track\x12\x1a\n\rabsence_score\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12 \n\x13require_answer_tags\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12\'\n\x1apenalize_extra_predictions\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12.\n\x0breward_rule\x18\x06 \x01(\x0e\x32\x19.trackscore.v1.RewardRule\x12\'\n\x07parsing\x18\x07 \x01(\x0e\x32\x16.trackscore.v1.Parsing\x12\x32\n\ranswer_format\x18\x08 \x01(\x0e\x32\x1b.trackscore.v1.AnswerFormat\x12(\n\x0b\x61nswer_size\x18\t \x01(\x0b\x32\x13.trackscore.v1.Size\x12-\n\x0b\x66rame_times\x18\n \x03(\x0b\x32\x18.trackscore.v1.FrameTime\x12\x1c\n\x0freference_frame\x18\x0b \x01(\x03H\x03\x88\x01\x01\x12\x1d\n\x10original_rewards\x18\x0c \x01(\x08H\x04\x88\x01\x01\x42\x10\n\x0e_absence_scoreB\x16\n\x14_require_answer_tagsB\x1d\n\x1b_penalize_extra_predictionsB\x12\n\x10_reference_frameB\x13\n\x11_original_rewards\"%\n\x04Size\x12\r\n\x05width\x18\x01 \x01(\x01\x12\x0e\n\x06height\x18\x02 \x01(\x01\"+\n\tFrameTime\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"0\n\x08TrackSet\x12$\n\x06tracks\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Track\">\n\x05Track\x12\n\n\x02id\x18\x01 \x01(\x03\x12)\n\x06\x66rames\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.TrackFrame\"\x94\x01\n\nTrackFrame\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0e\n\x06hidden\x18\x02 \x01(\x08\x12#\n\x05point\x18\x03 \x01(\x0b\x32\x14.trackscore.v1.Point\x12\x1f\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x12.trackscore.v1.Box\x12!\n\x04mask\x18\x05 \x01(\x0b\x32\x13.trackscore.v1.Mask\"\x1d\n\x05Point\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\"5\n\x03\x42ox\x12\n\n\x02x1\x18\x01 \x01(\x01\x12\n\n\x02y1\x18\x02 \x01(\x01\x12\n\n\x02x2\x18\x03 \x01(\x01\x12\n\n\x02y2\x18\x04 \x01(\x01\"C\n\x04Mask\x12\x0e\n\x06height\x18\x01 \x01(\x03\x12\r\n\x05width\x18\x02 \x01(\x03\x12\x0e\n\x06\x63ounts\x18\x03 \x01(\t\x12\x0c\n\x04runs\x18\x04 \x03(\x03\"\x8e\x02\n\x0cTrackFigures\x12\x10\n\x08mean_iou\x18\x01 \x01(\x01\x12\x19\n\x0cin_mask_rate\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12 \n\x13visibility_accuracy\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x13missing_entry_count\x18\x04 \x01(\r\x12\x19\n\x11\x65xtra_entry_count\x18\x05 \x01(\r\x12\x1b\n\x13invalid_entry_count\x18\x06 \x01(\r\x12\x31\n\robject_scores\x18\x07 \x03(\x0b\x32\x1a.trackscore.v1.ObjectScoreB\x0f\n\r_in_mask_rateB\x16\n\x14_visibility_accuracy\"\xfd\x01\n\x0bObjectScore\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12#\n\x16\x61ssigned_prediction_id\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nmean_score\x18\x04 \x01(\x01\x12\x1a\n\x12visibility_correct\x18\x05 \x01(\r\x12\x18\n\x10visibility_total\x18\x06 \x01(\r\x12\x16\n\x0emissing_frames\x18\x07 \x03(\x03\x12/\n\x0c\x66rame_scores\x18\x08 \x03(\x0b\x32\x19.trackscore.v1.FrameScoreB\x19\n\x17_assigned_prediction_id\"\xb4\x01\n\nFrameScore\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x0b\n\x03iou\x18\x03 \x01(\x01\x12\x14\n\x07in_mask\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\ngt_visible\x18\x05 \x01(\x08\x12\x0f\n\x07matched\x18\x06 \x01(\x08\x12\x1e\n\x11predicted_visible\x18\x07 \x01(\x08H\x01\x88\x01\x01\x42\n\n\x08_in_maskB\x14\n\x12_predicted_visible*\xab\x01\n\x0c\x41nswerFormat\x12\x1d\n\x19\x41NSWER_FORMAT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41NSWER_FORMAT_TRACKS\x10\x01\x12\x16\n\x12\x41NSWER_FORMAT_QWEN\x10\x02\x12\x18\n\x14\x41NSWER_FORMAT_GEMINI\x10\x03\x12\x17\n\x13\x41NSWER_FORMAT_MOLMO\x10\x04\x12\x17\n\x13\x41NSWER_FORMAT_BOXES\x10\x05*W\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x0b\n\x07TASK_PT\x10\x01\x12\x0c\n\x08TASK_BOX\x10\x02\x12\x0c\n\x08TASK_REF\x10\x03\x12\x10\n\x0cTASK_REF_BOX\x10\x04*j\n\nRewardRule\x12\x1b\n\x17REWARD_RULE_UNSPECIFIED\x10\x00\x12\x13\n\x0fREWARD_RULE_GYM\x10\x01\x12\x14\n\x10REWARD_RULE_IDF1\x10\x02\x12\x14\n\x10REWARD_RULE_VIOU\x10\x03*`\n\x07Parsing\x12\x17\n\x13PARSING_UNSPECIFIED\x10\x00\x12\x12\n\x0ePARSING_STRICT\x10\x01\x12\x13\n\x0fPARSING_LENIENT\x10\x02\x12\x13\n\x0fPARSING_SALVAGE\x10\x03\x42L\n\x10io.trackscore.v1B\x0bTracksProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atrackscore/v1/tracks.proto\x12\rtrackscore.v1\"\x89\x05\n\tTracksRow\x12!\n\x04task\x18\x01 \x01(\x0e\x32\x13.trackscore.v1.Task\x12%\n\x07objects\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Track\x12\x1a\n\rabsence_score\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12 \n\x13require_answer_tags\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12\'\n\x1apenalize_extra_predictions\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12.\n\x0breward_rule\x18\x06 \x01(\x0e\x32\x19.trackscore.v1.RewardRule\x12\'\n\x07parsing\x18\x07 \x01(\x0e\x32\x16.trackscore.v1.Parsing\x12\x32\n\ranswer_format\x18\x08 \x01(\x0e\x32\x1b.trackscore.v1.AnswerFormat\x12(\n\x0b\x61nswer_size\x18\t \x01(\x0b\x32\x13.trackscore.v1.Size\x12-\n\x0b\x66rame_times\x18\n \x03(\x0b\x32\x18.trackscore.v1.FrameTime\x12\x1c\n\x0freference_frame\x18\x0b \x01(\x03H\x03\x88\x01\x01\x12\x1d\n\x10original_rewards\x18\x0c \x01(\x08H\x04\x88\x01\x01\x12\x36\n\x0f\x62\x65nchmark_rules\x18\r \x01(\x0e\x32\x1d.trackscore.v1.BenchmarkRulesB\x10\n\x0e_absence_scoreB\x16\n\x14_require_answer_tagsB\x1d\n\x1b_penalize_extra_predictionsB\x12\n\x10_reference_frameB\x13\n\x11_original_rewards\"%\n\x04Size\x12\r\n\x05width\x18\x01 \x01(\x01\x12\x0e\n\x06height\x18\x02 \x01(\x01\"+\n\tFrameTime\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"0\n\x08TrackSet\x12$\n\x06tracks\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Track\">\n\x05Track\x12\n\n\x02id\x18\x01 \x01(\x03\x12)\n\x06\x66rames\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.TrackFrame\"\xf2\x01\n\nTrackFrame\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\x0e\n\x06hidden\x18\x02 \x01(\x08\x12#\n\x05point\x18\x03 \x01(\x0b\x32\x14.trackscore.v1.Point\x12\x1f\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x12.trackscore.v1.Box\x12!\n\x04mask\x18\x05 \x01(\x0b\x32\x13.trackscore.v1.Mask\x12-\n\x0fpositive_points\x18\x06 \x03(\x0b\x32\x14.trackscore.v1.Point\x12-\n\x0fnegative_points\x18\x07 \x03(\x0b\x32\x14.trackscore.v1.Point\"\x1d\n\x05Point\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\"5\n\x03\x42ox\x12\n\n\x02x1\x18\x01 \x01(\x01\x12\n\n\x02y1\x18\x02 \x01(\x01\x12\n\n\x02x2\x18\x03 \x01(\x01\x12\n\n\x02y2\x18\x04 \x01(\x01\"C\n\x04Mask\x12\x0e\n\x06height\x18\x01 \x01(\x03\x12\r\n\x05width\x18\x02 \x01(\x03\x12\x0e\n\x06\x63ounts\x18\x03 \x01(\t\x12\x0c\n\x04runs\x18\x04 \x03(\x03\"\x8e\x02\n\x0cTrackFigures\x12\x10\n\x08mean_iou\x18\x01 \x01(\x01\x12\x19\n\x0cin_mask_rate\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12 \n\x13visibility_accuracy\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x13missing_entry_count\x18\x04 \x01(\r\x12\x19\n\x11\x65xtra_entry_count\x18\x05 \x01(\r\x12\x1b\n\x13invalid_entry_count\x18\x06 \x01(\r\x12\x31\n\robject_scores\x18\x07 \x03(\x0b\x32\x1a.trackscore.v1.ObjectScoreB\x0f\n\r_in_mask_rateB\x16\n\x14_visibility_accuracy\"\xfd\x01\n\x0bObjectScore\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0f\n\x07matched\x18\x02 \x01(\x08\x12#\n\x16\x61ssigned_prediction_id\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nmean_score\x18\x04 \x01(\x01\x12\x1a\n\x12visibility_correct\x18\x05 \x01(\r\x12\x18\n\x10visibility_total\x18\x06 \x01(\r\x12\x16\n\x0emissing_frames\x18\x07 \x03(\x03\x12/\n\x0c\x66rame_scores\x18\x08 \x03(\x0b\x32\x19.trackscore.v1.FrameScoreB\x19\n\x17_assigned_prediction_id\"\xb4\x01\n\nFrameScore\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x0b\n\x03iou\x18\x03 \x01(\x01\x12\x14\n\x07in_mask\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\ngt_visible\x18\x05 \x01(\x08\x12\x0f\n\x07matched\x18\x06 \x01(\x08\x12\x1e\n\x11predicted_visible\x18\x07 \x01(\x08H\x01\x88\x01\x01\x42\n\n\x08_in_maskB\x14\n\x12_predicted_visible*\xd4\x01\n\x0e\x42\x65nchmarkRules\x12\x1f\n\x1b\x42\x45NCHMARK_RULES_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x42\x45NCHMARK_RULES_REFCOCO\x10\x01\x12\x19\n\x15\x42\x45NCHMARK_RULES_LASOT\x10\x02\x12\x1a\n\x16\x42\x45NCHMARK_RULES_GOT10K\x10\x03\x12\x17\n\x13\x42\x45NCHMARK_RULES_MOT\x10\x04\x12\x19\n\x15\x42\x45NCHMARK_RULES_DAVIS\x10\x05\x12\x19\n\x15\x42\x45NCHMARK_RULES_MEVIS\x10\x06*\xab\x01\n\x0c\x41nswerFormat\x12\x1d\n\x19\x41NSWER_FORMAT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41NSWER_FORMAT_TRACKS\x10\x01\x12\x16\n\x12\x41NSWER_FORMAT_QWEN\x10\x02\x12\x18\n\x14\x41NSWER_FORMAT_GEMINI\x10\x03\x12\x17\n\x13\x41NSWER_FORMAT_MOLMO\x10\x04\x12\x17\n\x13\x41NSWER_FORMAT_BOXES\x10\x05*t\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x0b\n\x07TASK_PT\x10\x01\x12\x0c\n\x08TASK_BOX\x10\x02\x12\x0c\n\x08TASK_REF\x10\x03\x12\x10\n\x0cTASK_REF_BOX\x10\x04\x12\x0c\n\x08TASK_SEG\x10\x05\x12\r\n\tTASK_MASK\x10\x06*j\n\nRewardRule\x12\x1b\n\x17REWARD_RULE_UNSPECIFIED\x10\x00\x12\x13\n\x0fREWARD_RULE_GYM\x10\x01\x12\x14\n\x10REWARD_RULE_IDF1\x10\x02\x12\x14\n\x10REWARD_RULE_VIOU\x10\x03*`\n\x07Parsing\x12\x17\n\x13PARSING_UNSPECIFIED\x10\x00\x12\x12\n\x0ePARSING_STRICT\x10\x01\x12\x13\n\x0fPARSING_LENIENT\x10\x02\x12\x13\n\x0fPARSING_SALVAGE\x10\x03\x42L\n\x10io.trackscore.v1B\x0bTracksProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,36 +22,38 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trackscore.v1.tracks_pb2', 
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020io.trackscore.v1B\013TracksProtoP\001Z)trackscore/gen/trackscore/v1;trackscorev1'
-  _globals['_ANSWERFORMAT']._serialized_start=1858
-  _globals['_ANSWERFORMAT']._serialized_end=2029
-  _globals['_TASK']._serialized_start=2031
-  _globals['_TASK']._serialized_end=2118
-  _globals['_REWARDRULE']._serialized_start=2120
-  _globals['_REWARDRULE']._serialized_end=2226
-  _globals['_PARSING']._serialized_start=2228
-  _globals['_PARSING']._serialized_end=2324
+  _globals['_BENCHMARKRULES']._serialized_start=2008
+  _globals['_BENCHMARKRULES']._serialized_end=2220
+  _globals['_ANSWERFORMAT']._serialized_start=2223
+  _globals['_ANSWERFORMAT']._serialized_end=2394
+  _globals['_TASK']._serialized_start=2396
+  _globals['_TASK']._serialized_end=2512
+  _globals['_REWARDRULE']._serialized_start=2514
+  _globals['_REWARDRULE']._serialized_end=2620
+  _globals['_PARSING']._serialized_start=2622
+  _globals['_PARSING']._serialized_end=2718
   _globals['_TRACKSROW']._serialized_start=46
-  _globals['_TRACKSROW']._serialized_end=639
-  _globals['_SIZE']._serialized_start=641
-  _globals['_SIZE']._serialized_end=678
-  _globals['_FRAMETIME']._serialized_start=680
-  _globals['_FRAMETIME']._serialized_end=723
-  _globals['_TRACKSET']._serialized_start=725
-  _globals['_TRACKSET']._serialized_end=773
-  _globals['_TRACK']._serialized_start=775
-  _globals['_TRACK']._serialized_end=837
-  _globals['_TRACKFRAME']._serialized_start=840
-  _globals['_TRACKFRAME']._serialized_end=988
-  _globals['_POINT']._serialized_start=990
-  _globals['_POINT']._serialized_end=1019
-  _globals['_BOX']._serialized_start=1021
-  _globals['_BOX']._serialized_end=1074
-  _globals['_MASK']._serialized_start=1076
-  _globals['_MASK']._serialized_end=1143
-  _globals['_TRACKFIGURES']._serialized_start=1146
-  _globals['_TRACKFIGURES']._serialized_end=1416
-  _globals['_OBJECTSCORE']._serialized_start=1419
-  _globals['_OBJECTSCORE']._serialized_end=1672
-  _globals['_FRAMESCORE']._serialized_start=1675
-  _globals['_FRAMESCORE']._serialized_end=1855
+  _globals['_TRACKSROW']._serialized_end=695
+  _globals['_SIZE']._serialized_start=697
+  _globals['_SIZE']._serialized_end=734
+  _globals['_FRAMETIME']._serialized_start=736
+  _globals['_FRAMETIME']._serialized_end=779
+  _globals['_TRACKSET']._serialized_start=781
+  _globals['_TRACKSET']._serialized_end=829
+  _globals['_TRACK']._serialized_start=831
+  _globals['_TRACK']._serialized_end=893
+  _globals['_TRACKFRAME']._serialized_start=896
+  _globals['_TRACKFRAME']._serialized_end=1138
+  _globals['_POINT']._serialized_start=1140
+  _globals['_POINT']._serialized_end=1169
+  _globals['_BOX']._serialized_start=1171
+  _globals['_BOX']._serialized_end=1224
+  _globals['_MASK']._serialized_start=1226
+  _globals['_MASK']._serialized_end=1293
+  _globals['_TRACKFIGURES']._serialized_start=1296
+  _globals['_TRACKFIGURES']._serialized_end=1566
+  _globals['_OBJECTSCORE']._serialized_start=1569
+  _globals['_OBJECTSCORE']._serialized_end=1822
+  _globals['_FRAMESCORE']._serialized_start=1825
+  _globals['_FRAMESCORE']._serialized_end=2005
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class BenchmarkRules(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    BENCHMARK_RULES_UNSPECIFIED: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_REFCOCO: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_LASOT: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_GOT10K: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_MOT: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_DAVIS: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_MEVIS: _ClassVar[BenchmarkRules]
+
 class AnswerFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     ANSWER_FORMAT_UNSPECIFIED: _ClassVar[AnswerFormat]
@@ -22,6 +32,8 @@ class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TASK_BOX: _ClassVar[Task]
     TASK_REF: _ClassVar[Task]
     TASK_REF_BOX: _ClassVar[Task]
+    TASK_SEG: _ClassVar[Task]
+    TASK_MASK: _ClassVar[Task]
 
 class RewardRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -36,6 +48,13 @@ class Parsing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PARSING_STRICT: _ClassVar[Parsing]
     PARSING_LENIENT: _ClassVar[Parsing]
     PARSING_SALVAGE: _ClassVar[Parsing]
+BENCHMARK_RULES_UNSPECIFIED: BenchmarkRules
+BENCHMARK_RULES_REFCOCO: BenchmarkRules
+BENCHMARK_RULES_LASOT: BenchmarkRules
+BENCHMARK_RULES_GOT10K: BenchmarkRules
+BENCHMARK_RULES_MOT: BenchmarkRules
+BENCHMARK_RULES_DAVIS: BenchmarkRules
+BENCHMARK_RULES_MEVIS: BenchmarkRules
 ANSWER_FORMAT_UNSPECIFIED: AnswerFormat
 ANSWER_FORMAT_TRACKS: AnswerFormat
 ANSWER_FORMAT_QWEN: AnswerFormat
@@ -47,6 +66,8 @@ TASK_PT: Task
 TASK_BOX: Task
 TASK_REF: Task
 TASK_REF_BOX: Task
+TASK_SEG: Task
+TASK_MASK: Task
 REWARD_RULE_UNSPECIFIED: RewardRule
 REWARD_RULE_GYM: RewardRule
 REWARD_RULE_IDF1: RewardRule
@@ -57,7 +78,7 @@ PARSING_LENIENT: Parsing
 PARSING_SALVAGE: Parsing
 
 class TracksRow(_message.Message):
-    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format", "answer_size", "frame_times", "reference_frame", "original_rewards")
+    __slots__ = ("task", "objects", "absence_score", "require_answer_tags", "penalize_extra_predictions", "reward_rule", "parsing", "answer_format", "answer_size", "frame_times", "reference_frame", "original_rewards", "benchmark_rules")
     TASK_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     ABSENCE_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +91,7 @@ class TracksRow(_message.Message):
     FRAME_TIMES_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FRAME_FIELD_NUMBER: _ClassVar[int]
     ORIGINAL_REWARDS_FIELD_NUMBER: _ClassVar[int]
+    BENCHMARK_RULES_FIELD_NUMBER: _ClassVar[int]
     task: Task
     objects: _containers.RepeatedCompositeFieldContainer[Track]
     absence_score: float
@@ -82,7 +104,8 @@ class TracksRow(_message.Message):
     frame_times: _containers.RepeatedCompositeFieldContainer[FrameTime]
     reference_frame: int
     original_rewards: bool
-    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ..., answer_size: _Optional[_Union[Size, _Mapping]] = ..., frame_times: _Optional[_Iterable[_Union[FrameTime, _Mapping]]] = ..., reference_frame: _Optional[int] = ..., original_rewards: bool = ...) -> None: ...
+    benchmark_rules: BenchmarkRules
+    def __init__(self, task: _Optional[_Union[Task, str]] = ..., objects: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., absence_score: _Optional[float] = ..., require_answer_tags: bool = ..., penalize_extra_predictions: bool = ..., reward_rule: _Optional[_Union[RewardRule, str]] = ..., parsing: _Optional[_Union[Parsing, str]] = ..., answer_format: _Optional[_Union[AnswerFormat, str]] = ..., answer_size: _Optional[_Union[Size, _Mapping]] = ..., frame_times: _Optional[_Iterable[_Union[FrameTime, _Mapping]]] = ..., reference_frame: _Optional[int] = ..., original_rewards: bool = ..., benchmark_rules: _Optional[_Union[BenchmarkRules, str]] = ...) -> None: ...
 
 class Size(_message.Message):
     __slots__ = ("width", "height")
@@ -115,18 +138,22 @@ class Track(_message.Message):
     def __init__(self, id: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[TrackFrame, _Mapping]]] = ...) -> None: ...
 
 class TrackFrame(_message.Message):
-    __slots__ = ("frame", "hidden", "point", "box", "mask")
+    __slots__ = ("frame", "hidden", "point", "box", "mask", "positive_points", "negative_points")
     FRAME_FIELD_NUMBER: _ClassVar[int]
     HIDDEN_FIELD_NUMBER: _ClassVar[int]
     POINT_FIELD_NUMBER: _ClassVar[int]
     BOX_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
+    POSITIVE_POINTS_FIELD_NUMBER: _ClassVar[int]
+    NEGATIVE_POINTS_FIELD_NUMBER: _ClassVar[int]
     frame: int
     hidden: bool
     point: Point
     box: Box
     mask: Mask
-    def __init__(self, frame: _Optional[int] = ..., hidden: bool = ..., point: _Optional[_Union[Point, _Mapping]] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., mask: _Optional[_Union[Mask, _Mapping]] = ...) -> None: ...
+    positive_points: _containers.RepeatedCompositeFieldContainer[Point]
+    negative_points: _containers.RepeatedCompositeFieldContainer[Point]
+    def __init__(self, frame: _Optional[int] = ..., hidden: bool = ..., point: _Optional[_Union[Point, _Mapping]] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., mask: _Optional[_Union[Mask, _Mapping]] = ..., positive_points: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., negative_points: _Optional[_Iterable[_Union[Point, _Mapping]]] = ...) -> None: ...
 
 class Point(_message.Message):
     __slots__ = ("x", "y")

@@ -32,12 +32,13 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 class Limits(Section, frozen=True):
     # gRPC holds this limit in a 32-bit integer.
     max_message_bytes: Annotated[int, msgspec.Meta(ge=1024, le=2047 * MIB)] = 64 * MIB
-    # 256 bytes for each target of the largest row: enough for an indented perfect answer.
+    # 128 bytes for each target of the largest row: enough for a perfect answer.
     max_completion_bytes: Count = 8 * MIB
     max_completions: Count = 1024
     max_objects: Count = 256
-    max_frames: Count = 4096
-    max_targets: Count = 32_768
+    # These two hold LaSOT's longest sequence, and MOT17's most crowded one.
+    max_frames: Count = 16_384
+    max_targets: Count = 65_536
     # The ceiling keeps the pixel offsets of a whole row within 64 bits.
     max_mask_pixels: Annotated[int, msgspec.Meta(ge=1, le=1 << 32)] = 16_384 * 16_384
     max_mask_bytes: Count = MIB

@@ -164,7 +164,7 @@ def test_nothing_is_rounded_to_a_whole_or_cut_short(show, browser):
     near = make_answer("box", (1, 1, [0, 0, 997.5, 1000]))
     find = show([{**row, "completion": answer}, {**BOX_ROW, "completions": [near] * 2}])
     assert texts(find(".reward")).count("0.998") == 2
-    assert "100.0% 1 of 1" in find('[data-figure="no spread"]')[0].text
+    assert "100.0% 1 of 1" in find('[data-figure="tied groups"]')[0].text
     assert {"0.00 wrongly hidden", "0.00 wrongly seen"} <= set(texts(find(".credit")))
     assert not browser.execute_script(
         "return [...document.querySelectorAll('.credit')].some((cell) => cell.scrollWidth > cell.clientWidth)"

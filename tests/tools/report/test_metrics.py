@@ -63,13 +63,13 @@ def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(task):
             counts = measured(row, f"<answer>{json.dumps({'tracks': entries})}</answer>")
             data, name = as_trackeval_reads_it(row, entries), len(hotas)
             hotas[name], identities[name] = hota.eval_sequence(data), identity.eval_sequence(data)
-            assert (counts.hota, counts.idf1) == pytest.approx(
-                (hotas[name]["HOTA"].mean(), identities[name]["IDF1"])
+            assert counts.figures() == pytest.approx(
+                {"HOTA": hotas[name]["HOTA"].mean(), "IDF1": identities[name]["IDF1"]}
             )
             total.add(counts)
-    assert 0.1 < total.hota < 0.9
-    assert total.hota == pytest.approx(hota.combine_sequences(hotas)["HOTA"].mean())
-    assert total.idf1 == pytest.approx(identity.combine_sequences(identities)["IDF1"])
+    assert 0.1 < total.figures()["HOTA"] < 0.9
+    assert total.figures()["HOTA"] == pytest.approx(hota.combine_sequences(hotas)["HOTA"].mean())
+    assert total.figures()["IDF1"] == pytest.approx(identity.combine_sequences(identities)["IDF1"])
 
 
 @pytest.mark.parametrize(
@@ -83,4 +83,4 @@ def test_idf1_and_hota_are_trackevals_for_each_rollout_and_for_all(task):
 )
 def test_cases_that_can_be_worked_by_hand(targets, completion, idf1, hota):
     counts = measured(make_row("ref", targets), completion)
-    assert (counts.idf1, counts.hota) == pytest.approx((idf1, hota))
+    assert counts.figures() == pytest.approx({"IDF1": idf1, "HOTA": hota})

@@ -42,7 +42,7 @@ def test_the_figures_on_top_with_groups_by_line_and_by_prompt(report):
     assert figures == {
         "mean reward": f"{4 / 8:.3f}",
         "best of k": f"{(0.8 + 0.6 + 1 + 0.4) / 4:.3f}",
-        "no spread": "33.3%",
+        "tied groups": "33.3%",
         "format ok": "87.5%",
         "IDF1": f"{2 * 4 / (8 + 7):.3f}",
     }

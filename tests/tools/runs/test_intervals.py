@@ -7,7 +7,8 @@ from trackscore._rows import Encoder
 from trackscore_tools.files.records import Record
 from trackscore_tools.runs.comparison import Side, compare
 from trackscore_tools.runs.rollouts import ScoredRecord
-from trackscore_tools.runs.summary import Summary, VideoMean
+from trackscore_tools.runs.intervals import VideoMean
+from trackscore_tools.runs.summary import Summary
 
 TRIALS = 2000
 TRUE_GAIN = 0.05

@@ -10,14 +10,23 @@ from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files
 from trackscore_tools.cli.progress import with_progress
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.runs.comparison import Comparison, Difference, NotComparable, RowChange, Side, compare
+from trackscore_tools.runs.comparison import (
+    Comparison,
+    Difference,
+    FigureDifference,
+    NotComparable,
+    RowChange,
+    Side,
+    compare,
+    verdict,
+)
+from trackscore_tools.runs.intervals import format_interval
 from trackscore_tools.runs.recorded import read_rollouts
 from trackscore_tools.runs.rollouts import ScoredRecord, score_records, settled
-from trackscore_tools.runs.summary import format_interval
-from trackscore_tools.terminal import format_table, printable
+from trackscore_tools.runs.tables import left_out_in_words
+from trackscore_tools.terminal import format_table, markdown_table, printable
 
 _FIELDS_OF_A_SCORE = {"line", "index", "reward", "format_ok"}
-_FEW_VIDEOS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +77,9 @@ def _paragraphs(result: Comparison, file_a: str, file_b: str) -> Iterator[str]:
         counts = f"{figures.rows:,}", f"{figures.videos:,}"
         table.append([printable(task), *counts, *_means(figures), format_interval(figures.interval, "+.4f")])
     yield format_table(table)
+    for task, named in result.figures.items():
+        cells = ([name, *_means(one), format_interval(one.interval, "+.4f")] for name, one in named.items())
+        yield markdown_table([[task, "A", "B", "B - A", "95% interval"], *cells])
     for heading, changes in (("gained most", result.gained), ("lost most", result.lost)):
         if changes:
             lines = (
@@ -85,7 +97,11 @@ def _paragraphs(result: Comparison, file_a: str, file_b: str) -> Iterator[str]:
         notes.append("earlier rollouts, left out: {a:,} in A, {b:,} in B".format(**result.earlier_rollouts))
     if any(result.invalid_lines.values()):
         notes.append("invalid lines, left out: {a:,} in A, {b:,} in B".format(**result.invalid_lines))
-    yield "\n".join([*notes, _verdict(result.overall)])
+    if any(result.missing.values()):
+        words = "rows whose answer is missing or unreadable, counted as 0: {a:,} in A, {b:,} in B"
+        notes.append(words.format(**result.missing))
+    notes += (line for task, reasons in result.left_out.items() for line in left_out_in_words(task, reasons))
+    yield "\n".join([*notes, verdict(result.overall)])
 
 
 def _when(result: Comparison, side: str) -> str:
@@ -97,17 +113,5 @@ def _when(result: Comparison, side: str) -> str:
     return ""
 
 
-def _means(figures: Difference | RowChange) -> list[str]:
+def _means(figures: Difference | FigureDifference | RowChange) -> list[str]:
     return [f"{figures.a:.4f}", f"{figures.b:.4f}", f"{figures.difference:+.4f}"]
-
-
-def _verdict(overall: Difference) -> str:
-    if overall.interval is None:
-        return "There is no interval: it takes rows from two videos or more."
-    low, high = overall.interval
-    if low > 0 or high < 0:
-        verdict = f"B is {'better' if low > 0 else 'worse'} than A: the interval leaves out 0."
-    else:
-        verdict = "No difference is shown: the interval includes 0."
-    rough = f" With only {overall.videos} videos, the interval is rough." * (overall.videos < _FEW_VIDEOS)
-    return verdict + rough

@@ -22,13 +22,14 @@ from trackscore_tools.asking.endpoint import (
 )
 from trackscore_tools.asking.output import CannotResume, open_answers
 from trackscore_tools.asking.prompts import EvalRow, eval_rows, find_faults
-from trackscore_tools.cli import options, status
+from trackscore_tools.cli import options, status, summaries
 from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import RequestProgress, warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.records import Json, Record, read_records
-from trackscore_tools.runs.rollouts import score_records
+from trackscore_tools.runs.rollouts import read_rollout, score_records
 from trackscore_tools.runs.summary import RulesInForce, Summary
+from trackscore_tools.runs.tables import as_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,11 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="JSON",
         help="an object of more fields for each request, in which null removes a field",
     )
+    summaries.add_arguments(parser)
     options.add_scoring_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    _check_output(arguments.file, arguments.output)
+    check_files(arguments.file, arguments.output, *summaries.files(arguments))
+    _check_output(arguments.output)
     sampling = SamplingParams(**{name: getattr(arguments, name) for name in SamplingParams.__annotations__})
     endpoint = Endpoint(
         arguments.endpoint, sampling, key=_key(), timeout_seconds=arguments.request_timeout, warn=warn
@@ -76,13 +79,14 @@ def run(arguments: argparse.Namespace) -> int:
     encoder, records = options.encoder(arguments), _rereadable(arguments.file)
     folders = [Path(arguments.file).parent, Path()]
 
-    with options.connect(arguments) as client:
+    with summaries.summarizing(arguments, encoder) as summary, options.connect(arguments) as client:
         digests, wanted = set(), set()
         faults = find_faults(records(), client, encoder, folders)
-        for fault, row in zip(faults, eval_rows(records()), strict=True):
+        for fault, row, record in zip(faults, eval_rows(records()), records(), strict=True):
             digests.add(row.digest)
             if fault:
                 warn(f"line {row.line}: {fault}")
+                summary.add_unasked(read_rollout(record, encoder))
             else:
                 wanted.add(row.digest)
         if not wanted:
@@ -96,7 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
                 done = sum(key in wanted and sample < arguments.samples for key, sample in answers.answered)
                 with closing(RequestProgress(done=done, total=len(wanted) * arguments.samples)) as progress:
                     _ask(RequestSender(rows, endpoint, answers, folders, progress.add), arguments)
-                return _summarize(arguments, client, encoder, invalid_rows=len(digests - wanted))
+                return _summarize(arguments, client, encoder, summary, invalid_rows=len(digests - wanted))
         except CannotResume as error:
             raise CommandError(f"cannot resume: {error}. Name another file with -o") from None
 
@@ -121,19 +125,21 @@ def _ask(sender: RequestSender, arguments: argparse.Namespace) -> None:
         raise
 
 
-def _summarize(arguments: argparse.Namespace, client: Client, encoder: Encoder, *, invalid_rows: int) -> int:
+def _summarize(
+    arguments: argparse.Namespace, client: Client, encoder: Encoder, summary: Summary, *, invalid_rows: int
+) -> int:
     """Scores the output as `score` would."""
-    summary, answers, failed, cut_off = Summary(encoder), 0, 0, 0
+    answers, failed, cut_off = 0, 0, 0
     rules = RulesInForce(encoder)
     for item in score_records(client, read_records(arguments.output), encoder):
-        summary.add(item)
+        summary.add(item, client.server_defaults)
         rules.add(item, client.server_defaults)
         answered = "completion" in item.record.fields
         answers, failed = answers + answered, failed + (not answered)
         cut_off += item.record.fields.get("finish_reason") == "length"
         if answered and item.error:
             warn(f"{arguments.output}, line {item.record.line}: {item.error}")
-    print(summary, *rules.lines(), sep="\n")
+    print(as_text(summary), *rules.lines(), sep="\n")
     own_limit = arguments.extra_body.keys() & {"max_tokens", "max_completion_tokens"}
     limit = "the token limit" if own_limit else f"--max-tokens {arguments.max_tokens}"
     print(f"answers: {answers:,}, of which cut off at {limit}: {cut_off:,}")
@@ -153,8 +159,7 @@ def _rereadable(file: str) -> Callable[[], Iterable[Record]]:
     return lambda: held
 
 
-def _check_output(source: str, output: str) -> None:
-    check_files(source, output)
+def _check_output(output: str) -> None:
     special = output == "-" or (os.path.exists(output) and not os.path.isfile(output))
     if special or output.lower().endswith((".gz", ".parquet")):
         raise CommandError("-o must be a plain JSON Lines file, since answers are added to it as they come")

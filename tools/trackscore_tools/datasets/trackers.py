@@ -16,8 +16,8 @@ from scipy.optimize import linear_sum_assignment
 from trackscore import InvalidRowError
 from trackscore._rows import values
 from trackscore_server.arrays import GRID_SIZE
+from trackscore_server.metrics.overlaps import iou
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.geometry import iou
 from trackscore_server.verifiers.tracks.row import Claim, TrackingRow
 from trackscore_server.verifiers.tracks.shapes import Shapes
 from trackscore_tools.datasets import reading as read

@@ -21,7 +21,7 @@ _POOLED = {name: meaning for kind in row_classes() for name, meaning in kind.POO
 _MEANINGS = {
     "mean reward": "over all rollouts",
     "best of k": "each group's best reward, averaged",
-    "no spread": "groups whose rewards are all equal: GRPO learns nothing from them",
+    "tied groups": "groups whose rewards are all equal: GRPO learns nothing from them",
     "format ok": "rollouts whose answer was read without fault",
     **_POOLED,
 }
@@ -92,11 +92,11 @@ def _figures(step: Step, kind: str | None) -> _TableLine:
         "rollouts": f"{len(rewards):,}",
         "mean reward": fixed(totals.reward / scored),
         "best of k": fixed(fmean(max(group.rewards) for group in groups)),
-        "no spread": share(tied, could_tie),
+        "tied groups": share(tied, could_tie),
         "format ok": share(well_formed, scored),
         **{name: fixed(pooled.get(name)) for name in _POOLED},
     }
-    parts = {"no spread": (tied, could_tie), "format ok": (well_formed, scored)}
+    parts = {"tied groups": (tied, could_tie), "format ok": (well_formed, scored)}
     return _TableLine(
         rewards, texts, {name: f"<small>{a:,} of {b:,}</small>" for name, (a, b) in parts.items()}
     )
@@ -104,7 +104,7 @@ def _figures(step: Step, kind: str | None) -> _TableLine:
 
 def _cells(figures: _TableLine) -> list[str]:
     """The table has the number of rollouts already."""
-    counts = {"no spread": " " + figures.counts["no spread"]}
+    counts = {"tied groups": " " + figures.counts["tied groups"]}
     return [text + counts.get(name, "") for name, text in figures.texts.items()]
 
 

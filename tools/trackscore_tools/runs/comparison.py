@@ -1,87 +1,28 @@
 """Pairs the rows of two sets of rollouts, and measures how much better the second set is where it ends."""
 
-import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from trackscore._rows import Encoder
+from trackscore_server.metrics.tallies import Benchmark
 from trackscore_server.scoring.registry import row_class
-from trackscore_tools.files.records import Record
-from trackscore_tools.rows import video_id
-from trackscore_tools.runs.identity import Grouper, row_key, stands_alone, step_of
+from trackscore_tools.rows import UNKNOWN, video_id
+from trackscore_tools.runs.figures import Figures, Measured, averaged, measure, original_video, sound_interval
+from trackscore_tools.runs.identity import row_key, stands_alone
+from trackscore_tools.runs.intervals import Interval, VideoMean
+from trackscore_tools.runs.moments import Moment, Moments, UnreadableStep
 from trackscore_tools.runs.rollouts import ScoredRecord, options_in_force
-from trackscore_tools.runs.summary import Interval, VideoMean
 
-# One step has only a few of the rows, which two runs seldom share. So the end is this share of a run.
-_LAST_SHARE = 0.1
-# A recording without steps that is as short as this is one pass over its rows, as far as anyone can tell.
-_LEAST_SECONDS = 300
-
-_ROWS_SHOWN = 5
+_ROWS_SHOWN, _FEW_VIDEOS = 5, 30
 # These say how a model writes, and two models may each have their own way.
 _OF_THE_MODEL = ("answer_format", "answer_size")
 # Means of equal rewards can differ by this much, when one has more of them.
 _ROUNDING = 1e-12
 _ONLY_THE_END = ". Only the last steps of a run count, so compare what `eval` gets from the two checkpoints"
 _Number = TypeVar("_Number", int, float)
-
-
-class UnreadableStep(Exception):
-    """To pass over it would mix the run's end with its start."""
-
-
-class Moment(NamedTuple):
-    """When a row was answered. Lines with equal moments hold rollouts of the same policy."""
-
-    step: int | None
-    time: float | None = None
-    """Only in a recording without steps: when the group began."""
-
-    @property
-    def order(self) -> tuple[bool, float]:
-        return self.step is not None, (self.time or 0) if self.step is None else self.step
-
-
-class Moments:
-    """Finds where a run ended, from its lines in their order. A mean over all steps would hide a collapse."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        self._grouper = Grouper(encoder)
-        self._began: dict[Hashable, float] = {}
-        self._moments: set[Moment] = set()
-
-    def add(self, item: ScoredRecord) -> Moment:
-        """Raises `UnreadableStep`."""
-        record = item.record
-        moment = Moment(_step(record))
-        if moment.step is None and record.origin:
-            group, time = self._grouper.key(item), record.origin.time
-            moment = Moment(None, time if group is None else self._began.setdefault(group, time))
-        self._moments.add(moment)
-        return moment
-
-    def start_of_the_end(self) -> Moment:
-        """The last tenth of the steps begins here, or else of the time. A file with neither is all end."""
-        if steps := sorted(moment.step for moment in self._moments if moment.step is not None):
-            return Moment(steps[-math.ceil(len(steps) * _LAST_SHARE)])
-        if times := [moment.time for moment in self._moments if moment.time is not None]:
-            return Moment(None, max(times) - max((max(times) - min(times)) * _LAST_SHARE, _LEAST_SECONDS))
-        return Moment(None)
-
-
-def _step(record: Record) -> int | None:
-    # In a file of `eval`, a step came with the input row, and says nothing of the model that was asked.
-    if "eval" in record.fields and not record.origin:
-        return None
-    step, written = step_of(record), record.fields.get("step")
-    # Without a digit it is a column of another meaning, such as a step of a recipe.
-    if step is None and not record.origin and re.search(r"\d", str(written)):
-        raise UnreadableStep(f"line {record.line}: step must be a whole number, not {written!r:.40}")
-    return step
 
 
 class NotComparable(Exception):
@@ -99,13 +40,20 @@ class _Row:
     """The options that decide what it pays. Rewards under different ones cannot be compared."""
     moment: Moment
     rewards: list[float] = field(default_factory=list)
+    measured: list[Measured] = field(default_factory=list)
+    """For each rollout, the mean of its line, if that has any figure."""
 
 
 class Side:
-    """One file's rewards, by row: only the latest, if the file is of a run with many steps."""
+    """One file's rewards, by row: only the latest, if the file is of a run with many steps.
 
-    def __init__(self, name: str, encoder: Encoder) -> None:
-        self.name = name
+    `end_from` is where the run's end begins, for a caller that adds only the end.
+    """
+
+    def __init__(self, name: str, encoder: Encoder, end_from: Moment | None = None) -> None:
+        self.name, self._end_from = name, end_from
+        self.faults: dict[tuple[str, Benchmark | None], Measured] = {}
+        """By task and benchmark, a line that was not scored. Under `UNKNOWN`, one that is no row at all."""
         self.invalid_lines = self.rollouts = 0
         self._rows: dict[Hashable, _Row] = {}
         self._moments = Moments(encoder)
@@ -114,8 +62,12 @@ class Side:
 
     def add(self, item: ScoredRecord) -> None:
         """`item` has been through `settled`. Raises `NotComparable`."""
+        measured = measure(item, self._encoder)
         if any(score.error for score in item.scores):
             self.invalid_lines += 1
+            fault = f"line {item.record.line} of {self.name} was not scored"
+            if measured.benchmark or item.verifier == UNKNOWN:
+                self.faults.setdefault((item.kind, measured.benchmark), measured._replace(fault=fault))
             return
         record, group = item.record, self._encoder.group(item.record.fields)
         try:
@@ -129,6 +81,7 @@ class Side:
             self._seen[content, moment.step] += 1
         key = content, self._seen[content, moment.step]
         name, video = next(iter(record.labels.values()), None), video_id(record.fields) or key
+        video = (measured.benchmark and original_video(record.fields)) or video
         rules = {name: value for name, value in options_in_force(item).items() if name not in _OF_THE_MODEL}
         new = _Row(record.line, name, item.kind, video, rules, moment)
         row = self._rows.setdefault(key, new)
@@ -137,9 +90,12 @@ class Side:
         if moment == row.moment:
             _require_same_rules((self.name, row), (self.name, new))
             row.rewards += (score.reward for score in item.scores if score.reward is not None)
+            row.measured += (
+                [averaged([measured])] * len(item.scores) if measured.means or measured.benchmark else ()
+            )
 
     def rows_at_the_end(self) -> dict[Hashable, _Row]:
-        start = self._moments.start_of_the_end().order
+        start = (self._end_from or self._moments.start_of_the_end()).order
         return {key: row for key, row in self._rows.items() if row.moment.order >= start}
 
 
@@ -170,9 +126,23 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class FigureDifference:
+    difference: float
+    interval: Interval | None
+    a: float
+    b: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     overall: Difference
     tasks: dict[str, Difference]
+    figures: dict[str, dict[str, FigureDifference]]
+    """By task and name."""
+    left_out: dict[str, dict[str, str]]
+    """By task and name, why a benchmark's figure cannot be compared."""
+    missing: dict[str, int]
+    """The paired rows of benchmarks that lack an answer, and count as 0."""
     gained: list[RowChange]
     lost: list[RowChange]
     unpaired: dict[str, int]
@@ -211,8 +181,14 @@ def compare(*, a: Side, b: Side) -> Comparison:
         )
     moments = {side: [rows[side][key].moment for key in rows["a"].keys() & rows["b"]] for side in rows}
     ranked = sorted((change for _, change in pairs), key=lambda change: change.difference)
+    figures = _paired_figures(rows["a"], rows["b"], faults=a.faults | b.faults)
     return Comparison(
         overall=_difference(pairs),
+        figures={task: found for task, both in figures.items() if (found := _figure_differences(*both))},
+        left_out={
+            task: why for task, (old, new) in figures.items() if (why := new.left_out() | old.left_out())
+        },
+        missing={side: sum(both[i].missing for both in figures.values()) for i, side in enumerate(rows)},
         tasks={task: _difference(some) for task, some in sorted(by_task.items())},
         gained=[change for change in ranked[::-1][:_ROWS_SHOWN] if change.difference > 0],
         lost=[change for change in ranked[:_ROWS_SHOWN] if change.difference < 0],
@@ -222,6 +198,50 @@ def compare(*, a: Side, b: Side) -> Comparison:
         times={side: _range([moment.time for moment in moments[side]]) for side in rows},
         earlier_rollouts=earlier,
     )
+
+
+def verdict(overall: Difference) -> str:
+    if overall.interval is None:
+        return "There is no interval: it takes rows from two videos or more."
+    low, high = overall.interval
+    if low > 0 or high < 0:
+        words = f"B is {'better' if low > 0 else 'worse'} than A: the interval leaves out 0."
+    else:
+        words = "No difference is shown: the interval includes 0."
+    return words + f" With only {overall.videos} videos, the interval is rough." * (
+        overall.videos < _FEW_VIDEOS
+    )
+
+
+def _paired_figures(
+    a: dict[Hashable, _Row], b: dict[Hashable, _Row], *, faults: dict[tuple[str, Benchmark | None], Measured]
+) -> dict[str, tuple[Figures, Figures]]:
+    """By task, over the rows that both have. A benchmark of which one side lacks a row has no figures."""
+    figures: defaultdict[str, tuple[Figures, Figures]] = defaultdict(lambda: (Figures(), Figures()))
+    for key, row in (b | a).items():
+        pair = [averaged(side[key].measured) for side in (a, b) if key in side and side[key].measured]
+        if len(pair) == 2 and pair[0].benchmark == pair[1].benchmark:
+            shared = pair[0].means[0].keys() & pair[1].means[0].keys()
+            for side, line in zip(figures[row.kind], pair, strict=True):
+                means = {name: number for name, number in line.means[0].items() if name in shared}
+                side.add(line._replace(means=[means]), row.video)
+            continue
+        for benchmark in filter(None, (line.benchmark for line in pair)):
+            fault = Measured(benchmark=benchmark, fault="some of its rows are in only one of the files")
+            faults.setdefault((row.kind, benchmark), fault)
+    for (kind, _), fault in faults.items():
+        for task in list(figures) if kind == UNKNOWN else [kind]:
+            figures[task][0].add(fault, None)
+    return dict(sorted(figures.items()))
+
+
+def _figure_differences(a: Figures, b: Figures) -> dict[str, FigureDifference]:
+    before, after = a.estimates(), b.estimates()
+    gains = {name: after[name].minus(old) for name, old in before.items() if name in after}
+    return {
+        name: FigureDifference(gain.value, sound_interval(gain), before[name].value, after[name].value)
+        for name, gain in gains.items()
+    }
 
 
 def _range(numbers: Sequence[_Number | None]) -> tuple[_Number, _Number] | None:

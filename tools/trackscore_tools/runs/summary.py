@@ -1,25 +1,26 @@
 """Totals of scores by kind of row, with their intervals, and the rules that they were scored under."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from trackscore import Score
 from trackscore._rows import Encoder, values
 from trackscore_server.scoring.registry import row_class
 from trackscore_server.verifiers.defaults import rewards_in_words
 from trackscore_server.verifiers.rows import Pool
-from trackscore_tools.rows import is_imported, valid_row
+from trackscore_tools.rows import UNKNOWN, is_imported, look_up, plain_json, valid_row
+from trackscore_tools.runs.figures import Figures, Measured, measure, original_video
 from trackscore_tools.runs.identity import video_of
+from trackscore_tools.runs.intervals import Interval, VideoMean, format_interval
 from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.terminal import format_table, printable
 
-Interval = tuple[float, float]
-
+NO_VALUE = "(none)"
+"""What the rows are counted under that lack the field that a summary is divided by."""
 _HEADINGS = (
     "verifier",
     "rows",
@@ -31,63 +32,6 @@ _HEADINGS = (
 )
 
 
-class VideoMean:
-    """A mean of numbers, each of which comes from a video. Memory grows by two numbers a video.
-
-    >>> mean = VideoMean()
-    >>> for video, number in [("a", 0.4), ("a", 0.4), ("b", 0.5), ("b", 0.5), ("c", 0.6), ("c", 0.6)]:
-    ...     mean.add(video, number)
-    >>> [round(end, 3) for end in mean.interval(within=(0, 1))]
-    [0.252, 0.748]
-    """
-
-    def __init__(self) -> None:
-        self._sums: dict[Hashable, tuple[float, int]] = {}
-
-    def add(self, video: Hashable, number: float) -> None:
-        total, count = self._sums.get(video, (0.0, 0))
-        self._sums[video] = total + number, count + 1
-
-    @property
-    def videos(self) -> int:
-        return len(self._sums)
-
-    def interval(self, *, within: Interval) -> Interval | None:
-        """Cut to `within`, the range that the numbers can take. None with fewer than two videos.
-
-        This resamples by the jackknife: the mean is taken again without each video in turn, and the spread
-        of those means gives the standard error for Student's t. A percentile bootstrap is too narrow for
-        the ten or twenty videos of a small validation set (tests/tools/runs/test_intervals.py).
-        """
-        if self.videos < 2:
-            return None
-        # Imported late, since it takes longer to load than a small file takes to score.
-        from scipy.special import stdtrit
-
-        totals, counts = np.array(list(self._sums.values())).T
-        mean = totals.sum() / counts.sum()
-        without_each = (totals.sum() - totals) / (counts.sum() - counts)
-        error = np.sqrt((self.videos - 1) * np.mean((without_each - mean) ** 2))
-        # Large videos decide most of that error, so unequal videos count as fewer (Satterthwaite's rule).
-        effective_videos = (counts**2).sum() ** 2 / (counts**4).sum()
-        margin = stdtrit(max(effective_videos - 1, 1), 0.975) * error
-        return float(max(mean - margin, within[0])), float(min(mean + margin, within[1]))
-
-
-def format_interval(interval: Interval | None, style: str = ".4f") -> str:
-    return "" if interval is None else f"{interval[0]:{style}} to {interval[1]:{style}}"
-
-
-@dataclass
-class Mean:
-    total: float = 0.0
-    count: int = 0
-
-    def add(self, number: float) -> None:
-        self.total += number
-        self.count += 1
-
-
 @dataclass
 class Totals:
     rows: int = 0
@@ -96,7 +40,7 @@ class Totals:
     reward: float = 0.0
     format_ok: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
-    figures: defaultdict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))
+    figures: Figures = field(default_factory=Figures)
     by_video: VideoMean = field(default_factory=VideoMean)
     pools: dict[type, Pool] = field(default_factory=dict)
 
@@ -111,14 +55,9 @@ class Totals:
                 self.by_video.add(video, score.reward)
             if score.reason:
                 self.reasons[score.reason] += 1
-            for name, number in score.figures.items():
-                self.figures[name].add(number)
-            for name, number in score.parts.items():
-                self.figures[f"parts/{name}"].add(number)
 
     def figure_means(self) -> dict[str, float]:
-        """Each over the rollouts that have it."""
-        return {name: mean.total / mean.count for name, mean in self.figures.items()}
+        return {name: estimate.value for name, estimate in self.figures.estimates().items()}
 
     def add_pool(self, pool: Pool) -> None:
         if type(pool) in self.pools:
@@ -137,29 +76,80 @@ class Totals:
 class Summary:
     """Every figure that a command or a page gives for many rollouts comes from here.
 
-    Pooled figures such as HOTA take far longer than scoring, and need settled records, so they are optional.
+    A benchmark's figures are worked out for its rows alone, so ordinary rollouts pay nothing for them. With
+    `pooled`, all rows get figures such as HOTA, which take far longer than scoring and need settled records.
+    `in_full` keeps every figure by video, for its interval. `by` names a field to divide the rows by.
     """
 
-    def __init__(self, encoder: Encoder, *, pooled: bool = False) -> None:
-        self._encoder, self._pooled = encoder, pooled
-        self.by_kind: defaultdict[str, Totals] = defaultdict(Totals)
+    def __init__(
+        self, encoder: Encoder, *, pooled: bool = False, in_full: bool = False, by: str | None = None
+    ) -> None:
+        self._encoder, self._pooled, self.in_full, self._by = encoder, pooled, in_full, by
+        self.by_kind: defaultdict[str, Totals] = defaultdict(self._new_totals)
+        self.by_value: defaultdict[str, defaultdict[str, Totals]] = defaultdict(
+            lambda: defaultdict(self._new_totals)
+        )
         self.all = Totals()
+        """It has no `figures`, which mean different things in different tasks."""
         self.has_imported = False
         """Whether `import` wrote some answers. They lack the other tracks and frames that HOTA counts."""
+        self._unreadable = Measured()
+        """The fault of the first line that could not be read as a row, and may have been any benchmark's."""
 
-    def add(self, item: ScoredRecord) -> None:
-        kind, video = row_class(item.verifier), video_of(item, self._encoder)
-        scores = [replace(s, figures=dict(kind.figures(s.figures))) if s.figures else s for s in item.scores]
+    def add(self, item: ScoredRecord, server: Mapping[str, Any] | None = None) -> None:
+        """`server` is as `Client.server_defaults` gives it, for a record that is not settled."""
+        measured, video = measure(item, self._encoder, server), video_of(item, self._encoder)
+        if measured.benchmark:
+            video = original_video(item.record.fields) or video
         pools = []
-        if self._pooled and kind.POOLED_FIGURES and not item.error:
+        if self._pooled and row_class(item.verifier).POOLED_FIGURES and not item.error:
             self.has_imported |= is_imported(item.record.fields)
             pools = [] if self.has_imported else [*map(valid_row(item.record.fields).pool, item.scored_texts)]
-        for totals in (self.by_kind[item.kind], self.all):
-            totals.add(scores, video)
+        own = self._totals_of(item)
+        for totals in own:
+            totals.figures.add(measured, video if self.in_full or measured.benchmark else None)
+        for totals in (*own, self.all):
+            totals.add(item.scores, video)
             for pool in filter(None, pools):
                 totals.add_pool(pool)
+        self._note_if_unreadable(item)
+
+    def add_unasked(self, item: ScoredRecord) -> None:
+        """A row that no model was asked. It is no rollout, but its benchmark is not whole without it."""
+        if benchmark := row_class(item.verifier).benchmark_of(item.record.fields):
+            for totals in self._totals_of(item):
+                totals.figures.add(Measured(benchmark=benchmark, fault="some rows could not be asked"), None)
+        self._note_if_unreadable(item)
+
+    def _new_totals(self) -> Totals:
+        totals = Totals()
+        totals.figures.add(self._unreadable, None)
+        return totals
+
+    def _totals_of(self, item: ScoredRecord) -> list[Totals]:
+        kind, fields = item.kind, item.record.fields
+        if self._by is None:
+            return [self.by_kind[kind]]
+        found = (
+            plain_json(look_up(fields, prefix + self._by)) for prefix in ("", "metadata.", "extra_info.")
+        )
+        value = next((value for value in found if value is not None), NO_VALUE)
+        name = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return [self.by_kind[kind], self.by_value[name][kind]]
+
+    def _note_if_unreadable(self, item: ScoredRecord) -> None:
+        if item.verifier == UNKNOWN and not self._unreadable.fault:
+            self._unreadable = Measured(
+                fault=f"line {item.record.line} is no row, and may have been one of these"
+            )
+            for kinds in (self.by_kind, *self.by_value.values()):
+                for totals in kinds.values():
+                    totals.figures.add(self._unreadable, None)
 
     def __str__(self) -> str:
+        return self.rewards_in_words([f"{kind}: {figures}" for kind, figures in self.figures().items()])
+
+    def rewards_in_words(self, notes: Sequence[str] = ()) -> str:
         lines = [list(_HEADINGS)]
         for kind, totals in (*sorted(self.by_kind.items()), ("all", self.all)):
             count = totals.rollouts
@@ -168,9 +158,8 @@ class Summary:
             )
             counts = (f"{number:,}" for number in (totals.rows, totals.invalid_rows, count))
             lines.append([printable(kind), *counts, *rates, format_interval(totals.interval())])
-        notes = [f"{kind}: {figures}" for kind, figures in self.figures().items()]
         if failures := ", ".join(f"{reason} {count:,}" for reason, count in self.all.reasons.most_common()):
-            notes.append(f"format failures: {failures}")
+            notes = [*notes, f"format failures: {failures}"]
         return "\n".join([format_table(lines), *map(printable, notes)])
 
     def figures(self) -> dict[str, str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore.v1.tracks_pb2 import TrackSet
+from trackscore.v1.tracks_pb2 import Mask, TrackFrame, TrackSet
 from trackscore_server.answers.json_values import number
-from trackscore_server.verifiers.tracks.geometry import Geometry, Location
+from trackscore_server.verifiers.tracks.geometry import MASKS, PROMPTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import TrackIds
 
 
@@ -19,6 +19,26 @@ class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     location: Location | None = None
     """NaN stands for what was given but is not a finite number; there are no infinities."""
     visible: bool = True
+
+
+class NamedEntry(Entry, gc=False):
+    """From a format in which the policy names its tracks as it likes. Drawings show these as they came."""
+
+    label: str = ""
+    written_id: int | str | None = None
+
+
+class PromptEntry(Entry, gc=False):
+    """A segmenter's prompt: its location is the box. The points are in the same units, and unchecked."""
+
+    positive: Sequence[Location] = ()
+    negative: Sequence[Location] = ()
+
+
+class MaskEntry(Entry, gc=False):
+    """`place_masks` checks its mask, and gives it its location."""
+
+    mask: Mask | None = None
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -61,11 +81,18 @@ class Answer(msgspec.Struct, gc=False):
 
 
 def structured_answer(track_set: TrackSet, geometry: Geometry) -> Answer:
-    entries = []
-    for track in track_set.tracks:
-        for frame in track.frames:
-            location = geometry.location_in(frame)
-            entries.append(
-                Entry(track.id, frame.frame, location and tuple(map(number, location)), not frame.hidden)
-            )
+    entries = [_entry(track.id, frame, geometry) for track in track_set.tracks for frame in track.frames]
     return Answer(entries, is_on_grid=True)
+
+
+def _entry(id_: int, frame: TrackFrame, geometry: Geometry) -> Entry:
+    if geometry is MASKS:
+        return MaskEntry(
+            id_, frame.frame, None, not frame.hidden, frame.mask if frame.HasField("mask") else None
+        )
+    location = geometry.location_in(frame)
+    parts = id_, frame.frame, location and tuple(map(number, location)), not frame.hidden
+    if geometry is not PROMPTS:
+        return Entry(*parts)
+    points = (frame.positive_points, frame.negative_points)
+    return PromptEntry(*parts, *([(number(point.x), number(point.y)) for point in some] for some in points))

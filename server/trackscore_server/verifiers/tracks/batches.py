@@ -15,10 +15,13 @@ from trackscore_server.answers.extraction import CUT_OFF
 from trackscore_server.verifiers.base import Context, InvalidRow, Prediction, check_limit
 from trackscore_server.verifiers.settings import Limits, ScoringSettings
 from trackscore_server.verifiers.tracks.answers import Answer, structured_answer
-from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.formats import format_named, format_of
+from trackscore_server.verifiers.tracks.geometry import MASKS, PROMPTS
 from trackscore_server.verifiers.tracks.layout import Layout
+from trackscore_server.verifiers.tracks.masks import place_masks
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.outcome import PAIR_BUDGET
+from trackscore_server.verifiers.tracks.prompts import score_prompts
 from trackscore_server.verifiers.tracks.rules import RULES
 from trackscore_server.verifiers.tracks.scores import score_answers
 from trackscore_server.verifiers.tracks.truth import BrokenRow, Truth, count_targets
@@ -56,7 +59,8 @@ def score_groups(
         except InvalidRow as error:
             results[place] = error
             continue
-        alone = len(row.objects) * targets > _SMALL_ROW
+        # Masks are compared at one size, which is each row's own.
+        alone = len(row.objects) * targets > _SMALL_ROW or options.task.geometry is MASKS
         batch = alike.setdefault((options, place if alone else None), [])
         batch.append(_Pending(place, row, layout, predictions))
 
@@ -73,7 +77,7 @@ def _score_alike(
     """A broken row is taken out, and the others stay together."""
     while groups:
         try:
-            truth = Truth([group.row for group in groups], options.task.geometry, limits)
+            truth = Truth([group.row for group in groups], options, limits)
         except BrokenRow as broken:
             yield groups.pop(broken.index).place, broken.error
         else:
@@ -88,36 +92,46 @@ def _scores(groups: Sequence[_Pending], truth: Truth, options: Options, context:
     answers: list[Answer] = []
     rows: list[int] = []
     pairs, width = 0, truth.width + 1
+    score = score_prompts if options.task.geometry is PROMPTS else score_answers
     for row, (group, targets) in enumerate(zip(groups, truth.target_counts.tolist(), strict=True)):
         for prediction in group.predictions:
             context.keep_alive()
             answer = read_answer(prediction, group.layout)
             cost = (len(answer.entries) + 1) * width + targets
             if answers and pairs + cost > PAIR_BUDGET:
-                scores += score_answers(answers, rows, truth, options, context)
+                scores += score(answers, rows, truth, options, context)
                 answers, rows, pairs = [], [], 0
             answers.append(answer)
             rows.append(row)
             pairs += cost
     if answers:
-        scores += score_answers(answers, rows, truth, options, context)
+        scores += score(answers, rows, truth, options, context)
     return scores
 
 
 def checked_layout(row: TracksRow, options: Options) -> Layout:
     """Raises `InvalidRow` if the row's format or rule does not suit it, or its boxes are on another scale."""
     layout, answer_format = Layout(row, options), format_named(options.answer_format)
-    if options.task.geometry not in answer_format.geometries:
+    if not answer_format.giving(options.task.geometry):
         raise InvalidRow(
             f"answer_format {options.answer_format} cannot give the {options.task.geometry.noun} "
             f"that task {options.task.name} asks for"
         )
     if len(row.objects) > 1:
+        if options.task.geometry is PROMPTS:
+            raise InvalidRow(
+                f"task {options.task.name} is for one object, and the row has {len(row.objects)}"
+            )
         for field, chosen in (("answer_format", answer_format), ("reward_rule", RULES[options.reward_rule])):
             if chosen.one_object:
                 raise InvalidRow(
                     f"{field} {getattr(options, field)} is for one object, and the row has {len(row.objects)}"
                 )
+    if options.task.geometry is MASKS and len(layout.mask_sizes) > 1:
+        one, other, *_ = (f"{width} x {height}" for height, width in sorted(layout.mask_sizes))
+        raise InvalidRow(
+            f"task {options.task.name} needs masks of one size, and the row has {one} and {other}"
+        )
     if not (options.original_rewards or options.task.geometry.needs_masks) and _is_in_fractions(row):
         raise InvalidRow(
             "every true box lies within 0 to 1, so they look like fractions of the picture: "
@@ -136,10 +150,12 @@ def read_answer(prediction: Prediction | Answer, layout: Layout) -> Answer:
         text = prediction if reads_reasoning else answer_text(prediction, salvage=options.salvage)
         if text is None:
             return Answer(reason=REASON_CUT_OFF, reason_detail=CUT_OFF)
-        answer = format_named(options.answer_format).read(text, layout)
+        answer = format_of(options).read(text, layout)
     else:
         answer = structured_answer(prediction, layout.task.geometry)
-    if RULES[layout.options.reward_rule].one_object:
+    if layout.task.geometry is MASKS:
+        place_masks(answer, layout)
+    if layout.task.geometry is PROMPTS or RULES[layout.options.reward_rule].one_object:
         only_id = next(iter(layout.ids), 0)
         for entry in answer.entries:
             entry.id = only_id

@@ -4,15 +4,19 @@ Ids and frame numbers go as text: they have 64 bits, and JavaScript's numbers ha
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trackscore.v1.tracks_pb2 import ObjectScore
-from trackscore_server.verifiers.rows import MOST_PICTURES, Json, PromptPictures, Scored
+from trackscore_server.arrays import on_grid
+from trackscore_server.verifiers.rows import MOST_PICTURES, Json, PromptPictures, Scored, shorten
+from trackscore_server.verifiers.tracks.answers import Entry, MaskEntry, NamedEntry
 from trackscore_server.verifiers.tracks.entries import Entries
+from trackscore_server.verifiers.tracks.prompts import Prompts
+from trackscore_server.verifiers.tracks.shapes import Shapes
 
 if TYPE_CHECKING:
     from trackscore_server.verifiers.tracks.row import TrackingRow
@@ -21,7 +25,7 @@ _MOST_SHAPES, _MOST_MARKS = 2000, 2000
 _STRAY = -1
 """In place of an object's index, for an id that went to none."""
 _CAPTION = re.compile(r"\bframe[ _#]*(-?\d{1,18})\s*(?:\([^()]*\)\s*)?:\s*\Z", re.IGNORECASE)
-_CAPTION_CHARACTERS = 80
+_CAPTION_CHARACTERS, _LABEL_CHARACTERS = 80, 40
 
 
 class Filmstrip:
@@ -71,12 +75,14 @@ class Filmstrip:
         (again,) = self._row.scorer.scores(group)
         objects, entries = again.tracks.object_scores[:], self._row.entries(completion)
         marks, notes = self._marks(entries, objects), [self._extras_in_words(score, objects)]
+        # Reversed, so that a track goes by the first label that it was given.
+        labels = {entry.id: _label(entry) for entry in reversed(entries.as_read)}
         if abs(again.reward - (score.reward or 0)) > 1e-6:
             notes.append(f"What is drawn earns {again.reward:.6g} here: the server scored it otherwise.")
         return {
             "marks": marks,
             "marksLeftOut": int(entries.located.sum()) - len(marks),
-            "credit": [_credit(item) for item in objects[: len(self._objects)]],
+            "credit": [_credit(item, labels) for item in objects[: len(self._objects)]],
             "notes": list(filter(None, notes)),
         }
 
@@ -103,17 +109,23 @@ class Filmstrip:
         return None
 
     def _marks(self, entries: Entries, objects: Sequence[ObjectScore]) -> list[Any]:
-        """Each is an id, a frame, a place, its object's index, and whether that place is on the object."""
+        """Each is a label, a frame, a place, its object's index, and whether that place is on the object.
+
+        The place is a point, a box, or a mask's outline.
+        """
         owners = {_assigned_id(item): index for index, item in enumerate(objects) if item.matched}
         visible = {(target.id, target.frame): target.number for target in self._row.visible}
+        last_drawn = sorted(self._row.layout.target_frames)[:MOST_PICTURES][-1:]
         marks = []
-        for entry in entries.located.nonzero()[0][:_MOST_MARKS]:
-            id_, frame = int(entries.track_ids[entries.tracks[entry]]), int(entries.frames[entry])
-            if (owner := owners.get(id_, _STRAY)) < len(self._objects):
-                target = None if owner == _STRAY else visible.get((objects[owner].id, frame))
-                place = entries.locations[:, [entry]]
-                hit = target is not None and bool(self._row.truth.credit(np.array([target]), place)[0])
-                marks.append([str(id_), str(frame), place[:, 0].round(1).tolist(), owner, hit])
+        for index in entries.located.nonzero()[0][:_MOST_MARKS]:
+            entry = entries.as_read[index]
+            if (owner := owners.get(entry.id, _STRAY)) < len(self._objects):
+                target = None if owner == _STRAY else visible.get((objects[owner].id, entry.frame))
+                hit = target is not None and bool(entries.credit(np.array([target]), np.array([index]))[0])
+                place = entries.locations[:, index].round(1).tolist()
+                if isinstance(entry, MaskEntry) and entry.mask and [entry.frame] <= last_drawn:
+                    place = Shapes([entry.mask], self._row.scorer.settings.limits).outline(0)
+                marks.append([_label(entry), str(entry.frame), place, owner, hit])
         return marks
 
     def _extras_in_words(self, score: Scored, objects: Sequence[ObjectScore]) -> str | None:
@@ -133,15 +145,59 @@ class Filmstrip:
         return f"{entries} They scale the mean credit of {mean:.4g} by {targets:,}/{targets + extras:,}."
 
 
+def prompt_drawing(row: "TrackingRow", prompts: Prompts) -> Json:
+    """What an answer of the `seg` task adds: each prompt's box and points, and the factors of its credit."""
+    entries, points, owner = prompts.entries, prompts.points, 0 if row.message.objects else _STRAY
+    frames, boxes = list(map(str, entries.frames.tolist())), entries.located.nonzero()[0]
+    marks = [
+        ["", frames[box], entries.locations[:, box].round(1).tolist(), owner, bool(prompts.box_iou[box])]
+        for box in boxes[:_MOST_MARKS]
+    ]
+    for point in on_grid(points.places).nonzero()[0][: _MOST_MARKS - len(marks)]:
+        sign, place = "+" if points.is_positive[point] else "\N{MINUS SIGN}", points.places[:, point].round(1)
+        marks.append(
+            [sign, frames[points.owners[point]], place.tolist(), owner, bool(points.is_right[point])]
+        )
+
+    shown, visible, credit = (
+        boxes[:MOST_PICTURES],
+        {str(target.frame) for target in row.visible},
+        prompts.credit,
+    )
+    cells = {frames[box]: [round(credit[box].item(), 9), frames[box] in visible, True] for box in shown}
+    mean = credit[boxes].mean().item() if len(boxes) else 0
+    notes = [
+        f"The box has an IoU of {prompts.box_iou[box]:.3g}, the object has {prompts.area_share[box]:.0%} of its "
+        f"greatest area on that frame, and {prompts.right_points[box]:.0%} of the points are right."
+        for box in shown[:1]
+    ]
+    if len(boxes) > 1:
+        notes = [f"The answer has {len(boxes):,} prompts, and earns their mean."]
+    return {
+        "marks": marks,
+        "marksLeftOut": len(boxes) + len(points.owners) - len(marks),
+        "credit": [{"assigned": "" if len(boxes) else None, "mean": mean, "frames": cells}] * (owner == 0),
+        "notes": notes,
+    }
+
+
+def _label(entry: Entry) -> str:
+    """As the policy wrote it. The ids that stand for labels mean nothing to a reader."""
+    if not isinstance(entry, NamedEntry):
+        return str(entry.id)
+    words = entry.label, "" if entry.written_id is None else str(entry.written_id)
+    return shorten(" ".join(filter(None, words)), _LABEL_CHARACTERS)
+
+
 def _assigned_id(item: ObjectScore) -> int:
     return item.assigned_prediction_id if item.HasField("assigned_prediction_id") else item.id
 
 
-def _credit(item: ObjectScore) -> Json:
-    """The id that went to an object, its mean, and by frame its credit and what happened."""
+def _credit(item: ObjectScore, labels: Mapping[int, str]) -> Json:
+    """The label or id that went to an object, its mean, and by frame its credit and what happened."""
     frames = sorted(item.frame_scores, key=lambda frame: frame.frame)[:MOST_PICTURES]
     return {
-        "assigned": str(_assigned_id(item)) if item.matched else None,
+        "assigned": labels.get(_assigned_id(item), "") if item.matched else None,
         "mean": item.mean_score,
         "frames": {
             str(frame.frame): [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from trackscore_server.arrays import (
     Ints,
     floats,
     integers,
-    on_grid,
 )
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
-from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.formats import format_of
+from trackscore_server.verifiers.tracks.geometry import FARTHEST, MASKS, in_bounds
+from trackscore_server.verifiers.tracks.masks import PredictedMasks
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth
 
@@ -65,6 +67,22 @@ class Entries:
         self.located: Bools = located[order]
         self.locations: Floats = locations.take(order, axis=1)
         self._index(ids[order])
+        self._truth, self._geometry, self._entries, self._order = truth, options.task.geometry, entries, order
+
+    @cached_property
+    def as_read(self) -> list[Entry]:
+        """With what the arrays lack, such as labels."""
+        return [self._entries[index] for index in self._order.tolist()]
+
+    @cached_property
+    def masks(self) -> PredictedMasks:
+        return PredictedMasks(self.as_read, self._truth)
+
+    def credit(self, targets: Ints, entries: Ints) -> Floats | Bools:
+        """What each of these located entries earns on the visible target beside it."""
+        if self._geometry is MASKS:
+            return self.masks.ious(targets, entries)
+        return self._truth.credit(targets, self.locations.take(entries, axis=1))
 
     def _index(self, ids: Ints) -> None:
         new_track = _changes(self.rollouts) | _changes(ids)
@@ -125,11 +143,13 @@ def _changes(values: Ints) -> Bools:
 def _faults(located: Bools, has_location: Bools, locations: Floats, options: Options) -> dict[str, Bools]:
     """Each fault in words, with the entries that have it. An entry is reported under the first."""
     geometry = options.task.geometry
-    key = format_named(options.answer_format).location_key(geometry)
+    key = format_of(options).location_key(geometry)
     extent = "0 to 1000" if options.answer_size == GRID_SIZE else "{:g} x {:g}".format(*options.answer_size)
+    extent = f"{FARTHEST:,} of the origin" if options.unclipped else extent
     faults = {
         f"{key} is missing": located & ~has_location,
-        f"{key} is not {geometry.width} numbers within {extent}": located & ~on_grid(locations),
+        f"{key} is not {geometry.width} numbers within {extent}": located
+        & ~in_bounds(locations, unclipped=options.unclipped),
         **{f"{key} {words}": located & wrong for words, wrong in geometry.faults(locations).items()},
     }
     if not options.lenient:
@@ -154,15 +174,9 @@ def place(
 ) -> Floats:
     """`locations` has a column for each entry. Under `salvage`, each answer that is mended is told so."""
     finite = np.isfinite(locations)
-    if options.answer_size != GRID_SIZE:
-        sides = np.array(options.answer_size * (len(locations) // 2))[:, None]
-        with np.errstate(over="ignore"):
-            scaled = locations * GRID / sides
-        # Rounding must not push the very edge off the grid.
-        scaled[locations == sides] = GRID
-        locations = np.where(np.array([answer.is_on_grid for answer in answers])[rollouts], locations, scaled)
+    locations = to_grid(locations, rollouts=rollouts, answers=answers, options=options)
     if options.salvage:
-        mended = np.where(finite, locations.clip(0, GRID), np.nan)
+        mended = np.where(finite, locations if options.unclipped else locations.clip(0, GRID), np.nan)
         clamped = (mended != locations).any(axis=0)
         mended, swapped = options.task.geometry.put_in_order(mended)
         for changed, words in ((clamped, "coordinates were clamped"), (swapped, "corners were swapped")):
@@ -170,3 +184,14 @@ def place(
                 answers[rollout].mend(words)
         return mended
     return locations
+
+
+def to_grid(locations: Floats, *, rollouts: Ints, answers: Sequence[Answer], options: Options) -> Floats:
+    if options.answer_size == GRID_SIZE:
+        return locations
+    sides = np.array(options.answer_size * (len(locations) // 2))[:, None]
+    with np.errstate(over="ignore"):
+        scaled = locations * GRID / sides
+    # Rounding must not push the very edge off the grid.
+    scaled[locations == sides] = GRID
+    return np.where(np.array([answer.is_on_grid for answer in answers])[rollouts], locations, scaled)

@@ -1,13 +1,12 @@
 """The field's figures for tracking rows. All come from the entries that the scorer reads, and its credit."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from trackscore.v1.scoring_pb2 import Score
-from trackscore_server.arrays import Floats, Ints, integers
-from trackscore_server.metrics.tracking import Counts, Frame, measure
+from trackscore_server.arrays import Ints, integers
+from trackscore_server.metrics.overlaps import Detections, Overlaps, find_overlaps
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.options import Options
@@ -18,15 +17,21 @@ from trackscore_server.verifiers.tracks.truth import Truth
 def add_tube_figures(
     scores: list[Score], answers: Sequence[Answer], truth: Truth, entries: Entries, options: Options
 ) -> None:
-    """The measures of spatio-temporal grounding, under any rule, for the rows that are a single tube."""
+    """The measures of grounding, under any rule, for the rows that are a single tube or a single box."""
     overlaps, invalid = tube_overlaps(truth, entries), integers([answer.invalid_count for answer in answers])
-    columns = truth.object_counts[entries.rollout_rows], overlaps.viou(invalid), overlaps.tiou(invalid)
-    for score, answer, objects, viou, tiou in zip(
+    rows = entries.rollout_rows
+    is_one_box = (truth.target_counts[rows] == 1) & (truth.visible_counts[rows] == 1) & options.task.free_ids
+    # A second box, even a wrong one that could not be read, leaves it open which of them was the answer.
+    is_hit = (entries.located_counts() + invalid == 1) & (overlaps.credit > 0.5)
+    columns = truth.object_counts[rows], overlaps.viou(invalid), overlaps.tiou(invalid), is_one_box, is_hit
+    for score, answer, objects, viou, tiou, one_box, hit in zip(
         scores, answers, *(c.tolist() for c in columns), strict=True
     ):
         if objects <= 1:
             zeroed = answer.is_zeroed(lenient=options.lenient)
             score.figures["viou"], score.figures["tiou"] = (0, 0) if zeroed else (viou, tiou)
+            if one_box:
+                score.figures["acc@0.5"] = hit and not zeroed
 
 
 def tube_figures(of_score: Mapping[str, float]) -> dict[str, float]:
@@ -35,35 +40,28 @@ def tube_figures(of_score: Mapping[str, float]) -> dict[str, float]:
     >>> tube_figures({"viou": 0.5, "tiou": 0.8})
     {'vIoU': 0.5, 'tIoU': 0.8, 'vIoU@0.3': 1.0, 'vIoU@0.5': 0.0}
     """
+    accuracy = {"acc@0.5": of_score["acc@0.5"]} if "acc@0.5" in of_score else {}
     shares = {f"vIoU@{bar}": float(of_score["viou"] > bar) for bar in (0.3, 0.5)}
-    return {"vIoU": of_score["viou"], "tIoU": of_score["tiou"], **shares}
+    return {**accuracy, "vIoU": of_score["viou"], "tIoU": of_score["tiou"], **shares}
 
 
-def tracking_counts(truth: Truth, entries: Entries) -> Counts:
-    """For IDF1 and HOTA, of one rollout on one row. They take too long to come with every score.
-
-    The similarity is the credit: IoU for a box, and 1 for a point inside the mask.
-    """
-    located = entries.located
-    tracks, frames, places = entries.tracks[located], entries.frames[located], entries.locations[:, located]
-    # A second guess for one id and frame is a track of its own.
-    again = np.zeros(len(tracks), bool)
-    again[1:] = (tracks[1:] == tracks[:-1]) & (frames[1:] == frames[:-1])
-    tracks[again] = len(entries.track_ids) + np.arange(again.sum())
-
-    visible = truth.visible[:-1].nonzero()[0]
-    true_frames, compared = truth.frames[visible], []
-    for number in np.unique(true_frames).tolist():
-        targets, here = visible[true_frames == number], frames == number
-        compared.append(
-            Frame(truth.owners[targets], tracks[here], partial(_credit, truth, targets, places[:, here]))
-        )
-    # With nothing there to match, the other frames can stand as one.
-    stray = tracks[~np.isin(frames, true_frames)]
-    return measure([*compared, Frame(visible[:0], stray, np.zeros((0, len(stray))))])
+def entry_overlaps(truth: Truth, entries: Entries) -> Overlaps:
+    """For IDF1 and HOTA, of one rollout on one row, with the credit as the similarity."""
+    targets, located = truth.visible[:-1].nonzero()[0], entries.located.nonzero()[0]
+    true, true_order = as_detections(truth.frames[targets], truth.owners[targets])
+    predicted, order = as_detections(entries.frames[located], entries.tracks[located])
+    targets, located = targets[true_order], located[order]
+    return find_overlaps(
+        truth=true, predicted=predicted, similarity=lambda i, j: entries.credit(targets[i], located[j])
+    )
 
 
-def _credit(truth: Truth, targets: Ints, places: Floats, columns: Ints) -> Floats:
-    """With shape (targets, columns). All columns at once could take gigabytes."""
-    credit = truth.credit(targets.repeat(len(columns)), np.tile(places[:, columns], len(targets)))
-    return np.asarray(credit, np.float64).reshape(len(targets), len(columns))
+def as_detections(frames: Ints, ids: Ints) -> tuple[Detections, Ints]:
+    """In order of frames, with where each came from. A second guess for an id and a frame is a new track."""
+    distinct, numbers = np.unique(ids, return_inverse=True)
+    order = np.lexsort((numbers, frames))
+    again = order[1:][(frames[order][1:] == frames[order][:-1]) & (np.diff(numbers[order]) == 0)]
+    numbers[again] = len(distinct) + np.arange(len(again))
+    # Within a frame the written order stays, since it breaks ties in TrackEval too.
+    order = frames.argsort(kind="stable")
+    return Detections(frames[order], numbers[order]), order

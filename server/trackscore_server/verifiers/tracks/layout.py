@@ -122,6 +122,22 @@ class Layout:
     def target_frames(self) -> set[int]:
         return {target.frame for track in self._row.objects[:] for target in track.frames[:]}
 
+    @property
+    def asks_for_one(self) -> bool:
+        """Whether a description is known to fit just one object, as its prompt should then say."""
+        return self.options.reward_rule == "viou"
+
+    @cached_property
+    def only_frame(self) -> int | None:
+        """The frame that an answer means if it names none. None if the row has several."""
+        return next(iter(self.target_frames), 1) if len(self.target_frames) <= 1 else None
+
+    @cached_property
+    def mask_sizes(self) -> set[tuple[int, int]]:
+        """The height and width of the true masks."""
+        shown = (target for track in self._row.objects[:] for target in track.frames[:] if not target.hidden)
+        return {(target.mask.height, target.mask.width) for target in shown if target.HasField("mask")}
+
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.frame_times, target_frames=self.target_frames)
@@ -138,7 +154,8 @@ class Layout:
         """A location on the grid as an answer gives it: at `answer_size`, with whole numbers as integers."""
         if (size := self.options.answer_size) != GRID_SIZE:
             scaled = (value * side / GRID for value, side in zip(location, cycle(size)))
-            location = [min(float(f"{v:.{_DIGITS}g}"), side) for v, side in zip(scaled, cycle(size))]
+            edges = (math.inf,) if self.options.unclipped else size
+            location = [min(float(f"{v:.{_DIGITS}g}"), edge) for v, edge in zip(scaled, cycle(edges))]
         return [int(value) if value % 1 == 0 else value for value in location]
 
     def on_grid(self, written: Sequence[float]) -> list[float]:

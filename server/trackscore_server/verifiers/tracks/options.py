@@ -8,7 +8,7 @@ from trackscore.v1 import tracks_pb2 as pb
 from trackscore_server.verifiers.base import InvalidRow
 from trackscore_server.verifiers.defaults import name_of, options_for
 from trackscore_server.verifiers.settings import ScoringSettings
-from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, Geometry
+from trackscore_server.verifiers.tracks.geometry import BOXES, MASKS, POINTS, PROMPTS, Geometry
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +18,8 @@ class Task:
     geometry: Geometry
     has_reference: bool
     """Whether the prompt marks each object in frame 0, under its id. If not, a text describes the objects."""
-
-    @property
-    def free_ids(self) -> bool:
-        """Whether the policy chooses its own ids, which then have to be paired with the objects."""
-        return not self.has_reference
+    free_ids: bool = False
+    """Whether the policy chooses its own ids, which then have to be paired with the objects."""
 
     @property
     def first_frame(self) -> int:
@@ -39,8 +36,10 @@ TASKS = {
     for task in (
         Task("pt", POINTS, has_reference=True),
         Task("box", BOXES, has_reference=True),
-        Task("ref", POINTS, has_reference=False),
-        Task("ref_box", BOXES, has_reference=False),
+        Task("ref", POINTS, has_reference=False, free_ids=True),
+        Task("ref_box", BOXES, has_reference=False, free_ids=True),
+        Task("seg", PROMPTS, has_reference=False),
+        Task("mask", MASKS, has_reference=True),
     )
 }
 DEFAULT_TASK = TASKS["box"]
@@ -57,6 +56,12 @@ class Options(NamedTuple):
     reward_rule: str
     parsing: str
     original_rewards: bool
+    benchmark_rules: str | None = None
+
+    @property
+    def unclipped(self) -> bool:
+        """Whether boxes may reach past the picture, as benchmarks let them."""
+        return self.benchmark_rules is not None
 
     @property
     def lenient(self) -> bool:
@@ -81,7 +86,13 @@ class Options(NamedTuple):
     def of(cls, row: pb.TracksRow, settings: ScoringSettings) -> "Options":
         """Raises `InvalidRow`."""
         task = TASKS[name_of("task", row.task)] if row.task else DEFAULT_TASK
-        options = cls(task, **options_for("tracks", row, settings))
+        rules = name_of("benchmark_rules", row.benchmark_rules) if row.benchmark_rules else None
+        options = cls(task, **options_for("tracks", row, settings), benchmark_rules=rules)
+        if options.is_gyms_own and task.geometry in (PROMPTS, MASKS):
+            raise InvalidRow(
+                f"task {task.name} is not one of NeMo Gym's, whose original rewards apply: "
+                "give the row original_rewards false"
+            )
         if not 0 <= options.absence_score <= 1:
             raise InvalidRow(f"absence_score {options.absence_score} is not within 0 to 1")
         if fault := answer_size_fault(*options.answer_size):

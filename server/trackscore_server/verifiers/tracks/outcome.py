@@ -41,8 +41,7 @@ def entry_credit(truth: Truth, entries: Entries, targets: Ints, absence_score: f
     if absence_score and not located.all():
         credit[truth.hidden[targets] & ~located] = absence_score
     tested = (truth.visible[targets] & located).ravel().nonzero()[0]
-    locations = entries.locations.take(tested // targets.shape[1], axis=1)
-    credit.ravel()[tested] = truth.credit(targets.ravel()[tested], locations)
+    credit.ravel()[tested] = entries.credit(targets.ravel()[tested], tested // targets.shape[1])
     return credit
 
 

@@ -12,14 +12,14 @@ import numpy as np
 
 from trackscore._rows.video import CHOICES
 from trackscore.v1.tracks_pb2 import TracksRow
-from trackscore_server.arrays import GRID, Floats
+from trackscore_server.arrays import GRID, GRID_SIZE, Floats
 from trackscore_server.verifiers.base import Context, InvalidRow, apply_format_weight
 from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of
 from trackscore_server.verifiers.rows import Sides
-from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.answers import Answer, Entry, MaskEntry, PromptEntry
 from trackscore_server.verifiers.tracks.batches import checked_layout, read_answer, score_groups
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_MOST_PIXELS, qwen_resize
-from trackscore_server.verifiers.tracks.geometry import Location, swapped
+from trackscore_server.verifiers.tracks.geometry import MASKS, Location, swapped
 
 if TYPE_CHECKING:
     from trackscore_server.verifiers.tracks.row import TrackingRow
@@ -104,12 +104,14 @@ class TrackingRereading(Rereading):
             scales.setdefault(
                 tuple(case.size(scale.value if scale else None) for case in self._parsed), scale
             )
-        has_boxes = not self._parsed[0].row.task.geometry.needs_masks
+        geometry = self._parsed[0].row.task.geometry
+        # A mask has its own size, and no coordinates that could be misread.
+        has_numbers = geometry is not MASKS
         for *changes, loose in product(
             [None, *formats],
-            scales.values(),
-            [None, _SWAPPED],
-            [None, *[_SIZES] * has_boxes],
+            scales.values() if has_numbers else [None],
+            [None, *[_SWAPPED] * has_numbers],
+            [None, *[_SIZES] * (has_numbers and geometry.width == 4)],
             [None, *_SHIFTS],
             [0, 1],
         ):
@@ -172,18 +174,29 @@ def _reread(
 ) -> Answer:
     """A copy on the grid, since scoring adds the faults that it finds to an answer."""
     is_swapped, sizes, shift = "swapped" in chosen, "sizes" in chosen, chosen.get("shift", 0)
+    size = GRID_SIZE if answer.is_on_grid else size
     offsets = rng and (rng.random(), rng.random())
-    entries = []
+
+    def reread(at: Location) -> Location:
+        if is_swapped:
+            at = tuple(swapped(at))
+        if sizes and len(at) == 4:
+            at = at[0], at[1], at[0] + at[2], at[1] + at[3]
+        at = tuple([value * GRID / side for value, side in zip(at, cycle(size))])
+        return _moved(at, offsets) if offsets else at
+
+    entries: list[Entry] = []
     for entry in answer.entries:
-        if at := entry.location:
-            if is_swapped:
-                at = tuple(swapped(at))
-            if sizes and len(at) == 4:
-                at = at[0], at[1], at[0] + at[2], at[1] + at[3]
-            at = tuple([value * GRID / side for value, side in zip(at, cycle(size))])
-            at = _moved(at, offsets) if offsets else at
+        if offsets and isinstance(entry, MaskEntry):
+            # A mask cannot be moved, so chance earns what no mask does.
+            continue
         frame = entry.frame + shift if abs(entry.frame) < _FARTHEST_FRAME else entry.frame
-        entries.append(Entry(entry.id, frame, at, entry.visible))
+        entries.append(copy := msgspec.structs.replace(entry, frame=frame))
+        copy.location = entry.location and reread(entry.location)
+        # By chance a prompt has no points, which would all land on one spot.
+        if isinstance(copy, PromptEntry):
+            copy.positive = [] if offsets else [*map(reread, copy.positive)]
+            copy.negative = [] if offsets else [*map(reread, copy.negative)]
     return msgspec.structs.replace(answer, entries=entries, is_on_grid=True)
 
 

@@ -4,11 +4,13 @@ A row's masks are laid end to end on one line of pixels, so that one binary sear
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from trackscore.v1.tracks_pb2 import Mask
-from trackscore_server.arrays import Bools, Floats, Ints, integers, pixel
+from trackscore_server.arrays import GRID, Bools, Floats, Ints, integers, pixel, stretches
+from trackscore_server.metrics.masks import Runs
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
 
@@ -65,10 +67,33 @@ class Masks:
         self._span_starts = self._run_ends[self._first_run]
         self._span_ends = self._run_ends[np.maximum(last_run - lengths % 2, self._first_run)]
 
-    def run_ends(self, index: int) -> Ints:
-        """The pixel after each run of one mask, counting down its columns."""
-        ends: Ints = self._run_ends[self._first_run[index] : self._last_run[index] + 1] - self._offsets[index]
-        return ends
+    @property
+    def first_size(self) -> tuple[int, int] | None:
+        """The first mask's height and width."""
+        return (int(self._heights[0]), int(self._widths[0])) if len(self._heights) else None
+
+    @cached_property
+    def runs(self) -> Runs:
+        # Background comes first, so the foreground is every second run.
+        counts = (self._last_run - self._first_run + 1) // 2
+        before = 2 * stretches(np.zeros_like(counts), counts) + self._first_run.repeat(counts)
+        offsets = self._offsets.repeat(counts)
+        starts, stops = self._run_ends[before] - offsets, self._run_ends[before + 1] - offsets
+        if not (filled := stops > starts).all():
+            counts = np.bincount(np.arange(len(counts)).repeat(counts)[filled], minlength=len(counts))
+            starts, stops = starts[filled], stops[filled]
+        return Runs(starts, stops, np.append(counts, 0))
+
+    @cached_property
+    def pixel_boxes(self) -> Ints:
+        """The tightest box round each mask, as a column whose right and bottom lie just outside it."""
+        return self.runs.bounds(self._heights)
+
+    @cached_property
+    def boxes(self) -> Floats:
+        """The same on the grid. An empty mask's is all 0."""
+        boxes: Floats = self.pixel_boxes * GRID / np.array([self._widths, self._heights] * 2)
+        return boxes
 
     def contain(self, index: Ints, x: Floats, y: Floats) -> Bools:
         """For each i, whether mask `index[i]` holds the grid point (`x[i]`, `y[i]`)."""

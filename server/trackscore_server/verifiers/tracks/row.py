@@ -14,8 +14,9 @@ from trackscore._rows import InvalidRowError, values
 from trackscore._rows.video import CHOICES
 from trackscore.v1.scoring_pb2 import Group
 from trackscore.v1.tracks_pb2 import TrackFrame, TrackSet, TracksRow
-from trackscore_server.arrays import GRID_SIZE, integers, on_grid
-from trackscore_server.metrics.tracking import Counts
+from trackscore_server.arrays import GRID_SIZE, integers
+from trackscore_server.metrics.tallies import Benchmark, CannotMeasure, Tally
+from trackscore_server.metrics.tracking import Counts, tracking_sums
 from trackscore_server.verifiers.rows import (
     GroupScorer,
     Json,
@@ -26,12 +27,14 @@ from trackscore_server.verifiers.rows import (
     metadata_of,
     video_sides,
 )
+from trackscore_server.verifiers.tracks import benchmarks
 from trackscore_server.verifiers.tracks.answers import Entry, structured_answer
 from trackscore_server.verifiers.tracks.batches import read_answer
 from trackscore_server.verifiers.tracks.drawing import Filmstrip
 from trackscore_server.verifiers.tracks.entries import Entries
-from trackscore_server.verifiers.tracks.figures import tracking_counts, tube_figures
-from trackscore_server.verifiers.tracks.formats import format_named
+from trackscore_server.verifiers.tracks.figures import entry_overlaps, tube_figures
+from trackscore_server.verifiers.tracks.formats import format_of
+from trackscore_server.verifiers.tracks.geometry import in_bounds
 from trackscore_server.verifiers.tracks.layout import Layout
 from trackscore_server.verifiers.tracks.options import DEFAULT_TASK, TASKS, Options
 from trackscore_server.verifiers.tracks.readings import TrackingRereading
@@ -66,7 +69,7 @@ class Target:
 
 
 class TrackingRow(ValidRow):
-    """It also has the parts of a row that scoring ignores: the references, and each target's `xy`."""
+    """It also has the parts of a row that scoring ignores: references, `xy` and `ignored`."""
 
     WARNINGS: ClassVar[Mapping[str, str]] = {
         "underpaid": "the gym rule underpays a perfect answer",
@@ -90,8 +93,10 @@ class TrackingRow(ValidRow):
         self.options = Options.of(self.message, scorer.settings)
         self.task, self.rule = self.options.task, self.options.reward_rule
         self.layout = Layout(self.message, self.options)
-        self.answer_format = format_named(self.options.answer_format)
+        self.answer_format = format_of(self.options)
         self.video_sides = video_sides(fields)
+        self.ignored = values.get(fields, "ignored")
+        """Unchecked: the true boxes that a benchmark does not count."""
         numbers = metadata_of(fields).get("frame_numbers")
         is_usable = isinstance(numbers, list) and all(type(number) is int for number in numbers)
         self.frames_in_video: list[int] = numbers if is_usable and numbers else []
@@ -101,8 +106,8 @@ class TrackingRow(ValidRow):
         self.references: dict[int, Place] = {}
         """What the prompt showed, by object id."""
         for track, given in zip(self.message.objects, fields["objects"], strict=True):
-            reference = given.get(self.task.reference_key)
-            if self.task.has_reference and (place := as_place(reference, self.task.geometry.width)):
+            reference, width = given.get(self.task.reference_key), self.task.geometry.width
+            if self.task.has_reference and (place := as_place(reference, width, self.options.unclipped)):
                 self.references[track.id] = place
             for frame, item in zip(track.frames, given["targets"], strict=True):
                 shape = None if frame.hidden else len(self.visible)
@@ -118,7 +123,7 @@ class TrackingRow(ValidRow):
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth([self.message], self.task.geometry, self.scorer.settings.limits)
+        return Truth([self.message], self.options, self.scorer.settings.limits)
 
     def write(self, claims: Iterable[Claim]) -> str:
         """A completion that makes these claims, in the row's answer format."""
@@ -182,8 +187,23 @@ class TrackingRow(ValidRow):
     def figures(cls, of_score: Mapping[str, float]) -> Mapping[str, float]:
         return tube_figures(of_score)
 
-    def pool(self, completion: str) -> Counts:
-        return tracking_counts(self.truth, self.entries(completion))
+    def pool(self, completion: str) -> Counts | None:
+        try:
+            if self.options.benchmark_rules == "mot" and self.task.name == benchmarks.BENCHMARKS["mot"].task:
+                overlaps = benchmarks.mot_overlaps(self, benchmarks.usable_answer(self, completion))
+            else:
+                overlaps = entry_overlaps(self.truth, self.entries(completion))
+            return Counts(tracking_sums(overlaps, with_mota=False))
+        except CannotMeasure:
+            return Counts.unknown()
+
+    @classmethod
+    def benchmark_of(cls, fields: values.Fields) -> Benchmark | None:
+        rules = benchmarks.rules_for(fields.get("benchmark_rules"), cls.task_of(fields))
+        return rules.benchmark if rules else None
+
+    def tally(self, completion: str) -> Tally | None:
+        return benchmarks.tally(self, completion)
 
     def as_completion(self, tracks: TrackSet) -> str:
         return self.answer_format.write(structured_answer(tracks, self.task.geometry).entries, self.layout)
@@ -219,7 +239,8 @@ class TrackingRow(ValidRow):
 
     def _best_box(self, target: Target) -> Sequence[float] | None:
         left, top, right, bottom = box = target.box
-        if self.options.answer_size != GRID_SIZE or all(edge.is_integer() for edge in box):
+        is_exact = self.options.answer_size != GRID_SIZE or self.options.unclipped
+        if is_exact or all(edge.is_integer() for edge in box):
             return box if left < right and top < bottom else None
         # IoU falls as an edge moves away from the true one, so only its two integer neighbours can be best.
         edges = ({math.floor(edge), math.ceil(edge)} for edge in box)
@@ -255,10 +276,10 @@ class TrackingRow(ValidRow):
                 yield "xy_outside_mask", f"{target}: xy {target.xy!r:.60}"
 
 
-def as_place(value: Any, width: int) -> Place | None:
+def as_place(value: Any, width: int, unclipped: bool = False) -> Place | None:
     """None for anything but `width` numbers on the grid."""
     try:
         place = [values.as_number(item, "place") for item in values.as_list(value, "place", length=width)]
     except InvalidRowError:
         return None
-    return place if on_grid(np.array(place)) else None
+    return place if in_bounds(np.array(place), unclipped=unclipped) else None

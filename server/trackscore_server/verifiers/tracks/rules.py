@@ -82,7 +82,7 @@ def tube_overlaps(truth: Truth, entries: Entries) -> TubeOverlaps:
     rollouts, frames = entries.rollouts[entries.located], entries.frames[entries.located]
     targets = truth.table[truth.table_lines(entries.rollout_rows[rollouts], frames), 0]
     on_truth, credit = truth.visible[targets], np.zeros(len(targets))
-    credit[on_truth] = truth.credit(targets[on_truth], entries.locations[:, entries.located][:, on_truth])
+    credit[on_truth] = entries.credit(targets[on_truth], entries.located.nonzero()[0][on_truth])
     true_frames = truth.visible_counts[entries.rollout_rows]
     return compare_tubes(
         tubes=rollouts, frames=frames, on_truth=on_truth, ious=credit, true_frames=true_frames

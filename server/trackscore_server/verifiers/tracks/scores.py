@@ -15,6 +15,7 @@ from trackscore_server.verifiers.base import Context
 from trackscore_server.verifiers.tracks.answers import Answer
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.figures import add_tube_figures
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
 from trackscore_server.verifiers.tracks.options import Options, Task
 from trackscore_server.verifiers.tracks.outcome import Outcome, find_outcome
 from trackscore_server.verifiers.tracks.rules import RULES, Rule
@@ -39,7 +40,7 @@ def score_answers(
     invalid = integers([answer.invalid_count for answer in answers])
     extras = outcome.extras + invalid
     rewards = rule.rewards(entries, totals=outcome.totals, extras=extras, invalid=invalid)
-    boxes = not options.task.geometry.needs_masks
+    by_iou = options.task.geometry is not POINTS
 
     scores = []
     for answer, reward, extra, targets, visible_targets, overlap, tested, right, matched, located in zip(
@@ -70,13 +71,13 @@ def score_answers(
             figures.extra_entry_count = extra
         if targets:
             figures.visibility_accuracy = right / targets
-        if tested and boxes:
+        if tested and by_iou:
             figures.mean_iou = overlap / visible_targets
         elif tested:
             figures.in_mask_rate = overlap / tested
         scores.append(score)
 
-    if boxes and (rule.one_object or options.task.free_ids):
+    if options.task.geometry is BOXES and (rule.one_object or options.task.free_ids):
         add_tube_figures(scores, answers, truth, entries, options)
     if context.details:
         add_object_scores(scores, truth, entries, outcome, rule, options.task, context)
@@ -97,7 +98,7 @@ def add_object_scores(
     context: Context,
 ) -> None:
     """Every array becomes a list once, for all rollouts: slicing numpy's for each object costs far more."""
-    rows, targets, masks = entries.rollout_rows, outcome.slots.targets, task.geometry.needs_masks
+    rows, targets, points = entries.rollout_rows, outcome.slots.targets, task.geometry is POINTS
     of_truth = truth.frames[targets], truth.visible[targets]
     of_answer = outcome.scores, outcome.overlap, outcome.tested, outcome.matched, outcome.says_visible
     slots = zip(*(array.tolist() for array in (*of_truth, *of_answer)), strict=True)
@@ -116,10 +117,10 @@ def add_object_scores(
                 item.matched = True
                 if task.free_ids:
                     item.assigned_prediction_id = track_ids[track]
-            _add_frames(item, islice(slots, size), masks)
+            _add_frames(item, islice(slots, size), points)
 
 
-def _add_frames(item: ObjectScore, slots: Iterator[_Slot], masks: bool) -> None:
+def _add_frames(item: ObjectScore, slots: Iterator[_Slot], points: bool) -> None:
     """Sets only what is not the default, and not by keyword, which takes protobuf twice as long."""
     add, right = item.frame_scores.add, 0
     for number, visible, score, overlap, tested, matched, says_visible in slots:
@@ -134,7 +135,7 @@ def _add_frames(item: ObjectScore, slots: Iterator[_Slot], masks: bool) -> None:
             continue
         frame.matched, frame.predicted_visible = True, says_visible
         right += says_visible == visible
-        if tested and masks:
+        if tested and points:
             frame.in_mask = bool(overlap)
         elif tested:
             frame.iou = overlap

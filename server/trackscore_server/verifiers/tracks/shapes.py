@@ -37,18 +37,8 @@ class Shapes(Masks):
 
     def bounds(self, index: int) -> tuple[int, int, int, int] | None:
         """The tightest box in pixels, whose right and bottom lie just outside; None for an empty mask."""
-        height = self.sizes[index][0]
-        edges = self.run_ends(index)
-        starts, ends = edges[:-1:2], edges[1::2]
-        filled = ends > starts
-        if not filled.any():
-            return None
-        left, top = np.divmod(starts[filled], height)
-        right, bottom = np.divmod(ends[filled] - 1, height)
-        if (right > left).any():
-            # A run that goes on in the next column touches both the bottom and the top.
-            return int(left[0]), 0, int(right[-1]) + 1, height
-        return int(left[0]), int(top.min()), int(right[-1]) + 1, int(bottom.max()) + 1
+        left, top, right, bottom = self.pixel_boxes[:, index].tolist()
+        return (left, top, right, bottom) if right else None
 
     def holds(self, index: int, point: Sequence[float]) -> bool:
         """`point` must be on the grid."""

@@ -11,7 +11,7 @@ from trackscore_server.answers.json_values import INT64_MIN
 from trackscore_server.arrays import NONE, Bools, Floats, Ints, integers, position
 from trackscore_server.verifiers.base import InvalidRow, check_limit
 from trackscore_server.verifiers.settings import Limits
-from trackscore_server.verifiers.tracks.geometry import Geometry
+from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.rle import BadShape
 
 
@@ -30,7 +30,7 @@ class Truth:
     `table`, `visible` and `hidden` end with a spare place, so that they can be asked about `NONE`.
     """
 
-    def __init__(self, rows: Sequence[pb.TracksRow], geometry: Geometry, limits: Limits) -> None:
+    def __init__(self, rows: Sequence[pb.TracksRow], options: Options, limits: Limits) -> None:
         targets: list[pb.TrackFrame] = []
         ids: list[list[int]] = []
         sizes: list[list[int]] = []
@@ -62,10 +62,12 @@ class Truth:
         self.visible_counts: Ints = self.target_counts - self.hidden_counts.sum(axis=1)
         self._index_targets(integers(sorted(set(frames))))
 
-        self._shape_index: Ints = self.visible.cumsum() - 1
+        self.shape_index: Ints = np.where(self.visible, self.visible.cumsum() - 1, NONE)
+        """For each target, its place among the `shapes`."""
+        self._geometry = options.task.geometry
         shown = [target for target, is_hidden in zip(targets, hidden, strict=True) if not is_hidden]
         try:
-            self._credit = geometry.read_truth(shown, limits)
+            self.shapes = self._geometry.read_truth(shown, limits, unclipped=options.unclipped)
         except BadShape as bad:
             raise self._fault(self.visible.nonzero()[0][bad.index], bad.error) from None
 
@@ -94,7 +96,7 @@ class Truth:
 
     def credit(self, targets: Ints, locations: Floats) -> Floats | Bools:
         """What each location, a column of (x, y) or (x1, y1, x2, y2), earns on its visible target."""
-        return self._credit(self._shape_index[targets], locations)
+        return self._geometry.credit(self.shapes, self.shape_index[targets], locations)
 
     def _index_targets(self, frame_numbers: Ints) -> None:
         self._frame_numbers = frame_numbers

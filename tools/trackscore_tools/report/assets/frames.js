@@ -43,14 +43,17 @@ function drawFrame(rollout, row, frame) {
     }
   });
 
-  for (const [id, number, place, index, hit] of rollout.marks) {
+  for (const [label, number, place, index, hit] of rollout.marks) {
     if (number !== frame.number) continue;
-    if (place.length === 4) {
+    if (typeof place === "string") {
+      grid.append(svg("path", { d: place, class: "mark backing", color: "#fff", "data-object": index }));
+      grid.append(svg("path", { d: place, class: "mark", color: colourOf(index), "data-object": index }));
+    } else if (place.length === 4) {
       grid.append(rectangle(place, { class: "mark backing", color: "#fff", "data-object": index }));
       grid.append(rectangle(place, { class: "mark", color: colourOf(index), "data-object": index }));
-      view.append(pin(place, "mark tag", index, id));
+      if (label) view.append(pin(place, "mark tag", index, label));
     } else {
-      view.append(pin(place, `mark ${index < 0 ? "stray" : hit ? "hit" : "miss"}`, index, id));
+      view.append(pin(place, `mark ${index < 0 ? "stray" : hit ? "hit" : "miss"}`, index, label));
     }
   }
   return view;

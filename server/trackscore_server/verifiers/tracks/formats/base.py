@@ -25,7 +25,7 @@ class Request:
     frames: range
     """The number of each picture."""
     references: Mapping[int, Sequence[float]]
-    """Where each id is in frame 0, on the grid. Empty for a task without references."""
+    """Where each id is in frame 0, on the grid. Empty where a text describes the objects."""
     query: str | None
     """The text that describes the objects, for the other tasks."""
 
@@ -42,6 +42,8 @@ class AnswerFormat(ABC):
 
     geometries: Sequence[Geometry] = (POINTS, BOXES)
     """What it can give."""
+    variants: Mapping[Geometry, "AnswerFormat"] = {}
+    """The forms, under its name, that give what it cannot: a segmenter's prompt, or masks."""
     one_object = False
     """Whether it can follow only one."""
     has_times = False
@@ -58,6 +60,10 @@ class AnswerFormat(ABC):
     @abstractmethod
     def prompt(self, request: Request, layout: Layout) -> Prompt:
         """Its forms have letters where numbers go, so that a copy of one never earns a reward."""
+
+    def giving(self, geometry: Geometry) -> "AnswerFormat | None":
+        """Itself or one of its variants. None if it has no way to say that."""
+        return self if geometry in self.geometries else self.variants.get(geometry)
 
     def location_key(self, geometry: Geometry) -> str:
         """What the format calls a location, for messages."""
@@ -115,6 +121,16 @@ def scale_sentence(layout: Layout) -> str:
 def tags_sentence(layout: Layout) -> str:
     """For the formats that need no tags unless the row says so."""
     return " Put the answer between <answer> and </answer>." if layout.options.require_answer_tags else ""
+
+
+def frame_captions(request: Request) -> list[str]:
+    first, last = request.frames[0], request.frames[-1]
+    opening = (
+        f"The pictures are frames {first} to {last} of one video, in order."
+        if last > first
+        else f"The picture is frame {first} of a video."
+    )
+    return [f"{opening * (frame == first)}\nFrame {frame}: " for frame in request.frames]
 
 
 def time_captions(request: Request, layout: Layout) -> list[str]:

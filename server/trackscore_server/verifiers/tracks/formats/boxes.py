@@ -31,7 +31,8 @@ from trackscore_server.verifiers.tracks.formats.native import (
     no_answer,
     resolve,
 )
-from trackscore_server.verifiers.tracks.geometry import BOXES, Geometry, Location
+from trackscore_server.verifiers.tracks.formats.segmenter import SegmenterPrompts
+from trackscore_server.verifiers.tracks.geometry import BOXES, PROMPTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _KEYS = ("boxes", "bbox", "box", "bbox_2d")
@@ -81,6 +82,7 @@ class KeyedBoxes(NativeFormat):
 
 
 FORMAT = KeyedBoxes()
+FORMAT.variants = {PROMPTS: SegmenterPrompts("boxes", "{}", nothing='{"boxes": []}')}
 
 
 def _key(frame: int, layout: Layout) -> str:

@@ -9,7 +9,8 @@ from trackscore_server.verifiers.tracks.formats.base import (
     time_captions,
 )
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
-from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
+from trackscore_server.verifiers.tracks.formats.segmenter import SegmenterPrompts
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, PROMPTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 _VERBS = {POINTS: "Point to", BOXES: "Detect the 2D bounding box of"}
@@ -25,10 +26,12 @@ class Gemini(JsonList):
             )
         else:
             where = ", in every frame that shows it" if len(request.frames) > 1 else ""
-            asked = (
-                f"{verb} each object that matches {quoted_query(request)}{where}. "
-                "Give each a number N of its own."
+            which, numbers = (
+                ("the one", "it the number N = 1")
+                if layout.asks_for_one
+                else ("each", "each a number N of its own")
             )
+            asked = f"{verb} {which} object that matches {quoted_query(request)}{where}. Give {numbers}."
         return Prompt(
             time_captions(request, layout),
             f"\n{asked}\n{scale_sentence(layout)} Write y before x.\nAnswer with a JSON list: "
@@ -37,3 +40,4 @@ class Gemini(JsonList):
 
 
 FORMAT = Gemini({POINTS: "point", BOXES: "box_2d"}, y_first=True)
+FORMAT.variants = {PROMPTS: SegmenterPrompts("box_2d", "[{}]", nothing="[]", y_first=True)}

@@ -103,7 +103,7 @@ class JsonList(NativeFormat):
         finals = [(item, _under_answer_key(item, geometry)) for item in items if isinstance(item, dict)]
         items = [{self.keys[geometry]: list(at), **item} for item, at in finals if at] or items
         for index, item in enumerate(items):
-            if isinstance(mention := _mention(item), str):
+            if isinstance(mention := read_mention(item), str):
                 answer.reject(index, mention)
                 continue
             mention.location = json_values.numbers(self._location_in(item, geometry), geometry.width)
@@ -134,7 +134,7 @@ def _under_answer_key(item: dict[str, Any], geometry: Geometry) -> Location | No
     return locations[0] if len(locations) == 1 else None
 
 
-def _mention(item: object) -> Mention | str:
+def read_mention(item: object) -> Mention | str:
     """All but its location; or its fault, in words."""
     if not isinstance(item, dict):
         return "not an object"

@@ -18,7 +18,7 @@ from trackscore_server.answers.extraction import (
     unfenced_parts,
 )
 from trackscore_server.answers.json_values import Int64
-from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.answers import Answer, Entry, NamedEntry
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat
 from trackscore_server.verifiers.tracks.geometry import Location
 from trackscore_server.verifiers.tracks.layout import Layout, TrackIds
@@ -34,6 +34,7 @@ _PYTHON_OBJECT = re.compile(r"[\[\s]*\{\s*'")
 _PYTHON_TOKEN = re.compile(
     r""""[^"\\]*(?:\\.[^"\\]*)*"?|'([^'\\]*(?:\\.[^'\\]*)*)('?)|True|False|None|[()]"""
 )
+NO_TIME = "it has no time, and the row has several frames"
 _AS_JSON = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
 
 
@@ -94,8 +95,11 @@ class NativeFormat(AnswerFormat):
     def spell(self, entries: Sequence[Entry], layout: Layout) -> str:
         """The answer without tags. Every entry is located."""
 
+    def needs_tags(self, layout: Layout) -> bool:
+        return bool(layout.options.require_answer_tags)
+
     def read(self, text: str, layout: Layout) -> Answer:
-        required, salvage = bool(layout.options.require_answer_tags), layout.options.salvage
+        required, salvage = self.needs_tags(layout), layout.options.salvage
         answer = read_leniently(text, partial(self._read, layout), require_tags=required, salvage=salvage)
         return answer or no_answer(NO_TAGS)
 
@@ -135,7 +139,7 @@ class NativeFormat(AnswerFormat):
 
     def write(self, entries: Sequence[Entry], layout: Layout) -> str:
         text = self.spell([entry for entry in entries if entry.visible], layout)
-        return f"<answer>{text}</answer>" if layout.options.require_answer_tags else text
+        return f"<answer>{text}</answer>" if self.needs_tags(layout) else text
 
 
 def no_answer(detail: str) -> Answer:
@@ -145,7 +149,7 @@ def no_answer(detail: str) -> Answer:
 def is_one_picture(entries: Sequence[Entry], layout: Layout) -> bool:
     """Whether to write these as a model does for a picture, with no times."""
     frames = {entry.frame for entry in entries}
-    return layout.task.free_ids and not layout.frame_times and frames == layout.target_frames == {1}
+    return not layout.task.has_reference and not layout.frame_times and frames == layout.target_frames == {1}
 
 
 def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answer:
@@ -163,10 +167,8 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
         if (frame := mention.frame) is None:
             if mention.time is not None:
                 frame = timeline[mention.time]
-            elif len(layout.target_frames) <= 1:
-                frame = next(iter(layout.target_frames), 1)
-            else:
-                answer.reject(index, "it has no time, and the row has several frames")
+            elif (frame := layout.only_frame) is None:
+                answer.reject(index, NO_TIME)
                 continue
 
         if not free_ids:
@@ -178,7 +180,7 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
             key = (label := labels[mention.label]), frame
             uses[key] = use = uses.get(key, 0) + 1
             id_ = track_ids[label if use == 1 else (label, use)]
-        entries.append(Entry(id_, frame, mention.location))
+        entries.append(NamedEntry(id_, frame, mention.location, True, mention.label, mention.id))
     # A text such as [1] locates nothing, and must not pass for the claim that every object is hidden.
     answer.entries, answer.silence_is_absence = entries, any(mention.location for mention in mentions)
     answer.track_ids = track_ids

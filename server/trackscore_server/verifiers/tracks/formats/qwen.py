@@ -12,7 +12,8 @@ from trackscore_server.verifiers.tracks.formats.base import (
     tags_sentence,
 )
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
-from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
+from trackscore_server.verifiers.tracks.formats.segmenter import SegmenterPrompts
+from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS, PROMPTS
 from trackscore_server.verifiers.tracks.layout import Layout
 
 QWEN_CELL_PIXELS = 28
@@ -35,7 +36,8 @@ class Qwen(JsonList):
                 "Locate these objects in each later frame, and skip a frame that does not show the object."
             )
         else:
-            asked = f"Locate every object that matches {quoted_query(request)}, and number them from 1."
+            which, numbers = ("the one", "it 1") if layout.asks_for_one else ("every", "them from 1")
+            asked = f"Locate {which} object that matches {quoted_query(request)}, and number {numbers}."
             if len(request.frames) > 1:
                 asked += " Do so in each frame, and skip a frame that does not show the object."
             else:
@@ -48,6 +50,7 @@ class Qwen(JsonList):
 
 
 FORMAT = Qwen({POINTS: "point_2d", BOXES: "bbox_2d"}, y_first=False)
+FORMAT.variants = {PROMPTS: SegmenterPrompts("bbox_2d", "[{}]", nothing="[]")}
 
 
 def qwen_resize(sides: Sides, most_pixels: int, least_pixels: int = QWEN_LEAST_PIXELS) -> Sides:

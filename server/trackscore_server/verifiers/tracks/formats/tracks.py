@@ -18,18 +18,21 @@ from trackscore_server.answers.extraction import (
 )
 from trackscore_server.answers.json_values import Int64, NotJson
 from trackscore_server.arrays import GRID_SIZE
-from trackscore_server.verifiers.tracks.answers import Answer, Entry
+from trackscore_server.verifiers.tracks.answers import Answer, Entry, MaskEntry
 from trackscore_server.verifiers.tracks.formats.base import (
     AnswerFormat,
     Prompt,
     Request,
     centre_instead,
+    frame_captions,
     quoted_query,
     salvage_objects,
     scale_sentence,
 )
-from trackscore_server.verifiers.tracks.geometry import BOXES, POINTS
+from trackscore_server.verifiers.tracks.formats.segmenter import SegmenterPrompts
+from trackscore_server.verifiers.tracks.geometry import BOXES, MASKS, POINTS, PROMPTS
 from trackscore_server.verifiers.tracks.layout import Layout
+from trackscore_server.verifiers.tracks.masks import mask_as_json, mask_entry
 from trackscore_server.verifiers.tracks.options import Task
 
 _GRID = (
@@ -71,23 +74,47 @@ class Tracks(AnswerFormat):
         return f"<answer>{_compact({'tracks': items})}</answer>"
 
     def prompt(self, request: Request, layout: Layout) -> Prompt:
-        first, last = request.frames[0], request.frames[-1]
-        captions = [f"\nFrame {frame}: " for frame in request.frames]
-        captions[0] = (
-            f"The pictures are frames {first} to {last} of one video, in order."
-            if last > first
-            else f"The picture is frame {first} of a video."
-        ) + captions[0]
-        asked = _follow(request, layout) if layout.task.has_reference else _find(request, layout.task)
+        asked = _follow(request, layout) if layout.task.has_reference else _find(request, layout)
         scale = _GRID if layout.options.answer_size == GRID_SIZE else scale_sentence(layout)
-        return Prompt(captions, f"\n{scale}\n{asked}\n{_ENDING}")
+        return Prompt(frame_captions(request), f"\n{scale}\n{asked}\n{_ENDING}")
+
+
+class _Masks(Tracks):
+    """`{"tracks": [{"id": 1, "frame": 2, "mask": {"size": [height, width], "counts": ...}}, ...]}`"""
+
+    geometries = (MASKS,)
+
+    def write(self, entries: Sequence[Entry], layout: Layout) -> str:
+        items = [
+            {"id": entry.id, "frame": entry.frame, "mask": mask_as_json(entry.mask)}
+            if isinstance(entry, MaskEntry) and entry.mask is not None and entry.visible
+            else {"id": entry.id, "frame": entry.frame, "visible": entry.visible}
+            for entry in entries
+        ]
+        # Compressed counts may hold "<", and so by chance a tag.
+        return "<answer>{}</answer>".format(_compact({"tracks": items}).replace("<", "\\u003c"))
+
+    def prompt(self, request: Request, layout: Layout) -> Prompt:
+        asked = (
+            f"Segment {quoted_query(request)}, as object 1." if request.query else _marked(request, layout)
+        )
+        form = '{"id":N,"frame":F,"mask":{"size":[HEIGHT,WIDTH],"counts":"RUNS"}}'
+        return Prompt(
+            frame_captions(request),
+            f"\n{asked}\nFor each object N and each frame F that shows it, give its mask as COCO RLE: {form}\n"
+            'End your reply with these entries in place of ENTRIES: <answer>{"tracks":[ENTRIES]}</answer>',
+        )
 
 
 FORMAT = Tracks()
+FORMAT.variants = {
+    MASKS: _Masks(),
+    PROMPTS: SegmenterPrompts("bbox", '{{"tracks": [{}]}}', nothing='{"tracks": []}', has_times=False),
+}
 
 
 def _id_key(task: Task) -> str:
-    return "id" if task.free_ids else task.geometry.noun
+    return "id" if task.free_ids or task.geometry is MASKS else task.geometry.noun
 
 
 def _compact(value: object) -> str:
@@ -111,6 +138,8 @@ def _read_loosely(layout: Layout, text: str) -> Answer:
 
 
 def _read_json(text: str, layout: Layout) -> Answer:
+    if layout.task.geometry is MASKS:
+        return _read_any_json(text, layout)
     try:
         return Answer(_typed_decoder(layout.task).decode(text).tracks, text)
     except msgspec.DecodeError:
@@ -140,6 +169,12 @@ def _read_items(items: list[Any], layout: Layout, text: str | None = None) -> An
             answer.reject(index, f'"{id_key}" is missing or not a 64-bit integer')
         elif (frame := json_values.integer(item.get("frame"))) is None:
             answer.reject(index, '"frame" is missing or not a 64-bit integer')
+        elif geometry is MASKS:
+            visible = not _says_hidden(item.get("visible"), lenient)
+            if isinstance(entry := mask_entry(track_id, frame, item.get("mask"), visible=visible), str):
+                answer.reject(index, entry)
+            else:
+                entries.append(entry)
         else:
             location = json_values.numbers(item.get(geometry.key), geometry.width)
             visible = not _says_hidden(item.get("visible"), lenient)
@@ -189,12 +224,28 @@ def _follow(request: Request, layout: Layout) -> str:
     )
 
 
-def _find(request: Request, task: Task) -> str:
-    place, meaning = _PLACES[task.geometry]
+def _marked(request: Request, layout: Layout) -> str:
+    given = "\n".join(
+        f"object {id_}: {_compact(layout.written(at))}" for id_, at in request.references.items()
+    )
+    return f"{scale_sentence(layout)}\nEach box below is round one object, where it first appears.\n{given}"
+
+
+def _find(request: Request, layout: Layout) -> str:
+    place, meaning = _PLACES[layout.task.geometry]
+    which, numbers, each, otherwise = (
+        ("the one object", "Give it the number N = 1 in all frames.", "Write", "")
+        if layout.asks_for_one
+        else (
+            "every object",
+            "There may be one, several or none. Give each a number N of its own, and keep it in all frames.",
+            "For each object, write",
+            " If nothing fits, leave the list of tracks empty.",
+        )
+    )
     return (
-        f"Find every object that fits this description: {quoted_query(request)}\n"
-        "There may be one, several or none. Give each a number N of its own, and keep it in all frames.\n"
-        f"For each object, write one entry for each frame F in which it can be seen, with {meaning}: "
-        f'{{"id":N,"frame":F,"{task.geometry.key}":{place}}}\n'
-        "Write no entry where it cannot be seen. If nothing fits, leave the list of tracks empty."
+        f"Find {which} that fits this description: {quoted_query(request)}\n{numbers}\n"
+        f"{each} one entry for each frame F in which it can be seen, with {meaning}: "
+        f'{{"id":N,"frame":F,"{layout.task.geometry.key}":{place}}}\n'
+        f"Write no entry where it cannot be seen.{otherwise}"
     )
