@@ -8,13 +8,19 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from trackscore._errors import InvalidRowError, ServerUnavailableError, TrackscoreError, WorkerCrashError
+from trackscore._errors import (
+    InvalidRowError,
+    JudgeFailedError,
+    ServerUnavailableError,
+    TrackscoreError,
+    WorkerCrashError,
+)
 from trackscore._protocol.security import FilePath, Security, Tls
 from trackscore._protocol.targets import parse_target
 from trackscore._protocol.wire import READY
 from trackscore._recording.recorder import Recorder
 from trackscore._recording.writer import WRITER
-from trackscore._rows import Completion, Encoder, Row
+from trackscore._rows import Completion, Encoder, Row, group_may_wait
 from trackscore._score import Score, read_score
 from trackscore._transport.dispatcher import Dispatcher
 from trackscore._transport.groups import PendingGroup
@@ -25,6 +31,10 @@ Pair = tuple[Row, Iterable[Completion]]
 
 # A large group counts as several, so that the look-ahead is bounded in bytes too.
 _BYTES_PER_PENDING_GROUP = 1 << 20
+# A stream answers in order, so groups that may wait for a judge have streams of their own, where they hold
+# up no others. Those send all that they have, since waiting overlaps. The others have one message being
+# scored and one on the way, so that a worker never waits for this process.
+_MESSAGES_IN_FLIGHT = {True: 4096, False: 2}
 
 
 class LocalServer:
@@ -89,7 +99,8 @@ class BaseClient:
         Args:
             target: `HOST:PORT`, or several as a list or with commas; every DNS record of a host is used.
                 Default: `TRACKSCORE_TARGET`, else `127.0.0.1:50051`.
-            on_error: `mask` gives an invalid row's scores `reward=None` and an `error` instead of raising.
+            on_error: `mask` gives `reward=None` and an `error`, instead of raising, to a group whose row is
+                invalid or on which the judge failed.
             timeout_seconds: how long the servers may make no progress before `ServerUnavailableError`.
             reward_rule: `gym`, `idf1` or `viou`. This and the next five are for the rows that do not
                 set their own, and by default are the server's.
@@ -173,20 +184,25 @@ class BaseClient:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same options, and connections of its own. It never owns a private server."""
-        return {name: value for name, value in vars(self).items() if name not in ("_dispatcher", "_closer")}
+        return {name: value for name, value in vars(self).items() if name not in ("_dispatchers", "_closer")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start(None)
 
     def _start(self, server: LocalServer | None) -> None:
-        self._dispatcher = Dispatcher(
-            self._names,
-            self._security,
-            timeout_seconds=self._timeout_seconds,
-            max_connections=self._max_connections,
-        )
-        self._closer = Closer(self, [self._dispatcher.close, *([server.stop] if server else [])])
+        self._dispatchers = {
+            may_wait: Dispatcher(
+                self._names,
+                self._security,
+                timeout_seconds=self._timeout_seconds,
+                max_connections=self._max_connections,
+                messages_in_flight=messages,
+            )
+            for may_wait, messages in _MESSAGES_IN_FLIGHT.items()
+        }
+        steps = [dispatcher.close for dispatcher in self._dispatchers.values()]
+        self._closer = Closer(self, [*steps, server.stop] if server else steps)
 
     def _close(self) -> None:
         self._closer.close()
@@ -201,8 +217,9 @@ class BaseClient:
         completions = list(completions)
         pending = PendingGroup(len(completions), details=details)
         step = None if step is None else operator.index(step)
-        pieces = pending.pieces(*self._encoder.encode(row, completions, details=details))
-        self._dispatcher.submit(pieces)
+        group, told = self._encoder.encode(row, completions, details=details)
+        pieces = pending.pieces(group, told)
+        self._dispatchers[group_may_wait(group)].submit(pieces)
         if self._recorder and completions:
             pending.record = self._recorder.begin(row, [piece.payload for piece in pieces], step)
         return pending
@@ -219,7 +236,7 @@ class BaseClient:
             if pending.record:
                 pending.record.finish(messages, None, pending.server_defaults)
             return [read_score(message, details=pending.details) for message in messages]
-        except (InvalidRowError, WorkerCrashError) as error:
+        except (InvalidRowError, JudgeFailedError, WorkerCrashError) as error:
             if pending.record:
                 pending.record.finish([], str(error), pending.server_defaults)
             if self._mask:

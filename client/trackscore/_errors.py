@@ -29,5 +29,13 @@ class WorkerCrashError(ServerFaultError):
     """One group took down every worker that it was sent to."""
 
 
+class JudgeFailedError(TrackscoreError):
+    """The judge gave no verdict for one group. Other groups may fare better."""
+
+
+class JudgeUnavailableError(TrackscoreError, ConnectionError):
+    """The judge refuses the server, or has stopped answering altogether. This is never masked."""
+
+
 class ServerTooOldError(TrackscoreError):
     """The server is of an earlier release, and would score by other rules. Upgrade the server."""

@@ -1,9 +1,9 @@
 """The public face for users' own verifiers. docs/rewards/plugins.md is the guide.
 
-A plug-in is a plain function. It gets the whole completion; `answer_text` takes the reasoning off.
+A plug-in is a plain or `async` function. It gets the whole completion; `answer_text` takes the reasoning off.
 """
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from typing import Any, Protocol
 
 from trackscore._rows.reasoning import answer_text
@@ -12,6 +12,7 @@ __all__ = ["ENTRY_POINT_GROUP", "Plugin", "answer_text"]
 
 ENTRY_POINT_GROUP = "trackscore.plugins"
 """An installed package's entry points in this group are plug-ins, under the entry points' names."""
+_Reward = float | Mapping[str, Any]
 
 
 class Plugin(Protocol):
@@ -32,4 +33,4 @@ class Plugin(Protocol):
         function = "rewards.py:brevity"
     """
 
-    def __call__(self, row: dict[str, Any], completion: str, /) -> float | Mapping[str, Any]: ...
+    def __call__(self, row: dict[str, Any], completion: str, /) -> _Reward | Awaitable[_Reward]: ...

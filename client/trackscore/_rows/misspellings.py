@@ -52,6 +52,7 @@ _OPTIONS: dict[str, dict[str, Fits]] = {
         "reference_frame": lambda value: type(value) is int,
     },
     "temporal": _ANY_ROW | _PARSING,
+    "parts": _ANY_ROW | _PARSING | {"answer_format": _one_of(CHOICES["answer_format"])},
     "mcqa": _ANY_ROW | {"grading_mode": _one_of(GRADING_MODES)},
     "string_match": _ANY_ROW | {"extraction_mode": _one_of(EXTRACTION_MODES), "case_sensitive": _is_flag},
 }

@@ -6,6 +6,8 @@ from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.judged import fill_caption, fill_judge, has_caption_questions
+from trackscore._rows.parts import fill_parts, has_parts
 from trackscore._rows.text import fill_math, fill_mcqa, fill_numeric, fill_string_match
 from trackscore._rows.values import Fields
 from trackscore._rows.video import fill_temporal, fill_tracks
@@ -20,6 +22,8 @@ class Route:
     data_sources: tuple[str, ...] = ()
     identifying_field: str | None = None
     """A field that marks a row as this verifier's, when nothing else routes it."""
+    waits: bool = False
+    """Whether its scores wait for another service."""
 
 
 # The verifiers that have a message of their own, by its field's name in `Group.row`.
@@ -45,10 +49,20 @@ ROUTES = {
     "string_match": Route(
         fill_string_match, aliases=("string-match",), agents=("string_match_simple_agent",)
     ),
+    "parts": Route(fill_parts, agents=("parts_agent",)),
+    "judge": Route(
+        fill_judge,
+        aliases=("equivalence_llm_judge",),
+        agents=("equivalence_llm_judge_simple_agent",),
+        waits=True,
+    ),
+    "caption": Route(fill_caption, agents=("caption_agent",), waits=True),
 }
 BUILT_IN = {alias: name for name, route in ROUTES.items() for alias in (name, *route.aliases)}
 """The verifier that each built-in name or alias stands for."""
-RESERVED = frozenset({"tracks", "sav_tracks", "temporal", "mcqa", "math", "numeric", "math_with_judge"})
+RESERVED = frozenset(
+    {"tracks", "sav_tracks", "temporal", "mcqa", "math", "numeric", "math_with_judge", "parts"}
+)
 """The names that no plug-in can have. Any other built-in name gives way to a plug-in that has it."""
 _BY_FIELD = {route.identifying_field: name for name, route in ROUTES.items() if route.identifying_field}
 
@@ -88,7 +102,7 @@ class Router:
         if name := self.find(row):
             return name
         raise InvalidRowError(
-            f"no verifier fits the row: it has no {' or '.join(['verifier', *_BY_FIELD])} field, "
+            f"no verifier fits the row: it has no {', '.join(['verifier', *_BY_FIELD])} or parts field, "
             f"and neither its agent_ref.name ({_agent(row)!r:.80}) "
             f"nor its data_source ({values.get(row, 'data_source')!r:.80}) is known"
         )
@@ -102,6 +116,8 @@ class Router:
     def two_kinds(self, row: Fields) -> str | None:
         """What to say of a row that names no verifier and fits several."""
         kinds = {name: field for field, name in _BY_FIELD.items() if values.get(row, field) is not None}
+        if has_parts(row):
+            kinds["parts"] = "parts"
         if kinds and _has_choices(row):
             kinds["mcqa"] = "options and a gold answer"
         if len(kinds) < 2 or self._asked_for(row):
@@ -123,8 +139,14 @@ def verifier_called(name: str) -> str:
     return BUILT_IN.get(name) or BUILT_IN.get(name.strip().lower(), name)
 
 
+def may_wait(verifier: str) -> bool:
+    """Nobody but its author knows what a plug-in does."""
+    return verifier not in ROUTES or ROUTES[verifier].waits
+
+
 def _by_own_field(row: Fields) -> str | None:
-    return next((name for field, name in _BY_FIELD.items() if values.get(row, field) is not None), None)
+    fitting = (name for field, name in _BY_FIELD.items() if values.get(row, field) is not None)
+    return next(fitting, None) or ("parts" if has_parts(row) else None)
 
 
 def _by_guess(row: Fields) -> str | None:
@@ -132,7 +154,12 @@ def _by_guess(row: Fields) -> str | None:
         return "math"
     if values.get(row, "extraction_mode") is not None:
         return "string_match"
-    return "mcqa" if _has_choices(row) else None
+    if _has_choices(row):
+        return "mcqa"
+    if has_caption_questions(row):
+        return "caption"
+    # So that the error says what is wrong with them.
+    return None if values.get(row, "parts") is None else "parts"
 
 
 def _is_from_verl_sums(row: Fields) -> bool:

@@ -16,7 +16,7 @@ from trackscore._rows.values import Fields
 # Columns beside a whole row never supply these.
 _TRUTH = frozenset({"task", "objects", "spans", "expected_answer", "ground_truth", "reward_model"})
 # A row has at least one of these, and a gold answer that happens to be JSON has none.
-_ROW_KEYS = _TRUTH | {"verifier", "agent_ref"}
+_ROW_KEYS = _TRUTH | {"verifier", "agent_ref", "parts", "questions"}
 _ROW_KEY = re.compile(f"[\"'](?:{'|'.join(_ROW_KEYS)})[\"']")
 # A brace, then a quoted key or a missing end. The gold answers {1, 2} and {'a', 'b'} have neither.
 _MEANT_AS_OBJECT = re.compile(
@@ -37,6 +37,14 @@ class Sample(NamedTuple):
         return str(own) if is_kept else self.verifier
 
 
+class ReadColumns(dict[str, Any]):
+    """A sample's columns as they came, which a recording stores, and the `Sample` that was read from them."""
+
+    def __init__(self, columns: Fields, sample: Sample) -> None:
+        super().__init__(columns)
+        self.sample = sample
+
+
 def read_sample(columns: Any, router: Router) -> Sample:
     """Raises `InvalidRowError`.
 
@@ -45,6 +53,8 @@ def read_sample(columns: Any, router: Router) -> Sample:
     >>> sample.verifier, sample.fields
     ('tracks', {'parsing': 'lenient', 'objects': []})
     """
+    if type(columns) is ReadColumns:
+        return columns.sample
     fields = values.as_row(columns)
     truth = _stored_truth(fields)
     if (row := _as_whole_row(truth, fields, router)) is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.prompts import prompt_text
 from trackscore.v1.scoring_pb2 import PluginRow
 
 PROMPT_COLUMNS = (
@@ -17,11 +18,12 @@ PROMPT_COLUMNS = (
 )
 ROLLOUT_COLUMNS = frozenset({"completion", "completions", "completion_ids", "response", "environments"})
 BULKY_COLUMNS = ROLLOUT_COLUMNS.union(PROMPT_COLUMNS)
-"""Prompts, media and rollouts, under the names that trainers give them. No verifier sees these."""
+"""Prompts, media and rollouts, under the names that trainers give them. They never travel whole."""
 
 
-def fill_plugin(message: PluginRow, row: values.Fields, *, verifier: str) -> None:
-    members = []
+def fill_plugin(message: PluginRow, row: values.Fields, *, verifier: str, with_prompt: bool = True) -> None:
+    prompt = with_prompt and prompt_text(row)
+    members = [f'"prompt":{json.dumps(prompt)}'] if prompt else []
     for name in row:
         # verl keeps its own accounts in extra_info, and they differ from one rollout to the next.
         if name in BULKY_COLUMNS or name == "extra_info" or (value := values.get(row, name)) is None:

@@ -20,7 +20,7 @@ def fill_mcqa(message: pb.McqaRow, row: Fields) -> None:
     if (mode := values.get(row, "grading_mode")) is not None:
         message.grading_mode = values.as_choice(mode, "grading_mode", GRADING_MODES)
     if (options := values.get(row, "options")) is not None:
-        for letter, text in _options(options):
+        for letter, text in lettered_options(options):
             message.options.add(letter=letter, text=text)
     template = _table(row, "template_metadata")
     if (prefix := values.get(template, "answer_prefix")) is not None:
@@ -66,7 +66,7 @@ def _gym_gold(row: Fields) -> str:
     return as_gold(values.get(row, "expected_answer"), "expected_answer")
 
 
-def _options(options: Any) -> Iterator[tuple[str, str]]:
+def lettered_options(options: Any) -> Iterator[tuple[str, str]]:
     """Each letter and text, from NeMo Gym's list of maps, from one map, or from a list of texts."""
     items = [options] if isinstance(options, Mapping) else as_list(options, "options")
     if items and not any(item is None or isinstance(item, Mapping) for item in items):

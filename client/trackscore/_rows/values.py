@@ -33,6 +33,15 @@ def mistyped(name: str, wanted: str, value: Any) -> InvalidRowError:
     return InvalidRowError(f"{name} must be {wanted}, not {shown}")
 
 
+def count_fault(count: int, what: str, *, most: int) -> str | None:
+    return f"the row has {count:,} {what}: the limit is {most:,}" if count > most else None
+
+
+def check_count(count: int, what: str, *, most: int) -> None:
+    if fault := count_fault(count, what, most=most):
+        raise InvalidRowError(fault)
+
+
 def as_row(row: Any) -> Fields:
     """A row given as a mapping, as JSON text or as a pandas Series."""
     if isinstance(row, str | bytes):

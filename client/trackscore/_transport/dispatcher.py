@@ -31,8 +31,6 @@ from trackscore.v1.scoring_pb2 import ScoreStreamResponse
 
 log = logging.getLogger("trackscore")
 
-# One message being scored and one on the way, so that a worker never waits for this process.
-_MESSAGES_IN_FLIGHT = 2
 _TICK_SECONDS = 0.02
 # A longer gap between ticks means that this process was paused. It also rests so long after an exception.
 _PAUSE_SECONDS = 0.25
@@ -45,8 +43,16 @@ class Dispatcher:
     """Thread-safe. It connects on first use, and runs threads only while there is work."""
 
     def __init__(
-        self, names: Sequence[str], security: Security, *, timeout_seconds: float, max_connections: int
+        self,
+        names: Sequence[str],
+        security: Security,
+        *,
+        timeout_seconds: float,
+        max_connections: int,
+        messages_in_flight: int,
     ) -> None:
+        """`messages_in_flight` is the most that one worker may have unanswered."""
+        self._messages_in_flight = messages_in_flight
         self._names, self._security = names, security
         self._timeout_seconds, self._max_connections = timeout_seconds, max_connections
         # Early enough to leave time for another worker, and well above the gap between heartbeats.
@@ -157,7 +163,7 @@ class Dispatcher:
         usable = [c for c in self._connections.open if not c.retired and c.usable_at <= now]
         while usable:
             connection = min(usable, key=_load)
-            if _load(connection) >= _MESSAGES_IN_FLIGHT:
+            if _load(connection) >= self._messages_in_flight:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,

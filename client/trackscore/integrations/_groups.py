@@ -1,18 +1,22 @@
 """Trainers hand over one sample for each rollout. This finds the groups, so that a row travels only once.
 
-It also gathers what a recording needs and scoring does not: the prompt, its pictures and the step.
+Rollouts with equal samples are one group, unless their prompts differ and are needed: by a recording, which
+also wants the pictures and the step, or by a judge or a plug-in.
 """
 
 import asyncio
 import pickle
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from trackscore import Client, Score
 from trackscore._base_client import BaseClient, Self
-from trackscore._rows import values
+from trackscore._rows import InvalidRowError, Sample, values
+from trackscore._rows.prompts import prompt_text
 from trackscore._rows.reasoning import opens_reasoning, with_facts
+from trackscore._rows.samples import ReadColumns
 from trackscore._rows.stored import BULKY_COLUMNS, PROMPT_COLUMNS, stored_json
 from trackscore._rows.values import Fields
 from trackscore.integrations._adapter import log_failure, log_masked
@@ -85,7 +89,7 @@ def score_columns(
     ]
     prompts = {
         name: column
-        for name in (PROMPT_COLUMNS if is_recording(client) else ())
+        for name in PROMPT_COLUMNS
         if isinstance(column := columns.get(name), list | tuple) and len(column) == count
     }
     if (step := step_in(columns)) is not None:
@@ -103,47 +107,85 @@ def score_batch(
 ) -> list[Score]:
     """The score of each completion against the sample at its place. A masked row is logged.
 
-    `prompts` are further columns, for a recording.
+    `prompts` are the columns that hold the prompts and their media.
     """
     groups: dict[Hashable, list[int]] = {}
     for index, sample in enumerate(samples):
         groups.setdefault(identity(sample), []).append(index)
-    parts = [part for indices in groups.values() for part in _by_prompt(indices, samples, prompts or {})]
-    pairs = [(row, [texts[index] for index in indices]) for row, indices in parts]
+    sent: list[list[int]] = []
+
+    def prompt_of(index: int) -> Fields:
+        return {name: column[index] for name, column in (prompts or {}).items()}
+
+    def pairs() -> Iterator[tuple[Fields, list[str]]]:
+        for equal in groups.values():
+            for row, indices in _by_prompt(client, samples[equal[0]], equal, prompt_of):
+                sent.append(indices)
+                yield row, [texts[index] for index in indices]
+
     scores: dict[int, Score] = {}
-    for (_, indices), group in zip(parts, client.score_groups(pairs, step=step), strict=True):
-        scores.update(zip(indices, group, strict=True))
+    for number, group in enumerate(client.score_groups(pairs(), step=step)):
+        scores.update(zip(sent[number], group, strict=True))
         if group[0].error is not None:
             log_masked(group[0].error, len(group))
     return [scores[index] for index in range(len(samples))]
 
 
 def _by_prompt(
-    indices: list[int], samples: Sequence[Fields], prompts: Mapping[str, Sequence[Any]]
-) -> list[tuple[Fields, list[int]]]:
-    """The rollouts of equal samples, split by prompt, each part with its prompt in its sample."""
+    client: BaseClient,
+    columns: Fields,
+    rollouts: list[Rollout],
+    prompt_of: Callable[[Rollout], Fields],
+    read: Callable[[Fields], Sample] | None = None,
+) -> list[tuple[Fields, list[Rollout]]]:
+    """The groups among the rollouts of one sample. Each row has its prompt, if that is needed."""
+    if not (first := prompt_of(rollouts[0])):
+        return [(columns, rollouts)]
+    try:
+        sample = (read or client._encoder.read)(columns)
+        is_scored_by = client._encoder.needs_prompt(sample)
+    except InvalidRowError:
+        sample, is_scored_by = None, False
+    is_recorded = is_recording(client)
+    groups: dict[Hashable, list[Rollout]] = {None: rollouts}
+    if is_scored_by or (is_recorded and _prompt_key(columns, first) is not None):
+        groups = {}
+        for rollout in rollouts:
+            prompt = prompt_of(rollout)
+            key = is_scored_by and ascii(prompt_text(prompt)), is_recorded and _prompt_key(columns, prompt)
+            groups.setdefault(key, []).append(rollout)
 
-    def prompt(index: int) -> Fields:
-        return {name: column[index] for name, column in prompts.items()}
+    def row(prompt: Fields) -> Fields:
+        # Reading a row again would take as long as scoring several of its rollouts.
+        known = sample and Sample(sample.verifier, {**prompt, **sample.fields})
+        return ReadColumns({**columns, **prompt}, known) if known else {**columns, **prompt}
 
-    sample, parts = samples[indices[0]], dict[Hashable, list[int]]()
-    if not prompts:
-        return [(sample, indices)]
-    if prompt_key(sample, prompt(indices[0])) is None:
-        parts[None] = indices
-    else:
-        for index in indices:
-            parts.setdefault(prompt_key(sample, prompt(index)), []).append(index)
-    return [({**sample, **prompt(part[0])}, part) for part in parts.values()]
+    has_prompt = is_scored_by or is_recorded
+    return [(row(prompt_of(group[0]) if has_prompt else {}), group) for group in groups.values()]
+
+
+class _Call(NamedTuple):
+    rollout: Any
+    prompt: Fields
+    result: "asyncio.Future[Any]"
 
 
 class Merger(Generic[Rollout, Result]):
     """Turns calls that share a sample, and come within `gather_seconds` of the first, into one group."""
 
-    def __init__(self, score: Callable[..., Awaitable[Sequence[Result]]], gather_seconds: float) -> None:
-        """`score` takes a sample, its rollouts and `step=`, as `AsyncClient.score` does."""
-        self._score, self._gather_seconds = score, gather_seconds
-        self._open: dict[Hashable, list[tuple[Rollout, asyncio.Future[Result]]]] = {}
+    def __init__(
+        self,
+        client: BaseClient,
+        score: Callable[..., Awaitable[Sequence[Result]]],
+        gather_seconds: float,
+        read: Callable[[Fields], Sample] | None = None,
+    ) -> None:
+        """`score` takes a sample, its rollouts and `step=`, as `AsyncClient.score` does.
+
+        `read` finds a sample's row, if that is not done as the client does it.
+        """
+        self._client, self._score, self._gather_seconds, self._read = client, score, gather_seconds, read
+        self._open: dict[Hashable, list[_Call]] = {}
         # The loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -152,46 +194,48 @@ class Merger(Generic[Rollout, Result]):
     ) -> asyncio.Future[Result]:
         """The rollout's result, or its group's error. Cancelling it leaves the rest of the group running.
 
-        `prompt` holds further columns, for a recording.
+        `prompt` holds the columns that have the prompt.
         """
         loop = asyncio.get_running_loop()
-        key = loop, identity(sample), prompt_key(sample, prompt) if prompt else None, step
-        result = loop.create_future()
+        key, result = (loop, identity(sample), bool(prompt), step), loop.create_future()
         if (calls := self._open.get(key)) is None:
             calls = self._open[key] = []
-            row = {**sample, **prompt} if prompt else sample
-            task = loop.create_task(self._send(key, row, step, loop.time() + self._gather_seconds))
+            task = loop.create_task(self._gather(key, sample, step, loop.time() + self._gather_seconds))
             self._tasks.add(task)
             task.add_done_callback(partial(self._finish, key, calls))
-        calls.append((rollout, result))
+        calls.append(_Call(rollout, prompt or {}, result))
         return result
 
-    async def _send(self, key: Hashable, sample: Fields, step: int | None, send_at: float) -> None:
-        calls = self._open[key]
+    async def _gather(self, key: Hashable, sample: Fields, step: int | None, send_at: float) -> None:
+        # On a busy loop, the time may be up before this task starts.
+        await asyncio.sleep(send_at - asyncio.get_running_loop().time())
+        groups = _by_prompt(self._client, sample, self._open.pop(key), attrgetter("prompt"), self._read)
+        sendings = [self._send(row, calls, step) for row, calls in groups]
+        await (sendings[0] if len(sendings) == 1 else asyncio.gather(*sendings))
+
+    async def _send(self, sample: Fields, calls: list[_Call], step: int | None) -> None:
         try:
-            # On a busy loop, the time may be up before this task starts.
-            await asyncio.sleep(send_at - asyncio.get_running_loop().time())
-            del self._open[key]
-            results = await self._score(sample, [rollout for rollout, _ in calls], step=step)
-            for (_, future), result in zip(calls, results, strict=True):
-                if not future.done():
-                    future.set_result(result)
+            results = await self._score(sample, [call.rollout for call in calls], step=step)
+            for call, result in zip(calls, results, strict=True):
+                if not call.result.done():
+                    call.result.set_result(result)
         except Exception as error:
             # Some trainers swallow a reward's exceptions.
             log_failure(error, sample.get("ground_truth", sample))
-            for _, future in calls:
-                if not future.done():
-                    future.set_exception(error)
+            for call in calls:
+                if not call.result.done():
+                    call.result.set_exception(error)
 
-    def _finish(
-        self, key: Hashable, calls: list[tuple[Rollout, asyncio.Future[Result]]], task: asyncio.Task[None]
-    ) -> None:
+    def _finish(self, key: Hashable, calls: list[_Call], task: asyncio.Task[None]) -> None:
         """Leaves nobody waiting. A task that is cancelled before it starts would never run a `finally`."""
         self._tasks.discard(task)
         if self._open.get(key) is calls:
             del self._open[key]
-        for _, future in calls:
-            future.cancel()
+        failure = None if task.cancelled() else task.exception()
+        for call in calls:
+            if failure and not call.result.done():
+                call.result.set_exception(failure)
+            call.result.cancel()
 
 
 def is_recording(client: BaseClient) -> bool:
@@ -205,7 +249,7 @@ def record_in_parts(client: Self) -> Self:
     return client
 
 
-def prompt_key(sample: Fields, prompt: Fields) -> Hashable:
+def _prompt_key(sample: Fields, prompt: Fields) -> Hashable:
     """Tells apart prompts that have the same sample, as two questions with the gold answer "B" do.
 
     Reading a prompt with its pictures takes long, so it is skipped for a sample that can have only one.

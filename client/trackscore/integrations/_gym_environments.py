@@ -20,6 +20,17 @@ class Environment:
     key_metrics_at_highest_k: dict[str, list[str]]
 
 
+def _judged(verifier: str, truth: str) -> Environment:
+    return Environment(
+        verifier,
+        truth=truth,
+        reply=("format_ok", "extracted_answer", "judge_reply"),
+        scores={"reward": "reward", "format_ok": "format_ok"},
+        key_metrics=("mean/reward", "pass@1[avg-of-1]/format_ok"),
+        key_metrics_at_highest_k={_AVERAGE: ["reward"]},
+    )
+
+
 ENVIRONMENTS = {
     "sav_tracks": Environment(
         "tracks",
@@ -85,4 +96,7 @@ ENVIRONMENTS = {
             "majority@{k}": ["symbolic_accuracy"],
         },
     ),
+    "equivalence_llm_judge": _judged("judge", "expected_answer"),
+    "caption": _judged("caption", "questions"),
+    "parts": _judged("parts", "parts"),
 }

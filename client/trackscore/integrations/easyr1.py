@@ -12,6 +12,7 @@ from trackscore._rows.completions import completion_text
 from trackscore._rows.values import Fields
 from trackscore.integrations._adapter import ByOptions, figures, label_columns, reward_of, unmasked_options
 from trackscore.integrations._groups import score_batch
+from trackscore.integrations._parts import part_figures
 from trackscore.integrations._unfinished import LimitFromLengths, OpeningPrompts, row_key
 
 __all__ = ["compute_score"]
@@ -38,7 +39,7 @@ _rewards = ByOptions(_Reward)
 def compute_score(
     reward_inputs: Sequence[Mapping[str, Any]], *, verifier: str | None = None, **options: Any
 ) -> list[dict[str, float]]:
-    """Each rollout's reward, as `overall`, and its figures. Any failure is raised, which ends the run.
+    """Each rollout's reward, as `overall`, figures and parts. Any failure is raised, which ends the run.
 
     Args:
         reward_inputs: the step's rollouts, each with its `response`, `response_length` and `ground_truth`.
@@ -47,7 +48,7 @@ def compute_score(
     """
     samples = [label_columns(item["ground_truth"], verifier) for item in reward_inputs]
     scores = _rewards.get(options)(samples, reward_inputs)
-    return [{"overall": reward_of(score), **figures(score)} for score in scores]
+    return [{"overall": reward_of(score), **figures(score), **part_figures(score)} for score in scores]
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import gc
 import json
 from collections import Counter
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Literal
 
 from nemo_gym.base_resources_server import (
@@ -24,9 +24,10 @@ from trackscore._rows.routing import Router
 from trackscore._rows.samples import read_sample
 from trackscore._rows.values import Fields
 from trackscore.integrations._adapter import client_options, log_masked
-from trackscore.integrations._groups import Merger, is_recording, record_in_parts
+from trackscore.integrations._groups import Merger, record_in_parts
 from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
 from trackscore.integrations._gym_shortcut import Json, Shortcut
+from trackscore.integrations._parts import WHOLE, part_figures
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
@@ -45,7 +46,16 @@ _GYM_PREFIX = "_ng_"
 class TrackscoreConfig(BaseResourcesServerConfig):  # type: ignore[misc]
     REVERIFY_MODE: ClassVar[ReverifyMode] = ReverifyMode.STATELESS
 
-    replaces: Literal["sav_tracks", "temporal", "mcqa", "math_with_judge", "string_match"] = "sav_tracks"
+    replaces: Literal[
+        "sav_tracks",
+        "temporal",
+        "mcqa",
+        "math_with_judge",
+        "string_match",
+        "equivalence_llm_judge",
+        "caption",
+        "parts",
+    ] = "sav_tracks"
     """Whose reply fields and metrics to give, and the verifier for rows that name none."""
     grading_mode: str | None = None
     """Overrides that of every multiple-choice row."""
@@ -63,7 +73,7 @@ class _VerifyResponse(BaseVerifyResponse):  # type: ignore[misc]
 
 
 class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
-    """Masks an invalid row. A trackscore server that stays away is a 500, which ends the collection."""
+    """Masks a group that cannot be scored. A server or judge that stays away is a 500, which ends the run."""
 
     ray_enabled = False
     config: TrackscoreConfig
@@ -123,13 +133,14 @@ class _Forwarder:
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
         self._openings = OpeningPrompts(options)
-        self._merger: Merger[Json, Score] = Merger(self._score_group, _GATHER_SECONDS)
+        self._merger: Merger[Json, Score] = Merger(
+            self._client, self._score_group, _GATHER_SECONDS, partial(read_sample, router=self._router)
+        )
 
     async def outcome(self, request: Json) -> Json:
         """The fields that the reply adds to the request, or replaces in it."""
         row = {k: v for k, v in request.items() if k not in _NOT_THE_ROW and not k.startswith(_GYM_PREFIX)}
-        prompt = {_PROMPT: request[_PROMPT]} if is_recording(self._client) else None
-        score = await self._merger.add(row, request, prompt)
+        score = await self._merger.add(row, request, {_PROMPT: request[_PROMPT]})
         masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
         score.reward = score.reward or 0.0
@@ -141,6 +152,9 @@ class _Forwarder:
             **{name: getattr(score, name) for name in self._environment.reply},
             # Gym averages the numbers at the top level only. The prefix keeps them off the row's fields.
             **{f"figures/{name}": value for name, value in score.figures.items()},
+            **part_figures(score),
+            # NeMo-RL insists that these sum to the reward.
+            "reward_components": score.weighted_parts or {WHOLE: score.reward},
         }
         # NeMo-RL looks for the mask here. If we set it on an earlier try, it may have to go.
         if masked or row.get("failure_kind") == _FAILURE_KIND:

@@ -14,6 +14,7 @@ from trackscore import Client
 from trackscore._errors import TrackscoreError
 from trackscore.integrations._adapter import figures, label_columns, logged, reward_of
 from trackscore.integrations._groups import record_in_parts
+from trackscore.integrations._parts import listed_part_figures, part_names
 from trackscore.integrations._unfinished import LimitFromEndTokens
 
 __all__ = ["Reward", "reward_func"]
@@ -29,6 +30,7 @@ class Reward:
         target: the server. Default: `TRACKSCORE_TARGET`.
         verifier: scores the labels that are plain gold answers, as `math`, `numeric` or a plug-in.
         end_tokens: the model's end-of-turn tokens, if they are not of a common form such as `<|im_end|>`.
+        parts: the names of the parts to log, as `parts/NAME`. OpenRLHF needs the same keys from every row.
         options: further arguments of `Client`, such as `reward_rule`.
     """
 
@@ -38,10 +40,11 @@ class Reward:
         *,
         verifier: str | None = None,
         end_tokens: Sequence[str] = (),
+        parts: Sequence[str] | None = None,
         **options: Any,
     ) -> None:
         self._client = record_in_parts(Client(target, on_error="raise", **options))
-        self._verifier = verifier
+        self._verifier, self._parts = verifier, part_names(parts)
         self._limit = LimitFromEndTokens(end_tokens)
 
     def __call__(
@@ -54,7 +57,8 @@ class Reward:
             response = self._limit.marked(response_in(queries[0], prompt=prompts[0]), prompts[0])
             sample = {**label_columns(labels[0], self._verifier), "prompt": prompts[0]}
             (score,) = self._client.score(sample, [response])
-        return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": figures(score)}
+        logs = figures(score) | listed_part_figures(score, self._parts)
+        return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": logs}
 
 
 _shared_reward = cache(Reward)

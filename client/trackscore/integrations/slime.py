@@ -11,7 +11,8 @@ from trackscore import AsyncClient, Score
 from trackscore._rows import values
 from trackscore._rows.reasoning import opens_reasoning, with_facts
 from trackscore.integrations._adapter import ByOptions, label_columns, log, reward_of, unmasked_options
-from trackscore.integrations._groups import Merger, is_recording, record_in_parts
+from trackscore.integrations._groups import Merger, record_in_parts
+from trackscore.integrations._parts import part_figures
 from trackscore.integrations._unfinished import without_end_token
 
 __all__ = ["reward"]
@@ -26,9 +27,9 @@ class _Reward:
         self._verifier: str | None = options.pop("verifier", None)
         self._end_tokens: Sequence[str] = options.pop("end_tokens", ())
         self._client = record_in_parts(AsyncClient(**options))
-        self._merger: Merger[str, Score] = Merger(self._client.score, _GATHER_SECONDS)
+        self._merger: Merger[str, Score] = Merger(self._client, self._client.score, _GATHER_SECONDS)
 
-    async def __call__(self, sample: Any) -> float:
+    async def __call__(self, sample: Any) -> Score:
         if not isinstance(sample.response, str):
             raise TypeError(f"a sample's response must be a str, not {sample.response!r:.80}")
         # `metadata` is slime's place for a sample's other columns.
@@ -46,20 +47,27 @@ class _Reward:
             cut_off=status == "truncated",
             prompt_opens_reasoning=opens_reasoning(prompt),
         )
-        recorded = {"prompt": prompt} if is_recording(self._client) else None
-        return reward_of(await self._merger.add(columns, text, recorded))
+        return await self._merger.add(columns, text, {"prompt": prompt})
 
 
 _rewards = ByOptions(_Reward)
 
 
-async def reward(args: Any, samples: Any, **_: Any) -> float | list[float]:
+async def reward(args: Any, samples: Any, **_: Any) -> Any:
     """The reward of one sample, or of each in a list. Any failure is logged and raised, which ends the run.
 
     `args.trackscore`, from the file that `--custom-config-path` names, may hold arguments of `AsyncClient`,
     a `verifier` for the labels that are plain gold answers, and `end_tokens` that are not of a common form.
+    With `--reward-key reward`, each reward is a dict, which has the parts too.
     """
     score = _rewards.get(getattr(args, "trackscore", None) or {})
+
+    async def reward_for(sample: Any) -> float | dict[str, float]:
+        result = await score(sample)
+        if getattr(args, "reward_key", None):
+            return {"reward": reward_of(result), **part_figures(result)}
+        return reward_of(result)
+
     if isinstance(samples, list | tuple):
-        return await asyncio.gather(*map(score, samples))
-    return await score(samples)
+        return await asyncio.gather(*map(reward_for, samples))
+    return await reward_for(samples)

@@ -4,7 +4,7 @@ See docs/guides/training.md.
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from trackscore import AsyncClient, Score
 from trackscore._rows.values import Fields
 from trackscore.integrations._adapter import ByOptions, figures, log, logged, reward_of, unmasked_options
 from trackscore.integrations._groups import Merger, record_in_parts
+from trackscore.integrations._parts import listed_part_figures, part_names
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 __all__ = ["compute_score"]
@@ -31,6 +32,8 @@ async def compute_score(
     solution_str: str,
     ground_truth: Any,
     extra_info: Mapping[str, Any] | None = None,
+    *,
+    parts: Sequence[str] | None = None,
     **options: Any,
 ) -> dict[str, float]:
     """One rollout's reward, as `score`, and its figures. Any failure is logged and raised.
@@ -39,8 +42,9 @@ async def compute_score(
         data_source: picks the verifier, unless the row does.
         solution_str: the policy's text.
         ground_truth: a row, or a plain gold answer.
-        extra_info: may hold the `options` that a plain multiple-choice gold needs, and for a recording the
-            `question` and the step.
+        extra_info: may hold the `options` that a plain multiple-choice gold needs, the `question`,
+            and for a recording the step.
+        parts: the names of the parts to report, as `parts/NAME`. verl needs the same keys from every row.
         options: arguments of `AsyncClient`, from `reward.custom_reward_function.reward_kwargs`.
     """
     info = extra_info if isinstance(extra_info, Mapping) else {}
@@ -53,20 +57,26 @@ async def compute_score(
     with logged(ground_truth):
         if not isinstance(solution_str, str):
             raise TypeError(f"solution_str must be a str, not {solution_str!r:.80}")
-        merger = _mergers.get(options)
-    recorded = _prompt_and_step(info) if options.get("record") and info else ()
-    score = await merger.add(columns, (solution_str, info.get("index")), *recorded)
+        merger, names = _mergers.get(options), part_names(parts)
+    prompt, step = _prompt_and_step(info) if options.get("record") and info else (_question(info), None)
+    score = await merger.add(columns, (solution_str, info.get("index")), prompt, step)
     reward = reward_of(score)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
-    return {"score": reward, "acc": reward, **figures(score)}
+    return {"score": reward, "acc": reward, **figures(score), **listed_part_figures(score, names)}
 
 
-def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any] | None, int | None]:
-    """verl passes no prompt, but many datasets number or repeat it here. The step is that of the weights."""
-    question, step = extra_info.get("question"), extra_info.get("max_global_steps")
+def _question(extra_info: Mapping[str, Any]) -> dict[str, Any]:
+    """verl passes no prompt, but many datasets repeat it here."""
+    question = extra_info.get("question")
+    return {"prompt": question} if isinstance(question, str) else {}
+
+
+def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """For a recording, in which the row's number tells prompts apart too. The step is that of the weights."""
+    step = extra_info.get("max_global_steps")
     # It replaces the sample's `extra_info`, and so has to keep the options.
     kept = {name: extra_info[name] for name in ("index", "options") if name in extra_info}
-    prompt = {"extra_info": kept, "prompt": question if isinstance(question, str) else None}
+    prompt = {"extra_info": kept, "prompt": None, **_question(extra_info)}
     return prompt, step if type(step) is int else None
 
 
@@ -84,7 +94,7 @@ def _new_merger(options: Mapping[str, Any]) -> Merger[_Rollout, Score]:
             sample, openings.marked(texts, lambda i: (key(), str(numbers[i]))), step=step
         )
 
-    return Merger(score, _GATHER_SECONDS)
+    return Merger(client, score, _GATHER_SECONDS)
 
 
 _mergers = ByOptions(_new_merger)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_TICKS_A_SECOND, _PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGESIZE")
 
 # A longer gap between two looks means that the watcher was frozen too, or starved.
 _LONGEST_GAP_SECONDS = 1.0
@@ -28,6 +28,7 @@ class ProcessStat(NamedTuple):
     """The CPU time of its descendants that have ended."""
     started_at: float
     """On the clock of `uptime_seconds`."""
+    resident_bytes: int
 
 
 def uptime_seconds() -> float:
@@ -41,7 +42,10 @@ def read_stat(folder: Path) -> ProcessStat:
     user, system, reaped_user, reaped_system, started_at = (
         int(fields[index]) / _TICKS_A_SECOND for index in (11, 12, 13, 14, 19)
     )
-    return ProcessStat(fields[0], int(fields[1]), user + system, reaped_user + reaped_system, started_at)
+    resident = int(fields[21]) * _PAGE_BYTES
+    return ProcessStat(
+        fields[0], int(fields[1]), user + system, reaped_user + reaped_system, started_at, resident
+    )
 
 
 class ProcessTree:
@@ -104,6 +108,9 @@ class Activity:
         """The time in which a signal or a debugger held it."""
         self.dormant_seconds = 0.0
         """The length of its present sleep, if nothing has woken it."""
+        self.is_asleep = False
+        """At the last look, it wanted no CPU. Without /proc, that is never known."""
+        self.resident_bytes = 0
 
     def look(self) -> None:
         now = time.monotonic()
@@ -129,6 +136,8 @@ class Activity:
 
         self.dormant_seconds = 0 if woke or states & _BUSY_STATES else self.dormant_seconds + gap
         self.computing_seconds += worked
+        self.is_asleep = states.isdisjoint(_BUSY_STATES | _STOPPED_STATES)
+        self.resident_bytes = sum(stat.resident_bytes for stat in stats.values())
         if states & _STOPPED_STATES and _RUNNING_STATE not in states:
             self.stopped_seconds += gap
         else:

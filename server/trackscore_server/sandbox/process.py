@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -99,7 +99,13 @@ class Process:
     """
 
     def __init__(
-        self, module: str, memory_bytes: int, prepare: str | None = None, *, has_reaper: bool = False
+        self,
+        module: str,
+        memory_bytes: int,
+        prepare: str | None = None,
+        *,
+        has_reaper: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self._has_reaper = has_reaper
         self.started = False
@@ -116,7 +122,7 @@ class Process:
                 [sys.executable, "-Wignore", "-m", f"{__package__}.child", *arguments],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={**os.environ, **_ENVIRONMENT},
+                env={**os.environ, **_ENVIRONMENT, **(environment or {})},
                 start_new_session=True,
             )
             kept = ours.dup()
@@ -129,6 +135,11 @@ class Process:
     @property
     def busy_seconds(self) -> float:
         return time.monotonic() - self._asked_at
+
+    @property
+    def activity(self) -> Activity | None:
+        """As of the last look during the present request."""
+        return self._activity
 
     def look(self, *, may_sleep: bool) -> Activity:
         """Its activity since the present request, or since its start. Raises `Lost` if it is frozen."""

@@ -47,7 +47,7 @@ def make_verifiers(settings: ScoringSettings) -> dict[str, Verifier]:
 
 
 def make_plugins(settings: ScoringSettings) -> dict[str, Verifier]:
-    return {name: PluginVerifier(name, plugin) for name, plugin in _plugins(settings).items()}
+    return {name: PluginVerifier(name, plugin, settings) for name, plugin in _plugins(settings).items()}
 
 
 def verifier_names(settings: ScoringSettings) -> list[str]:
@@ -66,7 +66,7 @@ def check_plugins(settings: ScoringSettings) -> None:
             raise BrokenPlugin(f"plugins.{name}: that is the name of a built-in verifier; choose another")
         if not plugins[name].function:
             raise BrokenPlugin(f"plugins.{name} has no function, and no installed package offers one")
-        with closing(PluginVerifier(name, plugins[name])) as verifier:
+        with closing(PluginVerifier(name, plugins[name], settings)) as verifier:
             try:
                 verifier.check()
             except SandboxError as error:

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
 from trackscore._rows import Encoder, values
@@ -18,38 +19,59 @@ from trackscore_server.verifiers.base import (
     BatchVerifier,
     Context,
     InvalidRow,
+    JudgeFailed,
+    JudgeUnavailable,
     LimitExceeded,
+    Outcome,
     Prediction,
     Verifier,
     apply_format_weight,
     check_limit,
 )
 from trackscore_server.verifiers.defaults import options_for
-from trackscore_server.verifiers.rows import ValidRow
-from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.judge.asking import OwnJudge
+from trackscore_server.verifiers.rows import AskJudge, ValidRow
+from trackscore_server.verifiers.settings import ScoringSettings, unconfigured_settings
+from trackscore_server.verifiers.waiting import Waiting
 
 log = logging.getLogger(__name__)
 
 _GROUPS_TOGETHER = 32
+# Each comes before the class that it is a kind of. Any other exception is a fault of the server.
+_ERROR_CODES = {
+    LimitExceeded: pb.ERROR_CODE_LIMIT_EXCEEDED,
+    InvalidRow: pb.ERROR_CODE_INVALID_ROW,
+    JudgeUnavailable: pb.ERROR_CODE_JUDGE_UNAVAILABLE,
+    JudgeFailed: pb.ERROR_CODE_JUDGE_FAILED,
+}
 KeepAlive = Callable[[], None]
+Started = pb.GroupResult | Waiting[pb.GroupResult]
 
 
-class _Unpacked(NamedTuple):
+@dataclass
+class _Job:
     group: pb.Group
-    row: Any
-    predictions: list[Prediction]
-    oversized: dict[int, int]
+    given: Sequence[Prediction] | None = None
+    """For a part of another row, what it reads. Else the group has the predictions."""
+    oversized: dict[int, int] = field(default_factory=dict)
     """The size in bytes of each prediction that was withheld, by its index."""
-    format_weight: float
+
+    @property
+    def details(self) -> bool:
+        return self.given is None and self.group.details
 
 
 class Scorer:
-    """Scores groups, from any number of threads. Close it when done."""
+    """Scores groups, from any number of threads. Close it when done.
 
-    def __init__(self, settings: ScoringSettings | None = None) -> None:
-        settings = settings or ScoringSettings()
+    If the settings name a judge, it is reached through `ask_judge`, or else from this process.
+    """
+
+    def __init__(self, settings: ScoringSettings | None = None, ask_judge: AskJudge | None = None) -> None:
+        settings = settings or unconfigured_settings()
         self._limits, self._names = settings.limits, verifier_names(settings)
-        self._settings = settings
+        self._settings, self._own_judge = settings, OwnJudge(settings.judge)
+        self.ask_judge = ask_judge or (self._own_judge.ask if settings.judge.endpoint else None)
         self.verifiers, self._plugins = make_verifiers(settings), make_plugins(settings)
         self._batching = {name: v for name, v in self.verifiers.items() if isinstance(v, BatchVerifier)}
 
@@ -68,64 +90,89 @@ class Scorer:
         name = self.verifier_of(group)
         return (self._plugins if self._plugin_row(group) else self.verifiers)[name] if name else None
 
+    def built_in_for(self, group: pb.Group) -> str | None:
+        return None if self._plugin_row(group) else self.verifier_of(group)
+
     def score(self, group: pb.Group, keep_alive: KeepAlive = lambda: None) -> pb.GroupResult:
         """The group's scores or its error."""
-        try:
-            if (verifier := self.verifier_for(group)) is None:
-                raise InvalidRow(self._why_unknown(group))
-            item, context = self._unpack(group), Context(group.details, keep_alive)
-            return self._pack(
-                item, verifier.score(row=item.row, predictions=item.predictions, context=context)
-            )
-        except Abandoned:
-            raise
-        except Exception as error:
-            return self._failure(group, error)
+        job = _Job(group)
+        started = self._result(job, self._alone(job, keep_alive))
+        return started.wait(keep_alive) if isinstance(started, Waiting) else started
 
-    def score_all(
+    def start_all(
         self, groups: Sequence[pb.Group], keep_alive: KeepAlive = lambda: None
-    ) -> Iterator[pb.GroupResult]:
-        """The same results as `score` gives, lazily and faster."""
+    ) -> Iterator[Started]:
+        """The same results as `score` gives, lazily and faster, and without waiting for other services."""
         for start in range(0, len(groups), _GROUPS_TOGETHER):
-            window = groups[start : start + _GROUPS_TOGETHER]
-            results: dict[int, pb.GroupResult] = {}
-            for name, verifier in self._batching.items():
-                # Detail is large and slow to build, so such groups go one by one.
-                batch = {i: g for i, g in enumerate(window) if not g.details and self.verifier_of(g) == name}
-                results |= self._together(verifier, batch, keep_alive)
-            for index, group in enumerate(window):
-                keep_alive()
-                yield results[index] if index in results else self.score(group, keep_alive)
+            jobs = [_Job(group) for group in groups[start : start + _GROUPS_TOGETHER]]
+            yield from map(self._result, jobs, self._outcomes(jobs, keep_alive))
+
+    def start_parts(
+        self, parts: Sequence[tuple[pb.Group, Sequence[Prediction]]], keep_alive: KeepAlive
+    ) -> list[Outcome]:
+        def with_own_weight(job: _Job, outcome: Outcome) -> Outcome:
+            if isinstance(outcome, Waiting):
+                return outcome.then(lambda scores: apply_format_weight(scores, job.group.format_weight))
+            return (
+                apply_format_weight(outcome, job.group.format_weight)
+                if isinstance(outcome, list)
+                else outcome
+            )
+
+        jobs = [_Job(*part) for part in parts]
+        return list(map(with_own_weight, jobs, self._outcomes(jobs, keep_alive)))
 
     def close(self) -> None:
         for verifier in {*self.verifiers.values(), *self._plugins.values()}:
             verifier.close()
+        self._own_judge.close()
+
+    def _outcomes(self, jobs: Sequence[_Job], keep_alive: KeepAlive) -> Iterator[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        # Detail is large and slow to build, so such groups go one by one.
+        names = [None if job.details else self.built_in_for(job.group) for job in jobs]
+        for name, verifier in self._batching.items():
+            if batch := {index: job for index, job in enumerate(jobs) if names[index] == name}:
+                outcomes |= self._together(verifier, batch, keep_alive)
+        for index, job in enumerate(jobs):
+            keep_alive()
+            yield outcomes.pop(index) if index in outcomes else self._alone(job, keep_alive)
+
+    def _alone(self, job: _Job, keep_alive: KeepAlive) -> Outcome:
+        try:
+            if (verifier := self.verifier_for(job.group)) is None:
+                raise InvalidRow(self._why_unknown(job.group))
+            row, predictions = self._unpack(job)
+            return verifier.score(row=row, predictions=predictions, context=self._context(job, keep_alive))
+        except Abandoned:
+            raise
+        except Exception as error:
+            return error
 
     def _together(
-        self, verifier: BatchVerifier, groups: dict[int, pb.Group], keep_alive: KeepAlive
-    ) -> dict[int, pb.GroupResult]:
-        """The results by index. A group that is left out has to be scored alone."""
-        results, items = {}, {}
-        for index, group in groups.items():
+        self, verifier: BatchVerifier, jobs: dict[int, _Job], keep_alive: KeepAlive
+    ) -> dict[int, Outcome]:
+        """By index. A job that is left out has to be done alone."""
+        outcomes: dict[int, Outcome] = {}
+        pairs = {}
+        for index, job in jobs.items():
             try:
-                items[index] = self._unpack(group)
+                pairs[index] = self._unpack(job)
             except InvalidRow as error:
-                results[index] = self._failure(group, error)
-        if not items:
-            return results
+                outcomes[index] = error
+        if not pairs:
+            return outcomes
         try:
-            pairs = [(item.row, item.predictions) for item in items.values()]
-            outcomes = verifier.score_together(pairs, Context(keep_alive=keep_alive))
-            for (index, item), outcome in zip(items.items(), outcomes, strict=True):
-                if isinstance(outcome, InvalidRow):
-                    results[index] = self._failure(item.group, outcome)
-                else:
-                    results[index] = self._pack(item, outcome)
+            context = self._context(next(iter(jobs.values())), keep_alive)
+            outcomes |= zip(pairs, verifier.score_together(list(pairs.values()), context), strict=True)
         except Abandoned:
             raise
         except Exception:
-            log.exception("scoring %d groups together failed; each is now tried alone", len(items))
-        return results
+            log.exception("scoring %d groups together failed; each is now tried alone", len(pairs))
+        return outcomes
+
+    def _context(self, job: _Job, keep_alive: KeepAlive) -> Context:
+        return Context(job.details, keep_alive, job.given is not None, self.ask_judge, self)
 
     def _plugin_row(self, group: pb.Group) -> pb.PluginRow | None:
         """The group's row, if it is for one of this server's plug-ins.
@@ -145,16 +192,16 @@ class Scorer:
             return f"{name} rows have a message of their own, and cannot be sent as a PluginRow"
         return f"verifier must be one of {', '.join(self._names)}, not {name!r:.80}"
 
-    def _unpack(self, group: pb.Group) -> _Unpacked:
-        limits = self._limits
+    def _unpack(self, job: _Job) -> tuple[Any, Sequence[Prediction]]:
+        """The row's message, and the predictions."""
+        group, limits = job.group, self._limits
         check_limit(
             len(group.predictions),
             "completions in a group",
             limit=limits.max_completions,
             key="max_completions",
         )
-        weight = self._settings.format_weight_of(group)
-        if fault := format_weight_fault(weight):
+        if fault := format_weight_fault(group.format_weight):
             raise InvalidRow(fault)
         kind = group.WhichOneof("row") or ""
         row = self._plugin_row(group)
@@ -163,8 +210,9 @@ class Scorer:
             # The client saw a sign of a mistake, such as a misspelt option, which the originals ignore.
             if group.row_doubt and not options_for(kind, row, self._settings)["original_rewards"]:
                 raise InvalidRow(group.row_doubt)
+        if job.given is not None:
+            return row, job.given
         predictions: list[Prediction] = []
-        oversized: dict[int, int] = {}
         for message in group.predictions[:]:
             prediction: Prediction
             if text := text_in(message):
@@ -174,31 +222,39 @@ class Scorer:
             else:
                 prediction, size = text, message.oversized_bytes
             if size > limits.max_completion_bytes or (size and prediction == ""):
-                oversized[len(predictions)], prediction = size, WITHHELD
+                job.oversized[len(predictions)], prediction = size, WITHHELD
             predictions.append(prediction)
-        return _Unpacked(group, row, predictions, oversized, weight)
+        return row, predictions
 
-    def _pack(self, item: _Unpacked, scores: list[pb.Score]) -> pb.GroupResult:
+    def _result(self, job: _Job, outcome: Outcome) -> Started:
+        if isinstance(outcome, Exception):
+            return self._failure(job.group, outcome)
+        if not isinstance(outcome, Waiting):
+            return self._pack(job, outcome)
+
+        def finish() -> pb.GroupResult:
+            try:
+                return self._pack(job, outcome.finish())
+            except Exception as error:
+                return self._failure(job.group, error)
+
+        return Waiting(outcome.futures, finish)
+
+    def _pack(self, job: _Job, scores: list[pb.Score]) -> pb.GroupResult:
         limit = self._limits.max_completion_bytes
-        for index, size in item.oversized.items():
+        for index, size in job.oversized.items():
             score = scores[index]
             score.reward, score.format_ok, score.reason = 0, False, pb.REASON_TOO_LARGE
             score.reason_detail = f"the completion has {size:,} bytes: the limit is {limit:,}"
-        apply_format_weight(scores, item.format_weight)
-        return pb.GroupResult(id=item.group.id, scores=scores, schema_revision=SCHEMA_REVISION)
+        apply_format_weight(scores, self._settings.format_weight_of(job.group))
+        return pb.GroupResult(id=job.group.id, scores=scores, schema_revision=SCHEMA_REVISION)
 
     def _failure(self, group: pb.Group, error: Exception) -> pb.GroupResult:
         """This is the one place where exceptions become results."""
-        if isinstance(error, InvalidRow):
-            code = (
-                pb.ERROR_CODE_LIMIT_EXCEEDED
-                if isinstance(error, LimitExceeded)
-                else pb.ERROR_CODE_INVALID_ROW
-            )
-            message = str(error)
-        else:
+        code, message = _code_of(error), str(error)
+        if code == pb.ERROR_CODE_SERVER_FAULT:
             log.error("scoring a group failed", exc_info=error)
-            code, message = pb.ERROR_CODE_SERVER_FAULT, f"{type(error).__name__}: {error}"
+            message = f"{type(error).__name__}: {error}"
         # A message can hold millions of empty predictions, so a group over the limit gets no scores.
         count = len(group.predictions)
         return pb.GroupResult(
@@ -209,12 +265,18 @@ class Scorer:
         )
 
 
+def _code_of(error: Exception) -> pb.ErrorCode:
+    codes = (code for kind, code in _ERROR_CODES.items() if isinstance(error, kind))
+    return next(codes, pb.ERROR_CODE_SERVER_FAULT)
+
+
 class InProcessScorer(AbstractContextManager["InProcessScorer"]):
     """For the tools, which look at single rows in their own process."""
 
     def __init__(self, settings: ScoringSettings | None = None, encoder: Encoder | None = None) -> None:
-        self.settings, self.encoder = settings or ScoringSettings(), encoder or Encoder()
+        self.settings, self.encoder = settings or unconfigured_settings(), encoder or Encoder()
         self._scorer = Scorer(self.settings)
+        self.built_in_for = self._scorer.built_in_for
 
     def __exit__(self, *exception: object) -> None:
         self._scorer.close()
@@ -224,11 +286,22 @@ class InProcessScorer(AbstractContextManager["InProcessScorer"]):
         group = self.encoder.group(fields)
         if check:
             self.scores(group)
+        return self.row_of(fields, group)
+
+    def row_of(self, fields: values.Fields, group: pb.Group) -> ValidRow:
         return (self._scorer.verifier_for(group) or Verifier).ROW(fields, group, self)
 
     def scores(self, group: pb.Group) -> Sequence[pb.Score]:
-        """Raises `InvalidRowError`."""
+        """Raises what a client would."""
         result = self._scorer.score(group)
         if result.HasField("error"):
             raise exception_for(result.error)
         return result.scores
+
+    def rulings(self, questions: Sequence[Any]) -> list[Any]:
+        """For a row that needs the judge, and has been accepted. Raises what a client would."""
+        assert self._scorer.ask_judge
+        try:
+            return self._scorer.ask_judge(questions).result()
+        except JudgeFailed as error:
+            raise exception_for(pb.GroupError(code=_code_of(error), message=str(error))) from None

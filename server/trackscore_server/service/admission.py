@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 
 from trackscore._protocol import wire
 from trackscore_server.sandbox.limits import resident_bytes
+from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 from trackscore_server.verifiers.settings import Limits
 
@@ -17,6 +19,8 @@ from trackscore_server.verifiers.settings import Limits
 _TURN_SECONDS = 2.0
 # A call keeps its thread until its accepted groups are answered, and only a few threads are spare.
 _MOST_LEAVING = 4
+# For each place, so many more calls may wait for a judge. They take a sleeping thread or two, and no CPU.
+_ASIDE_FOR_EACH_PLACE = 64
 _BYTES_PER_MESSAGE = 64
 # Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
 _REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
@@ -37,7 +41,7 @@ class HandedBack(Abandoned):
 
 
 class AdmittedCall:
-    """Its handler keeps `idle_since` and `sending_since` up to date."""
+    """Its handler keeps `idle_since`, `sending_since` and `is_waiting` up to date."""
 
     def __init__(self, hand_back: Callable[[str], None], cancel: Callable[[], object]) -> None:
         self.hand_back = hand_back
@@ -46,15 +50,19 @@ class AdmittedCall:
         self.admitted_at = time.monotonic()
         self.idle_since: float | None = None
         self.sending_since: float | None = None
-        self.evicted = False
+        self.is_waiting = self.evicted = False
         self.memory_check_at = 0.0
 
 
 class Admission:
-    def __init__(self, limits: Limits, *, max_calls: int) -> None:
-        self._limits, self._max_calls = limits, max_calls
+    def __init__(self, limits: Limits, *, max_calls: int, threads: Threads) -> None:
+        self._limits, self._max_calls, self._threads = limits, max_calls, threads
+        # Where threads are too scarce even for `max_calls`, none are spent on waiting.
+        self._most_aside = _ASIDE_FOR_EACH_PLACE * max_calls if max_calls == limits.max_calls else 0
         self._changed = threading.Condition()
         self._calls: list[AdmittedCall] = []
+        self._aside: set[AdmittedCall] = set()
+        """Those that have given up their places, since they wait for another service."""
         self._working: dict[AdmittedCall, int] = {}
         """The share of `max_working_bytes` that each call at work holds, the oldest request first."""
         self._draining = False
@@ -72,8 +80,20 @@ class Admission:
             yield
         finally:
             with self._changed:
-                self._calls.remove(call)
+                if call in self._aside:
+                    self._aside.remove(call)
+                    self._threads.add_handlers(-1)
+                else:
+                    self._calls.remove(call)
                 self._changed.notify_all()
+
+    def step_aside(self, call: AdmittedCall) -> None:
+        """Frees the place of a call that waits for another service, so that it keeps no other call out."""
+        with self._changed:
+            if call in self._calls and not call.evicted and len(self._aside) < self._most_aside:
+                self._calls.remove(call)
+                self._aside.add(call)
+                self._threads.add_handlers(1)
 
     @contextmanager
     def work_on(
@@ -86,8 +106,11 @@ class Admission:
         needed_bytes = nested_bytes + _BYTES_PER_WIRE_BYTE * len(request)
         with self._changed:
             is_full = self._working and sum(self._working.values()) + share > most
-            # Results that a peer has yet to read take memory too.
-            is_alone = not self._working and all(c is call or c.sending_since is None for c in self._calls)
+            # Results that a peer has yet to read take memory too, and so do the groups that wait.
+            is_alone = not self._working and not any(
+                other.is_waiting or (other is not call and other.sending_since is not None)
+                for other in chain(self._calls, self._aside)
+            )
             if is_full or not (is_alone or _has_memory_for(needed_bytes)):
                 raise self._overloaded()
             # Under the lock, so that the next request is judged with this one's memory in use.
@@ -116,9 +139,9 @@ class Admission:
         deadline = time.monotonic() + grace_seconds
         with self._changed:
             self._draining = True
-            for call in self._calls:
+            for call in chain(self._calls, self._aside):
                 call.hand_back(wire.DRAINING)
-            while self._calls and time.monotonic() < deadline:
+            while (self._calls or self._aside) and time.monotonic() < deadline:
                 self._cancel_unread()
                 self._changed.wait(0.1)
 
@@ -128,7 +151,7 @@ class Admission:
 
     def _cancel_unread(self) -> None:
         """Cancels the calls whose peers have stopped reading, since no status could reach them."""
-        for call in self._calls:
+        for call in chain(self._calls, self._aside):
             if _overdue(call.sending_since):
                 call.cancel()
 

@@ -4,7 +4,7 @@ Metrics are off by default, so the library is imported only where it is used, an
 """
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from trackscore._protocol import wire
@@ -16,6 +16,12 @@ SERVING, NOT_SERVING = "SERVING", "NOT_SERVING"
 _UNKNOWN = "unknown"
 _REWARD_BUCKETS = [tenths / 10 for tenths in range(11)]
 _SECONDS_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60]
+_JUDGE_COUNTS = {
+    "calls": "Requests sent to the judge, retries and control questions included.",
+    "retries": "Requests that repeated a question.",
+    "failures": "Questions that ended without a verdict.",
+    "seconds": "Time spent in requests to the judge.",
+}
 
 
 class Metrics:
@@ -31,6 +37,7 @@ class Metrics:
         self._failures = counter("format_failures", "Completions with a fault.", "verifier", "reason")
         self._invalid_rows = counter("invalid_rows", "Groups whose row was invalid or too large.", "verifier")
         self._faults = counter("server_faults", "Groups that the server failed on.", "verifier")
+        self._unjudged = counter("unjudged_groups", "Groups on which the judge failed.", "verifier")
         self.handbacks = counter("handbacks", "Calls ended with a retryable status.", "why")
         self._rewards = prometheus.Histogram(
             "trackscore_reward", "Rewards.", ["verifier"], buckets=_REWARD_BUCKETS
@@ -51,6 +58,7 @@ class Metrics:
         for verifier in verifiers:
             self._rollouts.labels(verifier)
             self._faults.labels(verifier)
+            self._unjudged.labels(verifier)
             for reason, name in REASONS.items():
                 if reason:
                     self._failures.labels(verifier, name)
@@ -60,8 +68,12 @@ class Metrics:
     def record(self, verifier: str | None, result: pb.GroupResult, *, seconds: float) -> None:
         verifier = verifier or _UNKNOWN
         if result.HasField("error"):
-            is_fault = result.error.code == pb.ERROR_CODE_SERVER_FAULT
-            (self._faults if is_fault else self._invalid_rows).labels(verifier).inc()
+            by_code = {
+                pb.ERROR_CODE_SERVER_FAULT: self._faults,
+                pb.ERROR_CODE_JUDGE_FAILED: self._unjudged,
+                pb.ERROR_CODE_JUDGE_UNAVAILABLE: self._unjudged,
+            }
+            by_code.get(result.error.code, self._invalid_rows).labels(verifier).inc()
             return
         self._seconds.labels(verifier).observe(seconds)
         self._rollouts.labels(verifier).inc(len(result.scores))
@@ -72,10 +84,25 @@ class Metrics:
                 self._failures.labels(verifier, REASONS[score.reason]).inc()
 
 
+class _JudgeMetrics:
+    """The judge runs in the supervisor, so its counts need no files."""
+
+    def __init__(self, counts: Any) -> None:
+        self._counts = counts
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import CounterMetricFamily
+
+        for name, text in _JUDGE_COUNTS.items():
+            yield CounterMetricFamily(f"trackscore_judge_{name}", text, getattr(self._counts, name))
+
+
 class Exporter:
     """Serves /metrics and /health. Raises `OSError` when the port is taken."""
 
-    def __init__(self, host: str, port: int, is_serving: Callable[[], bool]) -> None:
+    def __init__(
+        self, host: str, port: int, is_serving: Callable[[], bool], judge_counts: Any = None
+    ) -> None:
         import prometheus_client as prometheus
         from prometheus_client import multiprocess
 
@@ -84,6 +111,8 @@ class Exporter:
         registry = prometheus.CollectorRegistry()
         collect: Callable[..., Any] = multiprocess.MultiProcessCollector
         collect(registry, self._folder.name)
+        if judge_counts:
+            registry.register(_JudgeMetrics(judge_counts))
         self._mark_dead: Callable[..., Any] = multiprocess.mark_process_dead
         self._server, _ = prometheus.start_http_server(port, host, registry)
         self.port = self._server.server_port

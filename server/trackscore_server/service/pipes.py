@@ -37,6 +37,8 @@ class WorkerSettings(msgspec.Struct, frozen=True):
     worker_index: int = 0
     worker_id: str = ""
     """Names this process. The one that replaces it has the same index, and another id."""
+    judge_socket: int | None = None
+    """The descriptor of its line to the supervisor's judge, if there is one."""
 
 
 class SupervisorPipes:

@@ -1,9 +1,11 @@
 """The handlers of ScoringService. They only translate."""
 
 import json
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -12,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from trackscore._protocol import VERSION, wire
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.scoring.scorer import Scorer
+from trackscore_server.scoring.scorer import Scorer, Started
 from trackscore_server.service.admission import Admission, AdmittedCall, HandedBack
 from trackscore_server.service.metrics import Metrics
 from trackscore_server.service.pipes import SupervisorPipes
@@ -21,6 +23,7 @@ from trackscore_server.service.streaming import StreamSession
 from trackscore_server.service.threads import Threads
 from trackscore_server.verifiers.base import Abandoned
 from trackscore_server.verifiers.defaults import server_defaults
+from trackscore_server.verifiers.waiting import Waiting
 
 _serialize = methodcaller("SerializeToString")
 
@@ -87,20 +90,35 @@ class Servicer:
             if not context.is_active():
                 raise Abandoned
 
-        response, room = pb.ScoreBatchResponse(), self._info.limits.max_message_bytes
+        room = self._info.limits.max_message_bytes
+
+        def counted(result: pb.GroupResult) -> pb.GroupResult:
+            nonlocal room
+            if (room := room - result.ByteSize()) < 0:
+                context.abort(
+                    grpc.StatusCode.RESOURCE_EXHAUSTED,
+                    "the results exceed limits.max_message_bytes; send fewer groups, or use ScoreStream",
+                )
+            return result
+
         # All its groups were accepted at once, so there is nothing to hand back.
-        call = AdmittedCall(hand_back=lambda why: None, cancel=context.cancel)
-        work = self._admission.work_on(call, request, pb.ScoreBatchRequest.FromString)
-        with self._serving(call, context), work as parsed:
-            for result in self._score(call, parsed.groups, keep_alive):
-                room -= result.ByteSize()
-                if room < 0:
-                    context.abort(
-                        grpc.StatusCode.RESOURCE_EXHAUSTED,
-                        "the results exceed limits.max_message_bytes; send fewer groups, or use ScoreStream",
-                    )
-                response.results.append(result)
-        return response
+        call, started = AdmittedCall(hand_back=lambda why: None, cancel=context.cancel), list[Started]()
+        with self._serving(call, context), ExitStack() as on_exit:
+            with self._admission.work_on(call, request, pb.ScoreBatchRequest.FromString) as parsed:
+                for one in self._score(call, parsed.groups, keep_alive):
+                    if isinstance(one, Waiting):
+                        on_exit.callback(one.cancel)
+                    started.append(one.then(counted) if isinstance(one, Waiting) else counted(one))
+            if futures := [future for one in started if isinstance(one, Waiting) for future in one.futures]:
+                # Thousands of calls may wait here, so each sleeps until it is woken.
+                call.is_waiting, woken = True, threading.Event()
+                Waiting(futures, list).when_ready(woken.set)
+                if context.add_callback(woken.set):
+                    woken.wait()
+                keep_alive()
+            return pb.ScoreBatchResponse(
+                results=[r.finish() if isinstance(r, Waiting) else r for r in started]
+            )
 
     @contextmanager
     def _serving(self, call: AdmittedCall, context: grpc.ServicerContext) -> Iterator[None]:
@@ -123,7 +141,7 @@ class Servicer:
 
     def _score(
         self, call: AdmittedCall, groups: Sequence[pb.Group], keep_alive: Callable[[], None]
-    ) -> Iterator[pb.GroupResult]:
+    ) -> Iterator[Started]:
         due_at = 0.0
 
         def keep_both_alive() -> None:
@@ -137,8 +155,16 @@ class Servicer:
                 keep_alive()
 
         started_at = time.perf_counter()
-        for index, result in enumerate(self._scorer.score_all(groups, keep_both_alive)):
+
+        def recorded(verifier: str | None, result: pb.GroupResult) -> pb.GroupResult:
             if self._metrics:
-                verifier = self._scorer.verifier_of(groups[index])
                 self._metrics.record(verifier, result, seconds=time.perf_counter() - started_at)
-            yield result
+            return result
+
+        for index, started in enumerate(self._scorer.start_all(groups, keep_both_alive)):
+            verifier = self._scorer.verifier_of(groups[index]) if self._metrics else None
+            if isinstance(started, Waiting):
+                self._admission.step_aside(call)
+                yield started.then(partial(recorded, verifier))
+            else:
+                yield recorded(verifier, started)

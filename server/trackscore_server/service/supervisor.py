@@ -6,23 +6,28 @@ import logging
 import os
 import signal
 import socket
-import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from trackscore._protocol.targets import join_address
-from trackscore._protocol.wire import backoff_seconds
 from trackscore_server.config import Config, ConfigError, load_plugins_once
-from trackscore_server.sandbox.activity import Activity
+from trackscore_server.service.judge_relay import open_line
 from trackscore_server.service.metrics import Exporter
-from trackscore_server.service.pipes import LISTENING, ServerState, WorkerSettings
+from trackscore_server.service.pipes import ServerState, WorkerSettings
 from trackscore_server.service.security import Secrets, read_pems
+from trackscore_server.service.worker_process import WorkerProcess
 from trackscore_server.verifiers.defaults import rewards_in_words
+from trackscore_server.verifiers.judge.asking import OwnJudge
+from trackscore_server.verifiers.settings import JUDGE_KEY_VARIABLE
+
+if TYPE_CHECKING:
+    from trackscore_server.verifiers.judge.judge import Judge
 
 log = logging.getLogger(__name__)
 
@@ -40,119 +45,13 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
     "MALLOC_ARENA_MAX": "2",
+    # Only the supervisor calls the judge.
+    JUDGE_KEY_VARIABLE: "",
 }
-
-# A worker that is silent for so long is killed. Time spent waiting for a CPU or the disk does not count.
-_HUNG_SECONDS = 20.0
-# After so long it is killed even if it seems to be waiting for those.
-_GIVE_UP_SECONDS = 600.0
-# A worker gives a sign of life every second. Only when it misses some is it worth a closer look.
-_QUIET_SECONDS = 2.0
-_LOOK_SECONDS = 0.25
-# A worker that dies younger than this is restarted with growing pauses.
-_SETTLED_SECONDS = 5.0
 
 
 class StartError(Exception):
     """The server cannot start; the message says why."""
-
-
-class WorkerProcess:
-    """One worker as its supervisor sees it, through all its restarts.
-
-    Nothing here waits for the worker, which may be frozen at any moment.
-    """
-
-    def __init__(self, settings: WorkerSettings, module: str, environment: dict[str, str]) -> None:
-        self._settings, self._module, self._environment = settings, module, environment
-        self.process: subprocess.Popen[bytes] | None = None
-        self.worker_id = ""
-        self.is_listening = False
-        self.early_deaths = 0
-        self._start_at = self._started_at = self._heard_at = self._look_at = 0.0
-        self._silence: Activity | None = None
-        self._told: ServerState | None = None
-        self._unsent = b""
-
-    def poll(self, state: ServerState) -> "subprocess.Popen[bytes] | None":
-        """Starts, informs and watches the worker. Gives its process once that has ended."""
-        now = time.monotonic()
-        if self.process is None and now >= self._start_at:
-            self._start(now)
-        if (process := self.process) is None:
-            return None
-        self._tell(process, state)
-        self._listen(process, now)
-        if process.poll() is not None:
-            log.error("worker %d ended with status %d; replacing it", process.pid, process.returncode)
-            self.kill()
-            self._start_later(now)
-            return process
-        if self._is_hung(process, now):
-            log.error("worker %d has not answered for %.0f s; killing it", process.pid, now - self._heard_at)
-            process.kill()
-            self._heard_at, self._silence = now, None
-        return None
-
-    def kill(self) -> None:
-        process, self.process, self.is_listening = self.process, None, False
-        if process:
-            # Leaving the block closes the pipes, and waits.
-            with process:
-                process.kill()
-
-    def _start(self, now: float) -> None:
-        self._started_at, self._heard_at, self._silence = now, now, None
-        try:
-            # A session of its own keeps Ctrl-C from the worker, which drains when its supervisor says so.
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", self._module],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=self._environment,
-                start_new_session=True,
-            )
-        except OSError as error:
-            log.error("cannot start a worker: %s", error)
-            self._start_later(now)
-            return
-        for pipe in (self.process.stdin, self.process.stdout):
-            assert pipe
-            os.set_blocking(pipe.fileno(), False)
-        self.worker_id = uuid.uuid4().hex[:12]
-        settings = msgspec.structs.replace(self._settings, worker_id=self.worker_id)
-        self._unsent, self._told = msgspec.json.encode(settings) + b"\n", None
-
-    def _start_later(self, now: float) -> None:
-        self.early_deaths = self.early_deaths + 1 if now - self._started_at < _SETTLED_SECONDS else 0
-        self._start_at = now + backoff_seconds(self.early_deaths)
-
-    def _tell(self, process: "subprocess.Popen[bytes]", state: ServerState) -> None:
-        assert process.stdin
-        if state is not self._told:
-            self._unsent, self._told = self._unsent + msgspec.json.encode(state) + b"\n", state
-        if self._unsent:
-            with suppress(BlockingIOError, BrokenPipeError):
-                self._unsent = self._unsent[os.write(process.stdin.fileno(), self._unsent) :]
-
-    def _listen(self, process: "subprocess.Popen[bytes]", now: float) -> None:
-        assert process.stdout
-        with suppress(BlockingIOError):
-            if signs := os.read(process.stdout.fileno(), 1 << 16):
-                self._heard_at, self._silence = now, None
-                self.is_listening |= LISTENING in signs
-
-    def _is_hung(self, process: "subprocess.Popen[bytes]", now: float) -> bool:
-        if now - self._heard_at < _QUIET_SECONDS or now < self._look_at:
-            return False
-        self._look_at = now + _LOOK_SECONDS
-        if self._silence is None:
-            # The silence counts from now, in case the supervisor was frozen along with the worker.
-            self._silence, self._heard_at = Activity(process.pid), now - _QUIET_SECONDS
-        self._silence.look()
-        seconds = _QUIET_SECONDS + self._silence.own_seconds + self._silence.stopped_seconds
-        return seconds > _HUNG_SECONDS or now - self._heard_at > _GIVE_UP_SECONDS
 
 
 def supervise(
@@ -182,15 +81,17 @@ def supervise(
     with ExitStack() as stack:
         host, port = stack.enter_context(claim_port(config.host, config.port)).getsockname()[:2]
         address = join_address(host, port)
-        if not (ipaddress.ip_address(host).is_loopback or state.secrets.pems or state.secrets.token):
-            log.warning(
-                "%s is beyond loopback, with neither TLS nor a token: anyone who reaches it can use it",
-                address,
-            )
+        if not ipaddress.ip_address(host).is_loopback:
+            _check_guarded(address, state.secrets, has_judge=bool(config.judge.endpoint))
+        judge = _start_judge(config, stack)
+        open_judge_line = partial(open_line, judge) if judge else None
         workers: list[WorkerProcess] = []
         environment = {**os.environ, **_WORKER_ENVIRONMENT}
         exporter = _export_metrics(
-            host, config.metrics_port, lambda: not stops and any(worker.is_listening for worker in workers)
+            host,
+            config.metrics_port,
+            lambda: not stops and any(worker.is_listening for worker in workers),
+            judge,
         )
         if exporter:
             stack.callback(exporter.close)
@@ -202,7 +103,7 @@ def supervise(
         )
         for index in range(count):
             own = msgspec.structs.replace(settings, worker_index=index)
-            workers.append(WorkerProcess(own, worker_module, environment))
+            workers.append(WorkerProcess(own, worker_module, environment, open_judge_line))
             stack.callback(workers[-1].kill)
 
         is_ready, failed_starts = False, 0
@@ -228,6 +129,28 @@ def supervise(
                 on_ready(address)
             time.sleep(_POLL_SECONDS)
         _drain(workers, config, is_cut_short=lambda: len(stops) > 1)
+
+
+def _check_guarded(address: str, secrets: Secrets, *, has_judge: bool) -> None:
+    """For an address beyond loopback."""
+    if has_judge and not (secrets.token or (secrets.pems and secrets.pems.client_authorities)):
+        raise ConfigError(
+            f"{address} is beyond loopback, where anyone could use the judge and spend its key: "
+            "set a token, or require client certificates with tls.client_ca_file"
+        )
+    if not (secrets.pems or secrets.token):
+        log.warning(
+            "%s is beyond loopback, with neither TLS nor a token: anyone who reaches it can use it", address
+        )
+
+
+def _start_judge(config: Config, stack: ExitStack) -> "Judge | None":
+    if not config.judge.endpoint:
+        return None
+    try:
+        return stack.enter_context(closing(OwnJudge(config.judge))).started()
+    except ValueError as error:
+        raise ConfigError(error) from None
 
 
 def _cpu_count() -> int:
@@ -257,11 +180,13 @@ def _drain(workers: list[WorkerProcess], config: Config, *, is_cut_short: Callab
         time.sleep(_POLL_SECONDS)
 
 
-def _export_metrics(host: str, port: int | None, is_serving: Callable[[], bool]) -> Exporter | None:
+def _export_metrics(
+    host: str, port: int | None, is_serving: Callable[[], bool], judge: "Judge | None"
+) -> Exporter | None:
     if port is None:
         return None
     try:
-        exporter = Exporter(host, port, is_serving)
+        exporter = Exporter(host, port, is_serving, judge and judge.counts)
     except OSError as error:
         raise _listen_error(host, port, error) from None
     log.info("metrics on http://%s/metrics", join_address(host, exporter.port))

@@ -58,14 +58,23 @@ class Threads:
 
         with self._lock:
             self._waiting.append(work)
-            while self._waiting and self._free_handlers and self._hand_over(self._waiting[0]):
-                self._next_handler()
+            self._start_waiting()
         return future
+
+    def add_handlers(self, count: int) -> None:
+        """Changes how many handlers may run at once."""
+        with self._lock:
+            self._free_handlers += count
+            self._start_waiting()
 
     def start_now(self, work: Work) -> bool:
         """False if no thread can be had."""
         with self._lock:
             return self._hand_over(work)
+
+    def _start_waiting(self) -> None:
+        while self._waiting and self._free_handlers > 0 and self._hand_over(self._waiting[0]):
+            self._next_handler()
 
     def _next_handler(self) -> Work:
         self._free_handlers -= 1
@@ -90,7 +99,7 @@ class Threads:
         while True:
             inbox.get()()
             with self._lock:
-                if self._waiting and self._free_handlers:
+                if self._waiting and self._free_handlers > 0:
                     inbox.put(self._next_handler())
                 else:
                     self._idle.append(inbox)

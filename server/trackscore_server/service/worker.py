@@ -19,6 +19,7 @@ from trackscore_server.sandbox.limits import die_with_parent_thread
 from trackscore_server.scoring.scorer import Scorer
 from trackscore_server.service import log_to_stderr
 from trackscore_server.service.admission import Admission
+from trackscore_server.service.judge_relay import RelayedJudge
 from trackscore_server.service.metrics import Metrics
 from trackscore_server.service.pipes import SIGN_SECONDS, SupervisorPipes
 from trackscore_server.service.security import TokenCheck, tls_credentials
@@ -47,7 +48,10 @@ def serve(pipes: SupervisorPipes, scorer: Scorer) -> None:
             ("grpc.http2.lookahead_bytes", _STREAM_BUFFER_BYTES),
         ],
     )
-    admission, health_servicer = Admission(limits, max_calls=max_calls), health.HealthServicer()
+    admission, health_servicer = (
+        Admission(limits, max_calls=max_calls, threads=threads),
+        health.HealthServicer(),
+    )
     metrics = None if config.metrics_port is None else Metrics(list(scorer.verifiers))
     server.add_generic_rpc_handlers([Servicer(scorer, admission, pipes, threads, metrics).handler()])
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
@@ -118,7 +122,8 @@ def main() -> None:
     threading.excepthook = _end_worker
     pipes = SupervisorPipes()
     log_to_stderr(pipes.settings.log_level)
-    scorer = Scorer(pipes.settings.config)
+    line = pipes.settings.judge_socket
+    scorer = Scorer(pipes.settings.config, None if line is None else RelayedJudge(line).ask)
     try:
         serve(pipes, scorer)
     finally:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from trackscore._rows.parts import PART_OPTIONS
 from trackscore._rows.text import GRADING_MODES
 from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.base import InvalidRow
@@ -60,7 +61,7 @@ def in_force(verifier: str, own: Mapping[str, Any], settings: ScoringSettings) -
 
 def option_names(verifier: str) -> list[str]:
     """Those that it has, besides the ones that every verifier has."""
-    return list(_DEFAULTS.get(verifier, ()))
+    return list(PART_OPTIONS if verifier == "parts" else _DEFAULTS.get(verifier, ()))
 
 
 def options_for(verifier: str, row: Any, settings: ScoringSettings) -> Options:

@@ -3,18 +3,22 @@
 `audit`, `diagnose`, summaries, `report` and `view` know no verifier by name. They ask a `ValidRow`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from trackscore._rows import InvalidRowError, add_predictions, values
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.tracks_pb2 import TrackSet
+from trackscore_server.metrics.tallies import Benchmark, Tally
 from trackscore_server.verifiers.readings import Change, Rereading
 from trackscore_server.verifiers.settings import ScoringSettings
 
 Json = dict[str, Any]
 Sides = tuple[int, int]
 """Width and height in pixels."""
+AskJudge = Callable[[Sequence[Any]], Future[list[Any]]]
+"""Takes `JudgeQuestion`s, and gives a `Ruling` on each (judge/questions.py)."""
 
 PERFECT = "perfect"
 """The name of the policy that gives the perfect answer."""
@@ -27,7 +31,14 @@ class GroupScorer(Protocol):
     settings: ScoringSettings
 
     def scores(self, group: pb.Group) -> Sequence[pb.Score]:
-        """Raises `InvalidRowError`."""
+        """Raises `InvalidRowError`, or the client's errors for a judge that fails."""
+
+    def rulings(self, questions: Sequence[Any]) -> list[Any]:
+        """As `AskJudge`, but it waits."""
+
+    def row_of(self, fields: values.Fields, group: pb.Group) -> "ValidRow": ...
+
+    def built_in_for(self, group: pb.Group) -> str | None: ...
 
 
 class Scored(Protocol):
@@ -75,8 +86,6 @@ class ValidRow:
 
     WARNINGS: ClassVar[Mapping[str, str]] = {}
     """What each of the names that `warnings` gives means, in a few words."""
-    BLIND_ANSWERS_ARE_GUESSES: ClassVar[bool] = False
-    """Whether they pick among the row's choices. One of them is then always right, which is no fault."""
     OTHER_READINGS: ClassVar[Sequence[Change]] = ()
     """For `diagnose` to try. Each `value` is a function that rewrites a completion."""
     REREADING: ClassVar[type[Rereading]] = Rereading
@@ -90,6 +99,10 @@ class ValidRow:
 
     rule: str | None = None
     """The reward rule in force, if the verifier has several."""
+    blind_answers_are_guesses = False
+    """Whether they pick among the row's choices. One of them is then always right, which is no fault."""
+    asks_judge = False
+    """Whether scoring it may wait for the judge."""
 
     def __init__(self, fields: values.Fields, group: pb.Group, scorer: GroupScorer) -> None:
         self.group, self.scorer = group, scorer
@@ -118,8 +131,16 @@ class ValidRow:
         """A completion that should earn 1. None if that cannot be known."""
         return None
 
+    def other_right_answers(self) -> dict[str, str]:
+        """By name, further completions that should earn 1."""
+        return {}
+
     def blind_answers(self) -> dict[str, str]:
         """By policy, the completions that can be given without looking."""
+        return {}
+
+    def borrowed_answers(self, others: Sequence["ValidRow"]) -> dict[str, str]:
+        """Further blind answers, taken from the rows near it in its file."""
         return {}
 
     def rewards_by_rule(self, completions: Sequence[str]) -> dict[str, list[float]]:
@@ -148,6 +169,15 @@ class ValidRow:
 
     def pool(self, completion: str) -> Pool | None:
         """One rollout's part in the `POOLED_FIGURES`."""
+        return None
+
+    @classmethod
+    def benchmark_of(cls, fields: values.Fields) -> Benchmark | None:
+        """The benchmark that the row is a part of. Summaries ask this of every row, which may be invalid."""
+        return None
+
+    def tally(self, completion: str) -> Tally | None:
+        """One rollout's part in its benchmark's figures, unless `figures` has them. It may be slow."""
         return None
 
     def as_completion(self, tracks: TrackSet) -> str:

@@ -51,33 +51,32 @@ class StringMatchVerifier(Verifier):
         if mode not in pb.ExtractionMode.values():
             raise InvalidRow(f"extraction_mode {mode} is unknown to this server; upgrade it")
 
-        def is_right(answer: str) -> bool:
-            return len(answer) <= LONGEST_LINE + 2 * len(gold) and _same(gold, answer, row.case_sensitive)
-
         def score_text(text: str) -> Score:
-            place = _final_answer(text, mode)
-            if not (place and place.text):
-                return unanswered(NO_FINAL_ANSWER)
-            # A stop may end the answer's sentence, or be a part of it, as in "St. Louis".
-            answer = (
-                place.text if place.kind != "marked" or is_right(place.text) else first_sentence(place.text)
-            )
-            if not all(map(is_right, place.others)):
-                return unanswered(SEVERAL_ANSWERS)
-            if is_right(answer):
-                return answered(right=True, extracted=answer)
-            is_prose = (
-                place.kind == "whole"
-                and len(answer.split(None, _LONGEST_PHRASE_WORDS)) > _LONGEST_PHRASE_WORDS
-            )
-            return (
-                unanswered(NO_FINAL_ANSWER)
-                if is_prose
-                else answered(right=False, extracted=answer[:LONGEST_LINE])
-            )
+            return match_score(text, gold, mode=mode, case_sensitive=row.case_sensitive)
 
         with workspace(predictions, context.keep_alive, rows=[row]):
             return score_each(answer_texts(predictions), score_text, context)
+
+
+def match_score(text: str, gold: str, *, mode: int = 0, case_sensitive: bool = False) -> Score:
+    """For what follows the reasoning. `mode` is an `ExtractionMode`."""
+
+    def is_right(answer: str) -> bool:
+        return len(answer) <= LONGEST_LINE + 2 * len(gold) and _same(gold, answer, case_sensitive)
+
+    place = _final_answer(text, mode)
+    if not (place and place.text):
+        return unanswered(NO_FINAL_ANSWER)
+    # A stop may end the answer's sentence, or be a part of it, as in "St. Louis".
+    answer = place.text if place.kind != "marked" or is_right(place.text) else first_sentence(place.text)
+    if not all(map(is_right, place.others)):
+        return unanswered(SEVERAL_ANSWERS)
+    if is_right(answer):
+        return answered(right=True, extracted=answer)
+    is_prose = (
+        place.kind == "whole" and len(answer.split(None, _LONGEST_PHRASE_WORDS)) > _LONGEST_PHRASE_WORDS
+    )
+    return unanswered(NO_FINAL_ANSWER) if is_prose else answered(right=False, extracted=answer[:LONGEST_LINE])
 
 
 def _final_answer(text: str, mode: int) -> Place | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from trackscore._rows.reasoning import answer_text, facts_of
+from trackscore._rows.reasoning import answer_text
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers.extraction import CUT_OFF
 from trackscore_server.answers.final import bare_gold
@@ -72,17 +72,15 @@ def score_each(
     known: dict[Hashable, pb.Score] = {}
     scores = []
     for item in items:
-        # A plug-in gets whole completions, and equal texts may have ended differently.
-        key = (item, *facts_of(item)) if isinstance(item, str) else item
         if item is None:
             scores.append(pb.Score(reward=0, reason=pb.REASON_CUT_OFF, reason_detail=CUT_OFF))
-        elif key in known:
+        elif item in known:
             scores.append(pb.Score())
-            scores[-1].CopyFrom(known[key])
+            scores[-1].CopyFrom(known[item])
         else:
             context.keep_alive()
-            known[key] = score(item)
-            scores.append(known[key])
+            known[item] = score(item)
+            scores.append(known[item])
     return scores
 
 

@@ -60,8 +60,8 @@ def test_a_completion_full_of_tiny_invalid_entries_is_scored(client, item):
     ("key", "make"),
     [
         ("max_objects", lambda: make_row("box", *[[BOX]] * 257)),
-        ("max_frames", lambda: make_row("box", [BOX] * 4097)),
-        ("max_targets", lambda: make_row("box", *[[None] * 129] * 255)),
+        ("max_frames", lambda: make_row("box", [BOX] * 16_385)),
+        ("max_targets", lambda: make_row("box", *[[None] * 258] * 255)),
         ("max_mask_pixels", lambda: make_row("pt", [{"size": [2**62, 2**62], "counts": [1]}])),
         ("max_mask_bytes", lambda: make_row("pt", [{"size": [10, 10], "counts": "0" * (50 << 20)}])),
         ("max_message_bytes", lambda: make_row("pt", [{"size": [10, 10], "counts": "0" * (1 << 20)}] * 65)),

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trackscore import InvalidRowError
+from trackscore_server.verifiers.judge.replies import ModelAnswer
 from trackscore_tools.asking.endpoint import (
     Endpoint,
     EndpointRefused,
     EndpointUnavailable,
-    ModelAnswer,
     RequestFailed,
 )
 from trackscore_tools.asking.output import AnswerFile, AnswerId

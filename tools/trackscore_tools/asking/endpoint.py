@@ -5,8 +5,6 @@ server refuses, failures that come with the status 200, and a time limit on the 
 """
 
 import asyncio
-import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,31 +12,13 @@ from typing import Any
 import openai
 
 from trackscore._protocol.wire import backoff_seconds
+from trackscore_server.verifiers.judge import replies
+from trackscore_server.verifiers.judge.replies import OTHER_NAMES, ModelAnswer
 from trackscore_tools.files.records import Json
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 RETRIES = 6
-_MALFORMED = (400, 422)
-_REFUSED = (401, 403, 404, 405)
-_UNAVAILABLE = (408, 429, 502, 503, 504)
-# Values of `finish_reason` for a server that broke off. The third is DeepSeek's, and the fourth Zhipu's.
-_BROKEN_OFF = ("abort", "error", "insufficient_system_resource", "network_error")
-# And for a provider that kept the text back. Gemini adds the cause, as in "content_filter: RECITATION".
-_WITHHELD = ("content_filter", "safety", "recitation", "sensitive")
-# OpenAI's reasoning models know the limit only by its second name, and many servers only by its first.
-_OTHER_NAMES = {"max_tokens": "max_completion_tokens"}
-# A complaint may quote the whole request, so a field counts only where the words are about it.
-_UNKNOWN_FIELDS = re.compile(
-    r"""
-    # Gemini: Unknown name "seed". OpenAI: Unsupported parameter: 'max_tokens'. Some give a list.
-    \b(?:unknown|unsupported|unrecognized|unexpected)\ (?:request\ )?
-        (?:name|parameter|argument|field|key)s?(?:\ supplied|\ in\ the\ request)?
-        \W+(\w+(?:['"\\]*,\ ['"\\]*\w+)*)
-    # Servers that check their requests with pydantic.
-    | \bextra_forbidden\W+loc\W+(?:body\W+)?(\w+)
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+_MOST_CAUSE_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -52,31 +32,6 @@ class SamplingParams:
     seed: int
     extra_body: Json
     """The user's own fields, which are merged last. None removes a field."""
-
-
-@dataclass(frozen=True)
-class ModelAnswer:
-    completion: str
-    finish_reason: str | None
-    reasoning: str | None
-    usage: Any
-
-    @property
-    def is_genuine(self) -> bool:
-        """False for a failure that only looks like an answer, and must not be scored as an empty one."""
-        if str(self.finish_reason).lower().startswith(_WITHHELD + _BROKEN_OFF):
-            return False
-        return bool(self.completion) or self.shows_that_the_model_ran or self._tokens != 0
-
-    @property
-    def shows_that_the_model_ran(self) -> bool:
-        # Gemini does not count reasoning among the completion's tokens, so reaching the limit is proof too.
-        return bool(self.finish_reason == "length" or self.reasoning or self._tokens)
-
-    @property
-    def _tokens(self) -> object:
-        """None if the server does not say."""
-        return self.usage.get("completion_tokens") if isinstance(self.usage, dict) else None
 
 
 class RequestFailed(Exception):
@@ -93,10 +48,6 @@ class UnknownExtraField(EndpointRefused):
 
 class EndpointUnavailable(RequestFailed):
     """The server stayed out of reach, or overloaded, through every retry."""
-
-
-class _NoAnswer(Exception):
-    """A reply that claims success and holds no answer."""
 
 
 class _TooSlow(openai.OpenAIError):
@@ -147,8 +98,10 @@ class Endpoint:
         for attempt in range(RETRIES + 1):
             await asyncio.sleep(backoff_seconds(attempt) if attempt else 0)
             try:
-                return self._read_reply(await self._post(messages, seed))
-            except _NoAnswer as error:
+                return replies.read_reply(await self._post(messages, seed))
+            except replies.Withheld as error:
+                raise RequestFailed(self._without_key(str(error))) from None
+            except replies.NoAnswer as error:
                 failure = RequestFailed(self._without_key(str(error)))
             except _TooSlow as error:
                 failure = EndpointUnavailable(str(error))
@@ -172,19 +125,17 @@ class Endpoint:
     def _body(self, messages: list[Json], seed: int) -> Json:
         own = {**vars(self.params), "seed": seed}
         extra = own.pop("extra_body")
-        own |= {other: own[name] for name, other in _OTHER_NAMES.items() if name in self.unknown_fields}
-        known = {name: value for name, value in own.items() if name not in self.unknown_fields}
-        merged = {"messages": messages, **known, **extra}
+        merged = {"messages": messages, **replies.without_unknown(own, self.unknown_fields), **extra}
         return {name: value for name, value in merged.items() if value is not None}
 
     def _drop_fields_or_fail(self, error: openai.APIStatusError, body: Json) -> None:
         code = error.status_code
         cause = self._without_key(f"HTTP {code}: {error.response.text}")
-        if code in _REFUSED:
+        if code in replies.REFUSED:
             raise EndpointRefused(cause) from None
-        if code in _UNAVAILABLE:
+        if code in replies.UNAVAILABLE:
             raise EndpointUnavailable(cause) from None
-        if code not in _MALFORMED or not (unknown := _named_as_unknown(str(error.body), body)):
+        if code not in replies.MALFORMED or not (unknown := replies.named_as_unknown(str(error.body), body)):
             raise RequestFailed(cause) from None
         if asked_for := [name for name in unknown if name in self.params.extra_body]:
             raise UnknownExtraField(
@@ -193,45 +144,8 @@ class Endpoint:
         for name in unknown:
             if name not in self.unknown_fields:
                 self.unknown_fields.append(name)
-                outcome = f"sent as {_OTHER_NAMES[name]}" if name in _OTHER_NAMES else "left out"
+                outcome = f"sent as {OTHER_NAMES[name]}" if name in OTHER_NAMES else "left out"
                 self._warn(f"the server does not know the field {name}, so it is {outcome}")
 
-    def _read_reply(self, text: str) -> ModelAnswer:
-        try:
-            reply = json.loads(text)
-            choice = reply["choices"][0]
-            finish = choice.get("finish_reason")
-            if str(finish).lower().startswith(_WITHHELD):
-                # A filter would most likely do the same again, so this is not retried.
-                raise RequestFailed(self._without_key(f"the provider withheld the answer ({finish}): {text}"))
-            if str(finish).lower().startswith(_BROKEN_OFF) or reply.get("error") or choice.get("error"):
-                raise _NoAnswer(f"the server gave up on the answer: {text}")
-            message = choice["message"]
-            content = message.get("content")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise _NoAnswer(f"the reply has no answer: {text}") from None
-        thoughts = (message.get(name) for name in ("reasoning", "reasoning_content"))
-        reasoning = next((thought for thought in thoughts if thought and isinstance(thought, str)), None)
-        answer = ModelAnswer(content or "", finish, reasoning, reply.get("usage"))
-        said_nothing = content is None and finish and answer.shows_that_the_model_ran
-        if not (isinstance(content, str) or said_nothing) or not answer.is_genuine:
-            raise _NoAnswer(f"the reply has no text: {text}")
-        return answer
-
     def _without_key(self, text: str) -> str:
-        """Some servers repeat the key in their complaint."""
-        for form in (self._key, json.dumps(self._key)[1:-1]) if self._key else ():
-            text = text.replace(form, f"${KEY_VARIABLE}")
-        return text[:500]
-
-
-def _named_as_unknown(complaint: str, body: Json) -> list[str]:
-    """The fields of `body` that a server's complaint names as unknown. No request can lack its prompt.
-
-    >>> _named_as_unknown('Unknown name "seed": Cannot find field.', {"seed": 1, "top_p": 1})
-    ['seed']
-    >>> _named_as_unknown("max_tokens is too large", {"max_tokens": 9999})
-    []
-    """
-    named = re.findall(r"\w+", " ".join(map(" ".join, _UNKNOWN_FIELDS.findall(complaint))))
-    return [name for name in body if name in named and name not in ("messages", "model")]
+        return replies.without_key(text, self._key, KEY_VARIABLE)[:_MOST_CAUSE_CHARACTERS]

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, NamedTuple
 
-from trackscore_tools.asking.endpoint import ModelAnswer, SamplingParams
+from trackscore_server.verifiers.judge.replies import ModelAnswer
+from trackscore_tools.asking.endpoint import SamplingParams
 from trackscore_tools.files.records import Json
 from trackscore_tools.files.text import replacing
 from trackscore_tools.rows import plain_json

@@ -1,10 +1,13 @@
 """Tries the perfect and the blind answers on each row, and sums up what is found, as JSON or as text."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from trackscore import InvalidRowError
+from trackscore import InvalidRowError, JudgeFailedError
 from trackscore_server.scoring.registry import row_classes
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import PERFECT, ValidRow
@@ -20,11 +23,14 @@ _OF_ANY_ROW = ("invalid", "unsolvable", "easy")
 FINDINGS = {
     "invalid": "invalid",
     "unsolvable": "not solvable",
+    "unjudged": "the judge failed",
     **{name: words for kind in row_classes() for name, words in kind.WARNINGS.items()},
     "easy": f"a blind policy earns {EASY_REWARD} or more",
 }
 
 _EXAMPLES_SHOWN = 5
+# So many rows wait for the judge side by side, and lend each other their golds.
+_ROWS_TOGETHER = 64
 
 
 @dataclass
@@ -39,30 +45,60 @@ class RowAudit:
     """By policy and rule."""
     row_class: type[ValidRow] = ValidRow
     has_rules: bool = False
+    has_guesses: bool = False
 
     @property
     def usable(self) -> bool:
         return self.findings.keys().isdisjoint(("invalid", "unsolvable"))
 
 
-def audit_row(record: Record, scorer: InProcessScorer) -> RowAudit:
+def audit_rows(records: Iterable[Record], scorer: InProcessScorer) -> Iterator[tuple[Record, RowAudit]]:
+    """Each record with its audit, in order."""
+    records, earlier = iter(records), list[ValidRow]()
+    with ThreadPoolExecutor(_ROWS_TOGETHER) as threads:
+        while some := [(record, *_check(record, scorer)) for record in islice(records, _ROWS_TOGETHER)]:
+            rows = [row for _, _, row in some if row]
+            waiting = []
+            for place, (result, row) in enumerate((result, row) for _, result, row in some if row):
+                others = [*rows[place + 1 :], *rows[:place], *earlier]
+                if row.asks_judge:
+                    waiting.append(threads.submit(_audit, row, others, result))
+                else:
+                    _audit(row, others, result)
+            for future in waiting:
+                future.result()
+            earlier = rows
+            yield from ((record, result) for record, result, _ in some)
+
+
+def _check(record: Record, scorer: InProcessScorer) -> tuple[RowAudit, ValidRow | None]:
     result = RowAudit(record)
     try:
         result.record, verifier = record.read(scorer.encoder)
         result.kind = kind_of(result.record.fields, verifier)
-        _try_answers(scorer.row(result.record.fields), result)
+        return result, scorer.row(result.record.fields)
     except InvalidRowError as error:
-        return RowAudit(result.record, result.kind, {"invalid": str(error)})
-    return result
+        result.findings["invalid"] = str(error)
+        return result, None
 
 
-def _try_answers(row: ValidRow, result: RowAudit) -> None:
+def _audit(row: ValidRow, others: Sequence[ValidRow], result: RowAudit) -> None:
+    try:
+        _try_answers(row, others, result)
+    except (InvalidRowError, JudgeFailedError) as error:
+        result.findings = {"invalid" if isinstance(error, InvalidRowError) else "unjudged": str(error)}
+        result.answers, result.rewards = {}, {}
+
+
+def _try_answers(row: ValidRow, others: Sequence[ValidRow], result: RowAudit) -> None:
     if (perfect := row.perfect_answer()) is not None:
         result.answers[PERFECT] = perfect
         if why := row.why_unsolvable(perfect):
             result.findings["unsolvable"] = why
-    result.answers |= row.blind_answers()
+    blind = row.blind_answers() | row.borrowed_answers(others)
+    result.answers |= row.other_right_answers() | blind
     result.row_class, result.has_rules = type(row), bool(row.rule)
+    result.has_guesses = row.blind_answers_are_guesses
     for name, particulars in row.warnings():
         result.findings.setdefault(name, particulars)
 
@@ -72,7 +108,7 @@ def _try_answers(row: ValidRow, result: RowAudit) -> None:
     by_rule = dict.fromkeys(RULES, own) | by_rule
     for index, policy in enumerate(result.answers):
         result.rewards[policy] = {rule: rewards[index] for rule, rewards in by_rule.items()}
-        if policy != PERFECT and not row.BLIND_ANSWERS_ARE_GUESSES and round(own[index], 9) >= EASY_REWARD:
+        if policy in blind and not result.has_guesses and round(own[index], 9) >= EASY_REWARD:
             easy.append(f"{policy} earns {own[index]:.3g}" + (f" under {row.rule}" if row.rule else ""))
     if easy:
         result.findings["easy"] = "; ".join(easy)
@@ -88,6 +124,7 @@ class Audit:
         self._under_own_rule: Counter[tuple[str, str, str]] = Counter()
         """How many rows were scored under each further rule, which only the rows that name it are."""
         self._classes: dict[str, type[ValidRow]] = {}
+        self._kinds_with_guesses: set[str] = set()
         self._has_rules = False
         self._budget = Budget()
 
@@ -103,7 +140,9 @@ class Audit:
                 self._totals[row.kind, policy, rule] += reward
                 if rule not in RULES:
                     self._under_own_rule[row.kind, policy, rule] += 1
-        if "invalid" not in row.findings:
+        if row.has_guesses:
+            self._kinds_with_guesses.add(row.kind)
+        if row.findings.keys().isdisjoint(("invalid", "unjudged")):
             self._classes[row.kind], self._has_rules = row.row_class, self._has_rules or row.has_rules
             self._budget.add(row.record.fields, row.answers.get(PERFECT))
 
@@ -126,7 +165,9 @@ class Audit:
         parts = [f"{self.rows.total():,} rows: {self.valid:,} valid, {self.usable:,} solvable"]
         possible = {*_OF_ANY_ROW, *(name for kind in self._classes.values() for name in kind.WARNINGS)}
         counts = [
-            [FINDINGS[name], f"{len(found):,}"] for name, found in self.findings.items() if name in possible
+            [FINDINGS[name], f"{len(found):,}"]
+            for name, found in self.findings.items()
+            if found or name in possible
         ]
         parts.append(format_table([["finding", "rows"], *counts]))
 
@@ -161,7 +202,7 @@ class Audit:
         for kind, tried in sorted(self._tried.items()):
             for policy in sorted(tried, key=lambda name: (name != PERFECT, name)):
                 # A letter that a question lacks still costs its policy that question.
-                rows = max(tried.values()) if self._classes[kind].BLIND_ANSWERS_ARE_GUESSES else tried[policy]
+                rows = max(tried.values()) if kind in self._kinds_with_guesses else tried[policy]
                 by_rule = {rule: self._totals[kind, policy, rule] / rows for rule in RULES}
                 means.setdefault(kind, {})[policy] = {"rows": rows, **by_rule}
         for (kind, policy, rule), rows in self._under_own_rule.items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from trackscore import InvalidRowError
+from trackscore import InvalidRowError, JudgeFailedError
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder
 from trackscore._rows.reasoning import opens_reasoning
@@ -60,7 +60,7 @@ class Ties:
                 if item.scores:
                     raise InvalidRowError(item.error)
                 scores = scorer.scores(scorer.encoder.group(item.record.fields, item.completions))
-            except InvalidRowError as error:
+            except (InvalidRowError, JudgeFailedError) as error:
                 self.errors.append(f"line {record.line}: {error}")
             else:
                 rewards = self._rewards.setdefault(_key(item.record, scorer.encoder), [])

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from tqdm import tqdm
 
 from trackscore_server.scoring.scorer import InProcessScorer
-from trackscore_tools.audit.audit import EASY_REWARD, Audit, audit_row
+from trackscore_tools.audit.audit import EASY_REWARD, Audit, audit_rows
 from trackscore_tools.audit.outputs import Ties, keeping, rollout_line
 from trackscore_tools.cli import options, status
 from trackscore_tools.cli.options import check_files
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the valid rows with the perfect and blind answers as completions, for score and report",
     )
     parser.add_argument(
-        "--config", metavar="FILE.toml", help="the server's configuration, for its limits and defaults"
+        "--config", metavar="FILE.toml", help="the server's configuration, for its limits, defaults and judge"
     )
     options.add_row_arguments(parser)
 
@@ -54,8 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         ties = _read_ties(arguments.drop_tied, scorer) if arguments.drop_tied else None
         keep = stack.enter_context(keeping(arguments.file, arguments.keep)) if arguments.keep else None
         answers = stack.enter_context(write_text(arguments.answers)) if arguments.answers else None
-        for record in tqdm(read_rows(arguments.file), unit=" rows", disable=None, leave=False):
-            row = audit_row(record, scorer)
+        audited = audit_rows(read_rows(arguments.file), scorer)
+        for record, row in tqdm(audited, unit=" rows", disable=None, leave=False):
             audit.add(row)
             if keep and row.usable and not (arguments.drop_easy and "easy" in row.findings):
                 tied[is_tied := ties.is_tied(row.record) if ties else None] += 1
@@ -78,11 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(
             f"{tied[True]:,} were tied; {tied[None]:,} had under two rollouts, and are kept", file=sys.stderr
         )
-    return (
-        status.OK
-        if audit.usable == audit.rows.total() and not (ties and ties.errors)
-        else status.PROBLEM_FOUND
-    )
+    has_faults = audit.usable < audit.rows.total() or audit.findings["unjudged"] or (ties and ties.errors)
+    return status.PROBLEM_FOUND if has_faults else status.OK
 
 
 def _read_ties(path: str, scorer: InProcessScorer) -> Ties:

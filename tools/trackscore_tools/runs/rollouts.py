@@ -91,6 +91,10 @@ def defaults_for(verifier: str, *, client: Mapping[str, Any], server: Mapping[st
         "format_weight": server.get("format_weight") or None,
         "original_rewards": is_original(server) if verifier in ROUTES else None,
     }
+    if verifier == "parts":
+        general["part_defaults"] = {
+            name: _of_server(name, server) for name in ROUTES if name in server
+        } or None
     layers = general, _of_server(verifier, server), own
     return {name: value for layer in layers for name, value in layer.items() if value is not None}
 

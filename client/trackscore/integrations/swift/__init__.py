@@ -6,16 +6,18 @@ adapters, our `trl.py` would be imported in place of TRL. See docs/guides/traini
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from trackscore import Client
+from trackscore import Client, Score
 from trackscore._rows.completions import completion_text
 from trackscore._rows.reasoning import with_facts
-from trackscore.integrations._adapter import reward_of, unmasked_options
-from trackscore.integrations._groups import is_recording, score_columns
+from trackscore.integrations._adapter import ByOptions, unmasked_options
+from trackscore.integrations._groups import score_columns
+from trackscore.integrations._parts import WHOLE, SharedScores, part_names
 
-__all__ = ["Trackscore"]
+__all__ = ["Trackscore", "reward_classes"]
 
 # ms-swift adds these to the dataset's columns. They differ between rollouts, and would keep a group apart.
 _ROLLOUT_COLUMNS = frozenset(
@@ -33,19 +35,45 @@ class Trackscore:
         options: arguments of `Client`, over those in the JSON object in `TRACKSCORE_SWIFT_OPTIONS`.
     """
 
-    def __init__(self, args: object = None, **options: Any) -> None:
-        self._client = Client(**unmasked_options(_options_in_environment() | options, trainer="ms-swift"))
+    part: str | None = None
+    """A subclass that names one gives that part's reward, and None where a row lacks it."""
 
-    def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float]:
-        own = {name: column for name, column in columns.items() if name not in _ROLLOUT_COLUMNS}
-        if is_recording(self._client) and own.get("messages"):
-            own["messages"] = [_without_answer(chat) for chat in own["messages"]]
-        texts = [completion_text(completion) for completion in completions]
-        for name, sign in (("finish_reason", "length"), ("is_truncated", True)):
-            for index, value in enumerate(columns.get(name) or ()):
-                if value == sign:
-                    texts[index] = with_facts(texts[index], cut_off=True)
-        return [reward_of(score) for score in score_columns(self._client, own, texts)]
+    def __init__(self, args: object = None, **options: Any) -> None:
+        self._shared = _by_options.get(_options_in_environment() | options)
+        if self.part:
+            self._shared.names.add(self.part)
+
+    def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float | None]:
+        return self._shared.rewards(self.part, completions, columns)
+
+
+def reward_classes() -> dict[str, type[Trackscore]]:
+    """By their names for `--reward_funcs`: the whole reward, and each part that the option `parts` lists."""
+    listed = part_names(_options_in_environment().get("parts"))
+    parts = {f"trackscore_{name}": name for name in (*listed, WHOLE)}
+    return {"trackscore": Trackscore} | {
+        name: type(name, (Trackscore,), {"part": part}) for name, part in parts.items()
+    }
+
+
+def _new_shared_scores(options: Mapping[str, Any]) -> SharedScores:
+    own = {name: value for name, value in options.items() if name != "parts"}
+    return SharedScores(partial(_score, Client(**unmasked_options(own, trainer="ms-swift"))))
+
+
+_by_options = ByOptions(_new_shared_scores)
+
+
+def _score(client: Client, completions: Sequence[Any], columns: Mapping[str, Any]) -> list[Score]:
+    own = {name: column for name, column in columns.items() if name not in _ROLLOUT_COLUMNS}
+    if own.get("messages"):
+        own["messages"] = [_without_answer(chat) for chat in own["messages"]]
+    texts = [completion_text(completion) for completion in completions]
+    for name, sign in (("finish_reason", "length"), ("is_truncated", True)):
+        for index, value in enumerate(columns.get(name) or ()):
+            if value == sign:
+                texts[index] = with_facts(texts[index], cut_off=True)
+    return score_columns(client, own, texts)
 
 
 def _without_answer(chat: Any) -> Any:

@@ -1,7 +1,7 @@
-"""The file for ms-swift's `--external_plugins`. It gives `--reward_funcs` the name `trackscore`."""
+"""The file for ms-swift's `--external_plugins`. It gives `--reward_funcs` trackscore's names."""
 
 from swift.rewards import orms
 
-from trackscore.integrations.swift import Trackscore
+from trackscore.integrations.swift import reward_classes
 
-orms["trackscore"] = Trackscore
+orms.update(reward_classes())

@@ -27,7 +27,7 @@ _TEXTS = [(passage * (_CHARACTERS // len(passage) + 1))[:_CHARACTERS] for passag
 
 class ChoiceRow(QuestionRow):
     WARNINGS: ClassVar[Mapping[str, str]] = {"slow_pattern": "an output_regex is slow on long text"}
-    BLIND_ANSWERS_ARE_GUESSES = True
+    blind_answers_are_guesses = True
 
     def plain_gold(self) -> str:
         return Question(self.message, original=self.is_original).gold

@@ -7,7 +7,8 @@ import pkgutil
 import reprlib
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def score(fields_json: str, completion: str) -> Verdict | str:
     try:
         # Parsed anew, so that a function which changes its row cannot affect the next completion.
         result = _function(json.loads(fields_json), completion)
+        if isinstance(result, Awaitable):
+            result = _event_loop().run_until_complete(result)
     except MemoryError:
         raise
     except BaseException as error:
@@ -52,6 +55,16 @@ def score(fields_json: str, completion: str) -> Verdict | str:
     if wrong := next((name for name, number in figures.items() if not math.isfinite(number)), None):
         return f"returned the figure {wrong!r:.80}, which is not finite"
     return reward, bool(figures.pop("format_ok", True)), figures
+
+
+@cache
+def _event_loop() -> Any:
+    """One for all calls, so that an `async` function can keep its connections between them."""
+    # Imported late, since it would double the time that a process takes to start.
+    import asyncio
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    return loop
 
 
 def _number(value: Any) -> float | None:

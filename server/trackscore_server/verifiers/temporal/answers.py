@@ -43,6 +43,8 @@ class SpanAnswer(msgspec.Struct, gc=False):
     """The valid ones, in the order written."""
     reason: pb.Reason = pb.REASON_UNSPECIFIED
     reason_detail: str = ""
+    first_instant: float | None = None
+    """If the first span has no length. That is invalid, but NExT-GQA's figures count it."""
 
     @property
     def unreadable(self) -> bool:
@@ -122,7 +124,7 @@ def _read(text: str, salvage: bool) -> SpanAnswer:
 def _checked(written: list[Span], salvage: bool) -> SpanAnswer:
     if not written:
         return SpanAnswer([], pb.REASON_NO_ANSWER, "the answer has no time span")
-    answer = SpanAnswer([])
+    answer = SpanAnswer([], first_instant=written[0][0] if written[0][0] == written[0][1] else None)
     for number, (start, end) in enumerate(written, 1):
         # What is not finite was read as NaN, which fails both comparisons.
         if start < end:

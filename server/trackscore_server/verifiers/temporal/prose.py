@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from itertools import chain, pairwise
 
 from trackscore_server.answers.times import Time, times_in, unit_at
@@ -79,6 +80,15 @@ def spans_in_prose(text: str) -> list[Span]:
             started = None
         previous, previous_is_in_span = time, span is not None
     return spans
+
+
+def span_places(text: str) -> Iterator[tuple[int, int]]:
+    """Where each span whose times stand side by side starts and ends in the text."""
+    pairs = pairwise(times_in(text))
+    for first, second in pairs:
+        if _side_by_side(text, first, second):
+            yield first.start, second.end
+            next(pairs, None)
 
 
 def _side_by_side(text: str, first: Time, second: Time) -> Span | None:

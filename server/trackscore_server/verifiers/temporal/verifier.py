@@ -72,6 +72,18 @@ class SpanTruth(NamedTuple):
         )
         return score
 
+    def first_iop(self, answer: SpanAnswer) -> float:
+        """The share of the first span that lies in one true span, as NExT-GQA measures evidence.
+
+        It is never a reward, since any instant inside the truth has 1.
+        """
+        if (instant := answer.first_instant) is not None:
+            return float(any(start <= instant <= end for start, end in self.spans))
+        if not answer.spans:
+            return 0
+        start, end = answer.spans[0]
+        return max([0, *(min(end, stop) - max(start, begin) for begin, stop in self.spans)]) / (end - start)
+
 
 class SpanRow(ValidRow):
     WARNINGS: ClassVar[Mapping[str, str]] = {"late_span": "a span ends after its video"}
@@ -140,5 +152,7 @@ class TemporalVerifier(Verifier):
             truth, scores = SpanTruth.of(row, self.settings), []
             for text in texts_of(predictions):
                 context.keep_alive()
-                scores.append(truth.score(truth.read(text)))
+                scores.append(truth.score(answer := truth.read(text)))
+                if context.is_part:
+                    scores[-1].figures["first_iop"] = truth.first_iop(answer)
         return scores

@@ -1,0 +1,1 @@
+"""Several rewards on one answer. docs/rewards/parts.md has the rules."""

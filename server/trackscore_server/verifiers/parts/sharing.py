@@ -1,0 +1,172 @@
+"""Shares one answer out among the parts that read it.
+
+Each verifier was made for an answer that holds nothing else. In "3, from 12 to 18 seconds", the part that
+reads *words* must not take the times for other candidates. And the part that reads *evidence*, which is spans
+or boxes, must find that when the answer tags hold only a letter.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from trackscore._rows.reasoning import answer_text, with_facts
+from trackscore.v1 import scoring_pb2 as pb
+from trackscore_server.answers.extraction import answer_pairs, fenced_blocks
+from trackscore_server.verifiers.base import WITHHELD, Prediction
+from trackscore_server.verifiers.temporal.prose import span_places
+
+WORDS = frozenset({"mcqa", "math", "numeric", "string_match", "judge"})
+EVIDENCE = frozenset({"temporal", "tracks"})
+UNREAD = (pb.REASON_NO_ANSWER, pb.REASON_INVALID_JSON, pb.REASON_NO_TRACKS)
+"""After these, a part that reads evidence gets a `second_look`."""
+GLUE = "glue"
+"""The tag in which VideoChat-R1's prompts ask for spans."""
+
+_OBJECT = re.compile(r'(?:\[\s{0,40})?\{\s*"')
+_OBJECT_OR_LIST = re.compile(r'\{\s*"|\[\s*[\[{0-9\]]')
+_BRACKET = re.compile(r"[\[\]{}]")
+_BETWEEN_SPANS = re.compile(r"\W*(?:and\W+)?(?:from\W+)?", re.IGNORECASE)
+_BEFORE_EVIDENCE = re.compile(
+    r"[\s,;:.(\[<\u2013\u2014-]*"
+    r"(?:\b(?:evidence|time|timestamps?|spans?|box(?:es)?|when|seen|from|between|at|during)\b[\s:(\[<]*)*\Z",
+    re.IGNORECASE,
+)
+_AFTER_EVIDENCE = re.compile(r"[ )\]>.]*")
+_REACH = 40
+_FIRST_PHRASE = re.compile(r"[^\n,;]*[\n,;]")
+
+
+class Sharing:
+    """For one row. `kinds` are its parts' built-in verifiers, with None for a plug-in."""
+
+    def __init__(self, kinds: Sequence[str | None], tags: Sequence[str]) -> None:
+        self.kinds, self.tags = kinds, tags
+        untagged = {kind for kind, tag in zip(kinds, tags, strict=True) if not tag}
+        self._has_spans, self._has_boxes = "temporal" in untagged, "tracks" in untagged
+        self._others_tags = [tag for tag in tags if tag and tag.lower() != "answer"]
+
+    def share(self, predictions: Sequence[Prediction]) -> list[list[Prediction]]:
+        """For each part, what it reads of each prediction. `WITHHELD` stands for a tag that is missing."""
+        texts = [answer_text(one) if isinstance(one, str) and one else None for one in predictions]
+        glues = [self._has_spans and text and last_pair(text, GLUE) for text in texts]
+        shares: list[list[Prediction]] = []
+        for kind, tag in zip(self.kinds, self.tags, strict=True):
+            own: list[str | None]
+            if tag:
+                own = [text and _in_tag(text, tag, is_plugin=kind is None) for text in texts]
+            elif kind == "temporal":
+                own = [_as_answer(glue[2]) if glue else None for glue in glues]
+            elif kind in WORDS:
+                own = [text and self._words(text, glue) for text, glue in zip(texts, glues, strict=True)]
+            else:
+                own = [None] * len(texts)
+            # With nothing of its own, a part gets the prediction, and itself finds what is wrong with that.
+            shares.append(
+                [whole if text is None else text for text, whole in zip(own, predictions, strict=True)]
+            )
+        return shares
+
+    def second_look(self, part: int, prediction: Prediction) -> str | None:
+        """Where else the evidence may be: after the answer tags, in a fence, or after the first phrase."""
+        if self.kinds[part] not in EVIDENCE or self.tags[part] or not isinstance(prediction, str):
+            return None
+        if not (text := answer_text(prediction)):
+            return None
+        pair = next(reversed(answer_pairs(text)), None)
+        if blocks := fenced_blocks(text):
+            found = blocks[-1].body
+        elif pair and text[pair.end :].strip(" \n."):
+            found = text[pair.end :]
+        else:
+            answer = text[pair.inner_start : pair.inner_end].strip() if pair else text
+            found = answer[phrase.end() :] if (phrase := _FIRST_PHRASE.match(answer)) else ""
+        # Without answer tags it gets none now, since the part may require them.
+        return (_as_answer(found.strip()) if pair else _read_once(found.strip())) if found.strip() else None
+
+    def _words(self, text: str, glue: tuple[int, int, str] | str | bool | None) -> str:
+        if isinstance(glue, tuple):
+            text = text[: glue[0]] + text[glue[1] :]
+        for tag in self._others_tags:
+            if pair := last_pair(text, tag):
+                text = text[: pair[0]] + text[pair[1] :]
+        has_spans = self._has_spans and not glue
+        if has_spans or self._has_boxes:
+            # What comes before the last answer tags is reasoning, however it is marked.
+            start = max(text.rfind("<answer>"), 0)
+            text = text[:start] + _without_evidence(text[start:], spans=has_spans, boxes=self._has_boxes)
+        return _read_once(text.strip())
+
+
+def last_pair(text: str, tag: str) -> tuple[int, int, str] | None:
+    """Where the last pair of the tag starts and ends, and what it holds.
+
+    >>> last_pair("<t>1</t> <T> 2 </T> <t>3", "t")
+    (9, 19, '2')
+    """
+    found = opening = None
+    for mark in _marks(tag).finditer(text):
+        if not mark[1]:
+            opening = mark
+        elif opening:
+            found, opening = (opening, mark), None
+    return found and (found[0].start(), found[1].end(), text[found[0].end() : found[1].start()].strip())
+
+
+@lru_cache(256)
+def _marks(tag: str) -> re.Pattern[str]:
+    return re.compile(f"<(/?)(?i:{re.escape(tag)})>")
+
+
+def _in_tag(text: str, tag: str, *, is_plugin: bool) -> str:
+    if not (pair := last_pair(text, tag)):
+        return WITHHELD
+    return _read_once(pair[2]) if is_plugin else _as_answer(pair[2])
+
+
+def _as_answer(text: str) -> str:
+    return _read_once(f"<answer>{text}</answer>")
+
+
+def _read_once(text: str) -> str:
+    """The reasoning is off already, so nothing that is left may be taken for it."""
+    return with_facts(text, reasoning_removed=True) if "think" in text else text
+
+
+def _without_evidence(text: str, *, spans: bool, boxes: bool) -> str:
+    place = _json_place(text, _OBJECT_OR_LIST if boxes else _OBJECT)
+    # One JSON object may hold the words too, and their verifier can read that.
+    if place and '"answer"' not in text[place[0] : place[1]]:
+        text = _without(text, *place)
+    elif place:
+        return text
+    if spans and (places := list(span_places(text))):
+        start, end = places.pop()
+        while places and _BETWEEN_SPANS.fullmatch(text, places[-1][1], min(start, places[-1][1] + _REACH)):
+            start = places.pop()[0]
+        text = _without(text, start, end)
+    return text
+
+
+def _json_place(text: str, opening: re.Pattern[str]) -> tuple[int, int] | None:
+    """The last fenced block, or else the first JSON value."""
+    if (end := text.rfind("```")) > 0 and (start := text.rfind("```", 0, end)) >= 0:
+        return start, end + len("```")
+    if not (found := opening.search(text)):
+        return None
+    depth = 0
+    for bracket in _BRACKET.finditer(text, found.start()):
+        depth += 1 if bracket[0] in "[{" else -1
+        if not depth:
+            return found.start(), bracket.end()
+    # Broken evidence must not cost the words their reward.
+    return found.start(), end if (end := text.find("</answer>", found.start())) >= 0 else len(text)
+
+
+def _without(text: str, start: int, end: int) -> str:
+    """Without that stretch, and without the words and punctuation that lead up to it."""
+    floor = len("<answer>") if text.startswith("<answer>") else 0
+    before = _BEFORE_EVIDENCE.search(text, min(max(start - _REACH, floor), start), start)
+    after = _AFTER_EVIDENCE.match(text, end)
+    assert before and after
+    head, tail = text[: before.start()], text[after.end() :].lstrip(" ,;:")
+    return head + tail if len(head) <= floor or tail.startswith(("<", "\n")) else f"{head} {tail}"
