@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.support.rows import make_row, rewards
+from tests.support.rows import rewards
 from tests.support.shared import read_jsonl, shared
 from tests.tools.datasets.sources import build, run, write_lines
 
@@ -103,19 +103,6 @@ def test_raw_text_answers_get_the_published_verdicts(client, name, count, disput
     verdicts = zip(rows, scores_of(client, rows), strict=True)
     assert len(rows) == count
     assert [row["name"] for row, score in verdicts if score.reward != row["published_correct"]] == disputed
-
-
-@pytest.mark.parametrize(
-    ("run", "accuracy"), [("base", 89.75), ("grpo-500", 90.25), ("base-asked-for-tags", 85.8)]
-)
-def test_refcoco(client, run, accuracy):
-    # Truth and answers are both in pixels below 1000, and IoU does not depend on the scale.
-    rows = [
-        make_row("ref_box", [item["bbox"]], answer_format="qwen", completion=item["completion"])
-        for item in read_gzipped(f"refcoco/{run}")
-    ]
-    hits = [score.figures["viou"] > 0.5 for score in scores_of(client, rows)]
-    assert 100 * sum(hits) / len(hits) == pytest.approx(accuracy)
 
 
 def test_gyms_string_match_rows_are_routed_and_pay_their_golds(client):

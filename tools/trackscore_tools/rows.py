@@ -22,6 +22,8 @@ UNKNOWN = "unknown"
 """In place of the verifier of a row that could not be routed."""
 IMPORTED_FROM = "imported_from"
 """The field in which `import` names the results that a line's answer was picked from."""
+RUN = ", run "
+"""Between that name and a number, in the `policies` of results with several runs."""
 _SIZE_LIMITS = ("objects", "frames", "targets", "detail_frames", "mask_pixels", "mask_bytes")
 
 
@@ -79,10 +81,11 @@ def ids_of(fields: values.Fields) -> dict[str, str]:
 def is_imported(row: values.Fields) -> bool:
     """Whether the answer is only that part of a tracker's results which a sampled row asks about.
 
-    The field outlasts the answer, so it counts only while the line's one policy is still those results.
+    The field outlasts the answer, so it counts only while the line's policies are still those results.
     """
     is_picked = IMPORTED_FROM in row and values.get(row, "benchmark_rules") is None
-    return is_picked and row.get("policies") == [row[IMPORTED_FROM]]
+    policies = row.get("policies")
+    return is_picked and isinstance(policies, list) and {str(p).partition(RUN)[0] for p in policies} == {str(row[IMPORTED_FROM])}
 
 
 def plain_json(value: Any) -> Any:

@@ -15,6 +15,7 @@ class BenchmarkRules(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     BENCHMARK_RULES_MOT: _ClassVar[BenchmarkRules]
     BENCHMARK_RULES_DAVIS: _ClassVar[BenchmarkRules]
     BENCHMARK_RULES_MEVIS: _ClassVar[BenchmarkRules]
+    BENCHMARK_RULES_VOS: _ClassVar[BenchmarkRules]
 
 class AnswerFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -55,6 +56,7 @@ BENCHMARK_RULES_GOT10K: BenchmarkRules
 BENCHMARK_RULES_MOT: BenchmarkRules
 BENCHMARK_RULES_DAVIS: BenchmarkRules
 BENCHMARK_RULES_MEVIS: BenchmarkRules
+BENCHMARK_RULES_VOS: BenchmarkRules
 ANSWER_FORMAT_UNSPECIFIED: AnswerFormat
 ANSWER_FORMAT_TRACKS: AnswerFormat
 ANSWER_FORMAT_QWEN: AnswerFormat

@@ -33,7 +33,8 @@ class Runs:
 
     @cached_property
     def firsts(self) -> Ints:
-        return self.counts.cumsum() - self.counts
+        firsts: Ints = self.counts.cumsum() - self.counts
+        return firsts
 
     @cached_property
     def areas(self) -> Ints:
@@ -48,7 +49,7 @@ class Runs:
         return np.arange(len(masks)).repeat(self.counts[masks]), self.starts[chosen], self.stops[chosen]
 
     def bounds(self, heights: Ints) -> Ints:
-        """Columns of left, top, right and bottom in pixels, the last two just outside. All 0 if it is empty."""
+        """Columns of left, top, right and bottom in pixels, the last two just outside. 0 for an empty one."""
         bounds, filled = np.zeros((4, len(heights)), np.int64), self.counts.nonzero()[0]
         if len(filled):
             firsts, height = self.firsts[filled], heights.repeat(self.counts[:-1])
@@ -84,7 +85,8 @@ class MaskPairs:
 
         def foreground(places: Ints) -> Ints:
             run = starts.searchsorted(places, "right") - 1
-            return before[run] + np.minimum(places - starts[run], lengths[run])
+            pixels: Ints = before[run] + np.minimum(places - starts[run], lengths[run])
+            return pixels
 
         pairs, firsts, lasts = self.predicted.of(self.predicted_masks)
         shared = np.bincount(
@@ -134,7 +136,7 @@ class _Canvas:
         is_last = xs == self._width - 1
         opens, closes = (np.append(ends, ends[is_last] + column) for ends in (opens, closes))
 
-        # Count the foreground among each pixel and its three neighbours. An event's last bit says if it opens.
+        # Count the foreground among each pixel and its three neighbours. An odd event opens a stretch.
         shifts = 2 * np.array([[0], [1], [column], [column + 1]])
         events = np.sort(np.append(2 * opens + 1, 2 * closes) - shifts, axis=None)
         places, filled = events >> 1, (2 * (events & 1) - 1).cumsum()[:-1]
@@ -144,7 +146,7 @@ class _Canvas:
         return pixels[(pixels % column < height) & (pixels % self._mask < self._width * column)]
 
     def far_from(self, others: Ints, pixels: Ints) -> Ints:
-        """The `pixels` that have none of the `others` within reach. Most drop out at the first column tried."""
+        """The `pixels` that have none of the `others` within reach. Most drop out at the first try."""
         others = np.append(others, np.iinfo(np.int64).max)
         for across in sorted(range(-self._reach, self._reach + 1), key=abs):
             down = math.isqrt(self._reach**2 - across**2)

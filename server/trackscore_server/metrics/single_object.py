@@ -26,8 +26,9 @@ def lasot_sums(*, truth: Floats, predicted: Floats | None) -> Floats:
         return np.array([1.0, 0, 0, 0])
     # The first box is the true one, and a frame without a proper box keeps the one before.
     predicted = np.hstack([truth[:, :1], predicted[:, 1:]])
+    frames = truth.shape[1]
     is_proper = np.isfinite(predicted).all(axis=0) & (predicted[2:] > 0).all(axis=0)
-    predicted = predicted[:, np.maximum.accumulate(np.arange(len(is_proper)) * is_proper)]
+    predicted = predicted.take(np.maximum.accumulate(np.arange(frames) * is_proper), axis=1)
 
     # An absent frame earns nothing, and still counts among the frames. A true box with any number that is
     # not above 0 counts as a miss for success, and as a hit for precision.
@@ -39,7 +40,7 @@ def lasot_sums(*, truth: Floats, predicted: Floats | None) -> Floats:
     near = (np.sqrt((errors**2).sum(axis=0)) <= _NEAR_PIXELS).sum()
     scaled = _centres(said) / true[2:] - _centres(true) / true[2:]
     near_for_its_size = (np.sqrt((scaled**2).sum(axis=0)) <= _NEAR_SHARE).sum()
-    return np.array([len(is_sound), success, near + unsound, near_for_its_size + unsound]) / len(is_sound)
+    return np.array([frames, success, near + unsound, near_for_its_size + unsound], np.float64) / frames
 
 
 def lasot_figures(sums: Floats) -> dict[str, Floats]:

@@ -7,6 +7,11 @@ from trackscore._rows import Encoder
 from trackscore_tools.files.records import Record
 from trackscore_tools.runs.comparison import Side, compare
 from trackscore_tools.runs.rollouts import ScoredRecord
+from trackscore_server.metrics.overlaps import Detections, Overlaps
+from trackscore_server.metrics.tallies import Tally
+from trackscore_server.metrics.tracking import tracking_figures, tracking_sums
+from trackscore_server.verifiers.tracks.benchmarks import BENCHMARKS
+from trackscore_tools.runs.figures import Figures, Measured, sound_interval
 from trackscore_tools.runs.intervals import VideoMean
 from trackscore_tools.runs.summary import Summary
 
@@ -98,3 +103,28 @@ def test_a_summary_takes_scores_without_a_video_as_independent_and_leaves_errors
     for line, score in enumerate([Score(0.4), Score(0.5), Score(0.6), Score(None, error="broken")]):
         summary.add(ScoredRecord(Record(line, "", {"verifier": "mcqa"}), "mcqa", scores=[score] * 2))
     assert summary.all.interval() == pytest.approx(interval("abc", [0.4, 0.5, 0.6]))
+
+
+def tracked(rng):
+    """One sequence's sums: from 100 to 800 boxes, and a tracker whose skill differs by sequence."""
+    frames, skill = rng.integers(25, 200), rng.beta(5, 3)
+    true = Detections(np.arange(frames).repeat(4), np.tile(np.arange(4), frames))
+    found = (rng.random(4 * frames) < skill).nonzero()[0]
+    switched = true.frames[found] > frames * rng.uniform(skill, 1)
+    predicted = Detections(true.frames[found], true.ids[found] + 4 * switched)
+    return tracking_sums(Overlaps(true, predicted, found, np.arange(len(found)), rng.uniform(skill * 0.8, 1, len(found))))
+
+
+@pytest.mark.parametrize("videos", [4, 5, 20])
+def test_a_pooled_figures_interval_covers_its_true_value(videos):
+    rng, benchmark = np.random.default_rng(0), BENCHMARKS["mot"].benchmark
+    world = np.array([tracked(rng) for _ in range(200)])
+    truth, covered = tracking_figures(world.sum(axis=0)), []
+    for _ in range(400):
+        figures = Figures()
+        for video, sums in enumerate(rng.choice(world, videos)):
+            figures.add(Measured(benchmark=benchmark, tallies=[Tally(sums)]), video)
+        intervals = {name: sound_interval(estimate) for name, estimate in figures.estimates().items()}
+        covered.append([ends[0] <= truth[name] <= ends[1] for name, ends in intervals.items() if ends])
+    print(videos, np.mean(covered, axis=0))
+    assert [0.92 < share < 0.995 for share in np.mean(covered, axis=0)] == [True] * 5 * (videos >= 5)

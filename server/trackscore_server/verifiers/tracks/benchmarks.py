@@ -23,7 +23,7 @@ from trackscore_server.verifiers.tracks.geometry import FARTHEST
 if TYPE_CHECKING:
     from trackscore_server.verifiers.tracks.row import TrackingRow
 
-# Scaling to the grid and back leaves noise in the last digits, and the kits' thresholds often meet exact ties.
+# Scaling to the grid and back leaves noise in the last digits, and the kits' thresholds often meet ties.
 _PIXEL_DECIMALS = 7
 
 
@@ -71,7 +71,7 @@ def _lasot(row: "TrackingRow", answer: Answer | None) -> Floats:
         raise CannotMeasure("a row has no reference_bbox, which is its first frame")
     first = _in_pixels(np.array([*row.references.values()]).T, row)
     return single_object.lasot_sums(
-        truth=np.hstack([first, true]), predicted=answer and np.hstack([first, predicted])
+        truth=np.hstack([first, true]), predicted=np.hstack([first, predicted]) if answer else None
     )
 
 
@@ -102,7 +102,7 @@ def mot_overlaps(row: "TrackingRow", answer: Answer | None) -> Overlaps:
 
 def _ignored(row: "TrackingRow") -> tuple[_Boxes, Bools]:
     """The row's `ignored` boxes, and which of them are distractors."""
-    frames, corners, distractors = [], [], []
+    frames, corners, distractors = [], list[float](), []
     try:
         for item in values.as_list([] if row.ignored is None else row.ignored, "ignored"):
             fields = values.as_mapping(item, "an item of ignored")
@@ -124,7 +124,7 @@ def _mot(row: "TrackingRow", answer: Answer | None) -> Floats:
 
 
 def _j_and_f(row: "TrackingRow", answer: Answer | None, *, counted: Bools) -> Floats:
-    """`counted` is over the targets. One without an entry has an empty mask, and of several the first counts."""
+    """`counted` is over the targets. One without an entry gets an empty mask, and of several the first."""
     truth, targets = row.truth, counted.nonzero()[0]
     if answer is None:
         return np.array([len(np.unique(truth.owners[targets])), 0.0, 0.0])
@@ -136,10 +136,17 @@ def _j_and_f(row: "TrackingRow", answer: Answer | None, *, counted: Bools) -> Fl
     return masks.j_and_f_sums(entries.masks.pairs(targets, entry_of[targets]), objects=truth.owners[targets])
 
 
-def _davis(row: "TrackingRow", answer: Answer | None) -> Floats:
-    """The first frame is the reference, and so no target. The last does not count either."""
+def _vos(row: "TrackingRow", answer: Answer | None) -> Floats:
+    """An object's first frame is its reference, and so no target. The video's last does not count either."""
     frames = row.truth.frames
     return _j_and_f(row, answer, counted=frames < frames.max(initial=0))
+
+
+def _davis(row: "TrackingRow", answer: Answer | None) -> Floats:
+    """As `_vos`, for the objects that are followed from the first frame."""
+    frames, owners = row.truth.frames, row.truth.owners
+    from_the_start = np.isin(owners, owners[frames == row.truth.reference_frames[0] + 1])
+    return _j_and_f(row, answer, counted=from_the_start & (frames < frames.max(initial=0)))
 
 
 def _every_frame(row: "TrackingRow", answer: Answer | None) -> Floats:
@@ -171,6 +178,7 @@ BENCHMARKS = {
             _mot,
         ),
         Rules(Benchmark("davis", *_J_AND_F), "mask", _davis),
+        Rules(Benchmark("vos", *_J_AND_F), "mask", _vos),
         Rules(Benchmark("mevis", *_J_AND_F), "mask", _every_frame),
     )
 }

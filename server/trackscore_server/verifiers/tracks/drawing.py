@@ -99,7 +99,7 @@ class Filmstrip:
             return numbered
         for numbers in (
             sorted(row.layout.frame_times),
-            list(range(row.task.first_frame, row.task.first_frame + count)),
+            list(range(row.first_frame, row.first_frame + count)),
             row.frames_in_video,
             sorted(targets),
             [0, *sorted(targets)] if row.task.has_reference else [],
@@ -167,8 +167,8 @@ def prompt_drawing(row: "TrackingRow", prompts: Prompts) -> Json:
     cells = {frames[box]: [round(credit[box].item(), 9), frames[box] in visible, True] for box in shown}
     mean = credit[boxes].mean().item() if len(boxes) else 0
     notes = [
-        f"The box has an IoU of {prompts.box_iou[box]:.3g}, the object has {prompts.area_share[box]:.0%} of its "
-        f"greatest area on that frame, and {prompts.right_points[box]:.0%} of the points are right."
+        f"The box has an IoU of {prompts.box_iou[box]:.3g}. The object has {prompts.area_share[box]:.0%} of "
+        f"its greatest area on that frame, and the points leave {prompts.right_points[box]:.0%} of that."
         for box in shown[:1]
     ]
     if len(boxes) > 1:

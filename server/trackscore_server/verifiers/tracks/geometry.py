@@ -14,7 +14,7 @@ from trackscore_server.verifiers.tracks.rle import BadShape, Masks
 
 Location = tuple[float, ...]
 """(x, y), or (x1, y1, x2, y2)."""
-FARTHEST = 1_000_000
+FARTHEST = 1_000_000_000
 """From the grid's origin, for the boxes that a benchmark does not clip."""
 _Value = TypeVar("_Value")
 

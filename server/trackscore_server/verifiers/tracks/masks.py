@@ -36,7 +36,7 @@ def mask_as_json(mask: Mask) -> dict[str, Any]:
 
 
 def place_masks(answer: Answer, layout: Layout) -> None:
-    """Gives each entry the box round its mask. An empty mask says "not visible", and a bad one is rejected."""
+    """Gives each entry the box round its mask. An empty one says "not visible", and a bad one goes."""
     given = {
         index: entry.mask
         for index, entry in enumerate(answer.entries)

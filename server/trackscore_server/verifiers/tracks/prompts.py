@@ -22,6 +22,10 @@ from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.rle import Masks
 from trackscore_server.verifiers.tracks.truth import Truth
 
+# A negative point off the picture does SAM 2 no harm, so counting it as wrong would rank good masks low. It
+# is no help either. Such points stay out of the share, and cost enough that a policy stops writing them.
+_WITH_IDLE_POINTS = 0.95
+
 
 class Points(NamedTuple):
     """Those of all the prompts, in order."""
@@ -53,9 +57,10 @@ class Prompts:
         self.area_share: Floats = areas[targets] / np.maximum(self.greatest[entry_rows], 1)
 
         self.points = points = self._test_points(truth.shape_index[targets], answers, options)
-        given = np.bincount(points.owners, minlength=len(targets))
-        right = np.bincount(points.owners, points.is_right, len(targets))
-        self.right_points: Floats = np.where(given > 0, right / np.maximum(given, 1), 1.0)
+        is_idle = ~points.is_positive & ~on_grid(points.places) & ~np.isnan(points.places).any(axis=0)
+        counted, right, idle = (np.bincount(points.owners, kind, len(targets)) for kind in (~is_idle, points.is_right, is_idle))
+        self.right_points: Floats = np.where(counted > 0, right / np.maximum(counted, 1), 1.0)
+        self.right_points[idle > 0] *= _WITH_IDLE_POINTS
 
     @property
     def credit(self) -> Floats:

@@ -116,6 +116,11 @@ class TrackingRow(ValidRow):
                 if shape is not None:
                     self.visible.append(target)
 
+    @property
+    def first_frame(self) -> int:
+        """The number of its prompt's first picture."""
+        return self.task.first_frame
+
     @cached_property
     def shapes(self) -> Shapes:
         """The visible targets' masks. A row of boxes has none."""
@@ -143,6 +148,10 @@ class TrackingRow(ValidRow):
             elif self.task.has_reference:
                 claims.append((target.id, target.frame, None))
         return self.write(claims)
+
+    def answer_to_imitate(self, perfect_answer: str) -> str:
+        """For supervised tuning: the best answer that does as the prompt says."""
+        return perfect_answer
 
     def blind_answers(self) -> dict[str, str]:
         """Each policy is told the row's ids and frames, and nothing that the later pictures show."""

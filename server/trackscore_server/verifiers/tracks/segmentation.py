@@ -29,17 +29,11 @@ class SegRow(TrackingRow):
         return Prompts([read_answer(completion, self.layout)], integers([0]), self.truth, self.options)
 
     def perfect_answer(self) -> str:
-        """The mask's box where it is largest, and a point deep inside it.
+        """A mask's edges seldom lie on whole numbers of the grid, so its box has decimals."""
+        return self._best_prompt(rounded=False)
 
-        A mask's edges seldom lie on whole numbers of the grid, so the box has decimals.
-        """
-        areas = self.shapes.runs.areas
-        if not areas.any():
-            return self.write([])
-        best = int(areas.argmax())
-        box = tuple(self.shapes.boxes[:, best].tolist())
-        point = self._best_point(best, self.visible[best])
-        return self._prompt(self.visible[best].frame, box, [point] if point else [])
+    def answer_to_imitate(self, perfect_answer: str) -> str:
+        return self._best_prompt(rounded=True)
 
     def blind_answers(self) -> dict[str, str]:
         """On the first frame, which in many datasets is chosen to show the object well."""
@@ -62,6 +56,18 @@ class SegRow(TrackingRow):
     def answer_drawing(self, completion: str, score: Scored) -> Json:
         return prompt_drawing(self, self.prompts(completion))
 
+    def _best_prompt(self, *, rounded: bool) -> str:
+        """The mask's box where it is largest, and a point deep inside it."""
+        areas = self.shapes.runs.areas
+        if not areas.any():
+            return self.write([])
+        best = int(areas.argmax())
+        box, point = self.shapes.boxes[:, best].tolist(), self._best_point(best, self.visible[best])
+        whole = self.layout.on_grid([round(edge) for edge in self.layout.written(box)])
+        if rounded and whole[0] < whole[2] and whole[1] < whole[3]:
+            box = whole
+        return self._prompt(self.visible[best].frame, box, [point] if point else [])
+
     def _prompt(self, frame: int, box: Sequence[float], points: Sequence[Sequence[float]]) -> str:
         entry = PromptEntry(1, frame, tuple(box), True, [tuple(point) for point in points])
         return self.answer_format.write([entry], self.layout)
@@ -81,6 +87,11 @@ class MaskRow(TrackingRow):
             except (InvalidRowError, BadShape):
                 continue
             self.reference_masks[track.id], self.references[track.id] = mask, box.round(1).tolist()
+
+    @property
+    def first_frame(self) -> int:
+        """A row whose text describes its object has no reference frame."""
+        return 0 if self.references else 1
 
     def write_masks(self, claims: Iterator[tuple[int, int, Mask | None]]) -> str:
         """Each claim is an id, a frame, and a mask or None for "not visible"."""

@@ -68,7 +68,7 @@ def test_broken_rows_spoil_no_other_and_do_not_break_up_their_batch(monkeypatch)
     groups[12].tracks.absence_score = 2
     alone = [SCORER.score(group) for group in groups]
     monkeypatch.delattr(type(SCORER), "score")
-    results = list(SCORER.score_all(groups))
+    results = list(SCORER.start_all(groups))
     assert [index for index, result in enumerate(results) if result.HasField("error")] == [7, 10, 12]
     assert results == alone
 
@@ -78,7 +78,7 @@ def test_a_fault_in_a_batch_is_logged_and_costs_only_its_own_group(monkeypatch, 
         return read(text if text != "fault" else None, layout)
 
     monkeypatch.setattr(batches, "read_answer", read_answer)
-    results = SCORER.score_all(
+    results = SCORER.start_all(
         [ENCODER.group(make_row("ref", [LEFT_HALF]), [text]) for text in ("", "fault")]
     )
     assert [result.error.message.partition(":")[0] for result in results] == ["", "AttributeError"]

@@ -99,13 +99,11 @@ class SegmenterPrompts(NativeFormat):
 
     def prompt(self, request: Request, layout: Layout) -> Prompt:
         target, when, choose = quoted_query(request), "", "Give"
-        for point in request.references.values():
-            target = f"the object that is at {self._written(point, layout)} in the first frame"
         if len(request.frames) > 1:
             when = '"time": T, ' if self.has_times else '"frame": F, '
             choose = f"Choose the {'time T' if self.has_times else 'frame F'} that shows most of it, and give"
-        box, point = ("Y1, X1, Y2, X2", "Y, X") if self.y_first else ("X1, Y1, X2, Y2", "X, Y")
-        points = f'"positive_points": [[{point}], ...], "negative_points": [[{point}], ...]'
+        box, xy = ("Y1, X1, Y2, X2", "Y, X") if self.y_first else ("X1, Y1, X2, Y2", "X, Y")
+        points = f'"positive_points": [[{xy}], ...], "negative_points": [[{xy}], ...]'
         form = self._wrapper.format(f'{{{when}"{self._key}": [{box}], {points}}}')
         tags = " Put the answer between <answer> and </answer>." * self.needs_tags(layout)
         return Prompt(

@@ -101,7 +101,7 @@ class _Masks(Tracks):
         form = '{"id":N,"frame":F,"mask":{"size":[HEIGHT,WIDTH],"counts":"RUNS"}}'
         return Prompt(
             frame_captions(request),
-            f"\n{asked}\nFor each object N and each frame F that shows it, give its mask as COCO RLE: {form}\n"
+            f"\n{asked}\nFor each object N and each frame F that shows it, give its COCO RLE: {form}\n"
             'End your reply with these entries in place of ENTRIES: <answer>{"tracks":[ENTRIES]}</answer>',
         )
 
