@@ -11,6 +11,7 @@ from trackscore._errors import (
     TrackscoreError,
     WorkerCrashError,
 )
+from trackscore._in_process import make_row, score, write_rows
 from trackscore._protocol import VERSION
 from trackscore._protocol.security import Tls
 from trackscore._rows import Completion, Row
@@ -40,4 +41,7 @@ __all__ = [
     "TrackFrame",
     "TrackscoreError",
     "WorkerCrashError",
+    "make_row",
+    "score",
+    "write_rows",
 ]

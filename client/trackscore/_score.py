@@ -1,10 +1,13 @@
 """Results as plain Python objects. The schema gives each field's range."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from trackscore._protocol.schema import REASONS
 from trackscore.v1 import scoring_pb2, tracks_pb2
+
+_SHOWN_CHARACTERS = 80
 
 
 @dataclass(slots=True)
@@ -36,7 +39,13 @@ class ObjectScore:
 
 @dataclass(slots=True)
 class Score:
-    """One completion's result. The tracking figures are None for other rows."""
+    """One completion's result. The tracking figures are None for other rows.
+
+    It prints its reward and why, and `to_dict` has everything.
+
+    >>> Score(0.25, format_ok=True, mean_iou=0.5, missing_entry_count=2)
+    <Score 0.25: mean IoU 0.5; entries: 2 missing>
+    """
 
     reward: float | None
     """0 to 1; None exactly when there is an `error`."""
@@ -65,6 +74,12 @@ class Score:
     judge_reply: str | None = None
     """What the judge wrote, if it was asked."""
 
+    def __repr__(self) -> str:
+        if self.reward is None:
+            return f"<Score with no reward: {_one_line(self.error or '', 2 * _SHOWN_CHARACTERS)}>"
+        why = _one_line("; ".join(_reasons(self)), 2 * _SHOWN_CHARACTERS)
+        return f"<Score {_number(self.reward)}{why and ': '}{why}>"
+
     @staticmethod
     def from_message(message: scoring_pb2.Score) -> "Score":
         """For one of the scores in a recording."""
@@ -83,6 +98,39 @@ class Score:
                 for item in self.object_scores
             ]
         return fields
+
+
+def _reasons(score: Score) -> Iterator[str]:
+    if score.parts:
+        yield ", ".join(f"{name} {_number(reward)}" for name, reward in score.parts.items())
+    if score.reason:
+        yield f"{score.reason} ({_one_line(score.reason_detail)})" if score.reason_detail else score.reason
+    if score.mean_iou is None:
+        if score.extracted_answer is not None and not score.parts:
+            yield f"read as '{_one_line(score.extracted_answer, _SHOWN_CHARACTERS // 2)}'"
+        if verdict := (score.judge_reply or "").strip().rpartition("\n")[2]:
+            yield f"the judge says '{_one_line(verdict, _SHOWN_CHARACTERS // 2)}'"
+    elif score.format_ok or score.reward:
+        has_points = score.in_mask_rate is not None
+        yield f"{'in mask' if has_points else 'mean IoU'} {_number(score.in_mask_rate or score.mean_iou)}"
+        if score.visibility_accuracy not in (None, 1):
+            yield f"visibility right {_number(score.visibility_accuracy or 0)}"
+        counts = score.missing_entry_count, score.extra_entry_count, score.invalid_entry_count
+        if faults := [
+            f"{n} {kind}" for n, kind in zip(counts, ("missing", "extra", "invalid"), strict=True) if n
+        ]:
+            yield "entries: " + ", ".join(faults)
+
+
+def _number(value: float) -> str:
+    """Short, but never rounded up to a full reward."""
+    return f"{min(value, 0.999) if value < 1 - 1e-9 else value:.3g}"
+
+
+def _one_line(text: str, length: int = _SHOWN_CHARACTERS) -> str:
+    """A completion's control characters are shown, so that a terminal does not obey them."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: length + 1])
+    return shown if len(shown) <= length else f"{shown[: length - 3]}..."
 
 
 def _as_dict(item: Score | ObjectScore | FrameScore) -> dict[str, Any]:

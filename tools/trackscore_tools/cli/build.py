@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 
-from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
@@ -15,17 +14,16 @@ from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, build_exa
 from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS
+from trackscore_tools.datasets.builder import DEFAULT_FORMAT, FORMAT_NAMES
 from trackscore_tools.datasets.context import Notes
 from trackscore_tools.datasets.jobs import Checkpoints
 from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS
 from trackscore_tools.datasets.sampler import USUAL_ROWS_PER_VIDEO, Sampling
-from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES
+from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOURCES
 from trackscore_tools.datasets.splits import HELD_OUT, Split, side_in_name
 from trackscore_tools.datasets.tracking import NO_CLIP
-from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS, Example, UnfitLayout, open_writer
+from trackscore_tools.datasets.writers import LAYOUTS, Example, UnfitLayout, layout_for, open_writer
 from trackscore_tools.files.chats import pictures_of, videos_of
-from trackscore_tools.files.parquet import named_parquet
 from trackscore_tools.terminal import format_table
 
 _DEFAULT_SHARE = 0.1
@@ -34,8 +32,8 @@ _DEFAULT_SHARE = 0.1
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
-        choices=[*SOURCES, *QUERY_SOURCES, QUESTIONS],
-        help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa verl-style question sets",
+        choices=[*SOURCES, *STILL_SOURCES, *QUERY_SOURCES, QUESTIONS],
+        help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa question sets",
     )
     parser.add_argument("path", metavar="PATH", help="an annotation file, or a dataset's folder")
     parser.add_argument("-o", "--output", metavar="FILE", help="the rows (default: standard output)")
@@ -71,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the model is shown and asked")
     group.add_argument(
         "--answer-format",
-        choices=[*CHOICES["answer_format"], *IN_PIXELS],
+        choices=FORMAT_NAMES,
         help=f"the style of answer that the model knows ({DEFAULT_FORMAT})",
     )
     group.add_argument(
@@ -90,7 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=list(TASKS),
         action="append",
-        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built)",
+        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built; for pictures, ref_box)",
     )
     group.add_argument("--seed", type=int, default=usual.seed, metavar="N", help="(%(default)s)")
     for name, meaning in (
@@ -220,8 +218,8 @@ def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCou
         return "no rows were built: the dataset's own validation and test splits never go among training rows"
     if arguments.source == QUESTIONS:
         return "no rows were built: no question can be scored by a rule"
-    if arguments.source in QUERY_SOURCES:
-        return "no rows were built: every query was left out"
+    if arguments.source not in SOURCES:
+        return f"no {task + ' ' if counts.rows else ''}rows were built: every query was left out"
     if task and not TASKS[task].has_reference:
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
     if counts.left_out.keys() - {NO_CLIP} and not counts.rows:
@@ -240,18 +238,10 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, tuple[str | None, str]]
     elif arguments.validation_share:
         raise CommandError("--validation-share needs --validation FILE")
     check_files(arguments.path, *(path or "-" for path in paths.values()))
-    outputs = {}
-    for side, path in paths.items():
-        layout = arguments.format or ("verl" if named_parquet(path) else "gym")
-        if (layout in JSON_LINES) == named_parquet(path):
-            wanted = (
-                "JSON Lines, not a .parquet file"
-                if layout in JSON_LINES
-                else "to a file: add -o FILE.parquet"
-            )
-            raise CommandError(f"--format {layout} writes {wanted}")
-        outputs[side] = (path, layout)
-    return outputs
+    try:
+        return {side: (path, layout_for(path, arguments.format)) for side, path in paths.items()}
+    except UnfitLayout as error:
+        raise CommandError(f"--{error}" + ": add -o FILE.parquet" * (not arguments.output)) from None
 
 
 def _share(text: str) -> float:

@@ -12,7 +12,7 @@ from loky import cpu_count
 from tqdm import tqdm
 
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_CELL_PIXELS, QWEN_LEAST_PIXELS
-from trackscore_server.verifiers.tracks.options import TASKS, Task
+from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
@@ -24,7 +24,7 @@ from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS, Resizer
 from trackscore_tools.datasets.questions import question_examples
 from trackscore_tools.datasets.reading import find_files, read_text
 from trackscore_tools.datasets.sampler import Sampling
-from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES
+from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOURCES
 from trackscore_tools.datasets.splits import Split, official_side, side_by_path
 from trackscore_tools.datasets.videos import locate_movies
 
@@ -32,6 +32,7 @@ QUESTIONS = "qa"
 USUAL_TASKS = ("pt", "box", "ref")
 # Starting a process takes about a second, which fewer videos would not earn back.
 _VIDEOS_FOR_EACH_PROCESS = 8
+_STILLS_IN_A_JOB = 200
 
 
 def build_examples(
@@ -73,36 +74,49 @@ def build_examples(
         split=split,
         context=deepcopy(context),
     )
-    jobs = (_tracking_jobs if arguments.source in SOURCES else _query_jobs)(arguments, context, builder)
+    name, unit = arguments.source, "videos"
+    if name in SOURCES:
+        jobs, looks_for = _tracking_jobs(arguments, context, builder), SOURCES[name].looks_for
+    elif name in QUERY_SOURCES:
+        jobs, looks_for = _query_jobs(arguments, context, builder), QUERY_SOURCES[name].looks_for
+    else:
+        jobs, looks_for = _still_jobs(arguments, context, builder), STILL_SOURCES[name].looks_for
+        unit = "sets of pictures"
     if not (jobs or context.notes.corrupt or context.notes.left_out):
-        looks_for = (SOURCES.get(arguments.source) or QUERY_SOURCES[arguments.source]).looks_for
-        raise CommandError(f"no videos found in {arguments.path}: {arguments.source} reads {looks_for}")
+        raise CommandError(f"no {unit} found in {arguments.path}: {name} reads {looks_for}")
     yield JobResult([], context.notes)
-    yield from _run(jobs, arguments, checkpoints)
+    yield from _run(jobs, unit, arguments, checkpoints)
 
 
-def _run(jobs: Sequence[Job], arguments: argparse.Namespace, checkpoints: Checkpoints) -> Iterator[JobResult]:
+def _run(
+    jobs: Sequence[Job], unit: str, arguments: argparse.Namespace, checkpoints: Checkpoints
+) -> Iterator[JobResult]:
     processes = arguments.jobs or min(cpu_count(), len(jobs) // _VIDEOS_FOR_EACH_PROCESS)
     with on_ray(arguments.ray) if arguments.ray else on_this_machine(min(processes, len(jobs))) as runner:
         results = checkpoints.results(jobs, runner)
         try:
-            yield from tqdm(results, total=len(jobs), unit=" videos", disable=None, leave=False)
+            yield from tqdm(results, total=len(jobs), unit=f" {unit}", disable=None, leave=False)
         except UnfitTemplate as error:
             raise CommandError(f"--prompt {arguments.prompt}: {error}") from None
         except BrokenProcessPool:
             raise CommandError("a process of the build was killed; run it again, with fewer --jobs") from None
     if checkpoints.resumed:
-        warn(f"resumed: {checkpoints.resumed:,} videos were done already")
+        warn(f"resumed: {checkpoints.resumed:,} {unit} were done already")
 
 
 def _tracking_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Builder) -> list[Job]:
-    _refuse(arguments, "video_files", "videos_dir", why="its rows show chosen frames")
     source = SOURCES[arguments.source]
+    _refuse(
+        arguments,
+        "video_files",
+        *["videos_dir"] * (not source.names_movies),
+        why="its rows show chosen frames",
+    )
 
     def obstacle(name: str) -> str | None:
         if why := source.lacks(TASKS[name]):
             return f"{arguments.source} cannot give {name} rows: {why}"
-        return _cannot_express(builder, TASKS[name])
+        return builder.cannot_express(TASKS[name])
 
     possible = [name for name in builder.task_names if not obstacle(name)]
     if not possible or (arguments.task and possible != builder.task_names):
@@ -128,7 +142,7 @@ def _query_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Bu
         _refuse(arguments, "task", "answer_format", why="it has time spans, which are read in any form")
     elif set(arguments.task or ()) - {TUBE_TASK.name}:
         raise CommandError(f"{arguments.source} gives only {TUBE_TASK.name} rows")
-    elif why := _cannot_express(builder, TUBE_TASK):
+    elif why := builder.cannot_express(TUBE_TASK):
         raise CommandError(why)
     if arguments.video_files and (builder.resizer.for_qwen or arguments.max_side):
         raise CommandError(
@@ -143,6 +157,33 @@ def _query_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Bu
         else:
             context.leave_out("training queries about a video that is also held out", len(video.queries))
     return [Job(builder, video, side) for video, side in builder.split.chosen(sided, "videos", context)]
+
+
+def _still_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Builder) -> list[Job]:
+    _refuse(arguments, "video_files", "videos_dir", "stride", why="it has single pictures")
+    # Boxes, unless the model can only point.
+    names = arguments.task or ["ref" if builder.cannot_express(TASKS["ref_box"]) else "ref_box"]
+    for task in map(TASKS.__getitem__, names):
+        if task.has_reference:
+            raise CommandError(f"{arguments.source} cannot give {task.name} rows: it has single pictures")
+        if why := builder.cannot_express(task):
+            raise CommandError(why)
+    builder = replace(builder, task_names=list(dict.fromkeys(names)))
+    stills = STILL_SOURCES[arguments.source].find_stills(context, builder.sampling)
+    # By path, since the splits of an export may number their pictures alike.
+    held_out, sided = {still.path for still in stills if still.is_held_out}, []
+    for still in stills:
+        if still.is_held_out or still.path not in held_out:
+            sided.append((still, still.is_held_out))
+        else:
+            context.leave_out("training texts about a picture that is also held out", len(still.sought))
+    chosen, jobs = builder.split.chosen(sided, "pictures", context), []
+    for side in dict.fromkeys(side for _, side in chosen):
+        own = [still for still, its_side in chosen if its_side is side]
+        jobs += [
+            Job(builder, own[i : i + _STILLS_IN_A_JOB], side) for i in range(0, len(own), _STILLS_IN_A_JOB)
+        ]
+    return jobs
 
 
 def _questions(
@@ -162,14 +203,6 @@ def _questions(
     )
     yield from tqdm(results, unit=" rows", disable=None, leave=False)
     yield JobResult([], context.notes)
-
-
-def _cannot_express(builder: Builder, task: Task) -> str | None:
-    if task.geometry in builder.answer_format.geometries:
-        return None
-    return (
-        f"--answer-format {builder.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
-    )
 
 
 def _refuse(arguments: argparse.Namespace, *names: str, why: str) -> None:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.verifiers.tracks.shapes import Box
@@ -95,6 +98,44 @@ class QueriedVideo:
     """What the source calls its file, if that is more than its name."""
     movie: Path = Path()
     """Where that file is, or else where it belongs. `locate_movies` sets it."""
+
+
+# COCO has a million of the next three, so they are structs: small, and passed over by the garbage collector.
+class Instance(msgspec.Struct, gc=False):
+    """One of COCO's annotations, as the file has it. Its values are checked when a row needs them."""
+
+    id: Any = None
+    image_id: Any = None
+    category_id: Any = None
+    iscrowd: Any = None
+    bbox: Any = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
+    """Still JSON, since polygons take ten times the memory as numbers."""
+
+
+class Sought(msgspec.Struct, gc=False):
+    """A text about a picture, with every object there that it describes. There may be none."""
+
+    id: str
+    text: str
+    instances: Sequence[Instance]
+    is_one: bool = False
+    """Whether the text is meant to single out one object."""
+    labels: dict[str, str] | None = None
+    """For the row's metadata."""
+
+
+class Still(msgspec.Struct, gc=False):
+    """A picture that is no part of a video."""
+
+    name: str
+    where: str
+    """Its place in the annotations, for messages."""
+    size: Size
+    path: str
+    """Where its file is, or would be."""
+    is_held_out: bool | None = None
+    sought: list[Sought] = []
 
 
 def is_far_past(time: float, duration: float) -> bool:

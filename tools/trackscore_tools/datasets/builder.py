@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from trackscore import InvalidRowError
+from trackscore._rows.video import CHOICES
 from trackscore_server.arrays import GRID
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import Sides
@@ -27,6 +28,7 @@ from trackscore_tools.files.records import Json
 DEFAULT_FORMAT = "tracks"
 IN_PIXELS = {"qwen2.5-vl": "qwen"}
 """The models that answer in pixels of the picture as their processor resized it, each with its format."""
+FORMAT_NAMES = (*CHOICES["answer_format"], *IN_PIXELS)
 # Only these names, so that a user's example of JSON needs no escaping.
 _PLACEHOLDER = re.compile(r"\{(instruction|query|references)\}")
 _scorer = cache(InProcessScorer)
@@ -56,6 +58,14 @@ class Builder:
     def answer_format(self) -> AnswerFormat:
         return format_named(self.format_name)
 
+    def cannot_express(self, task: Task) -> str | None:
+        """Why the answer format cannot be asked for in such rows."""
+        if task.geometry in self.answer_format.geometries:
+            return None
+        return (
+            f"--answer-format {self.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
+        )
+
     def tracking_example(
         self,
         video: Video | QueriedVideo,
@@ -66,8 +76,37 @@ class Builder:
         metadata: Json,
         shown: Sequence[Path] | VideoFile,
         seconds: Sequence[float],
+        asks_for_one: bool = False,
     ) -> Example | None:
         """`seconds` has the time of each picture in `shown`. None: the row was left out, and counted."""
+        labels, times = (
+            {"source_id": source_id, "metadata": metadata},
+            dict(enumerate(seconds, task.first_frame)),
+        )
+        try:
+            fields, row = self.tracking_row(video, task, objects, labels, times, asks_for_one=asks_for_one)
+        except InvalidRowError as error:
+            self.context.leave_out(f"rows that a server would refuse ({error})")
+            return None
+        if row.why_unsolvable(answer := row.perfect_answer()):
+            self.context.leave_out("rows that are not solvable")
+            return None
+        return self.example(video, task.name, fields, self.tracking_prompt(row, fields, shown), answer)
+
+    def tracking_row(
+        self,
+        video: Video | QueriedVideo,
+        task: Task,
+        objects: list[Json],
+        labels: Json,
+        times: Mapping[int, float],
+        *,
+        asks_for_one: bool = False,
+    ) -> tuple[Json, TrackingRow]:
+        """The row's fields, and what its verifier makes of them. Raises `InvalidRowError`.
+
+        `labels` are fields that scoring ignores. `asks_for_one` is for a query that fits just one object.
+        """
         sides = self.resizer.sides_for(video.size[::-1]) if video.size and self.resizer.for_qwen else None
         # NeMo Gym has an agent for each of its own three tasks, and routes by that name alone.
         fields: Json = {
@@ -75,35 +114,23 @@ class Builder:
             "verifier": "sav_tracks",
             "task": task.name,
             "coordinate_space": "grid1000",
-            "source_id": source_id,
-            "metadata": metadata,
+            **labels,
             "objects": [_in_pixels(item, task, sides) for item in objects] if sides else objects,
         }
         if self.format_name != DEFAULT_FORMAT:
             # These formats leave a hidden object out. Under the `gym` rule, which a server may have as its
             # default, an empty answer would therefore be paid for every hidden frame.
             fields |= {"answer_format": self.format_name, "reward_rule": "idf1"}
-        if self.answer_format.has_times and len(seconds) > 1:
-            times = enumerate(seconds, task.first_frame)
-            fields["frame_times"] = [{"frame": frame, "seconds": time} for frame, time in times]
+        if self.answer_format.has_times:
+            fields |= frame_times(times)
         if sides:
             fields["answer_size"] = list(sides)
-        is_tube = isinstance(video, QueriedVideo)
-        if is_tube or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
+        if asks_for_one or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
             # Exactly one object is asked for. Under this rule, naming two earns no more than picking one.
             fields["reward_rule"] = "viou"
-
-        try:
-            row = _scorer().row(fields)
-        except InvalidRowError as error:
-            self.context.leave_out(f"rows that a server would refuse ({error})")
-            return None
+        row = _scorer().row(fields)
         assert isinstance(row, TrackingRow)
-        if row.why_unsolvable(answer := row.perfect_answer()):
-            self.context.leave_out("rows that are not solvable")
-            return None
-        chat = self._tracking_prompt(row, metadata.get("query"), shown, sides)
-        return self.example(video, task.name, fields, chat, answer)
+        return fields, row
 
     def example(
         self, video: Video | QueriedVideo, kind: str, row: Json, chat: list[Message], answer: str
@@ -124,9 +151,11 @@ class Builder:
             parts += (caption, picture) if caption else (picture,)
         return [Message("user", [*parts, instruction])]
 
-    def _tracking_prompt(
-        self, row: TrackingRow, query: str | None, shown: Sequence[Path] | VideoFile, sides: Sides | None
+    def tracking_prompt(
+        self, row: TrackingRow, fields: Json, shown: Sequence[Path] | VideoFile
     ) -> list[Message]:
+        """For what `tracking_row` gave. Raises `CorruptFile` for a damaged picture."""
+        query, sides = fields["metadata"].get("query"), tuple(fields.get("answer_size", ())) or None
         if isinstance(shown, VideoFile):
             # Any two frames get the format's wording for a video, and their captions are not used.
             _, instruction = row.answer_format.prompt(Request(range(2), {}, query), row.layout)
@@ -144,6 +173,12 @@ class Builder:
 def agent_ref(name: str) -> Json:
     """The field by which NeMo Gym routes a row."""
     return {"type": "responses_api_agents", "name": name}
+
+
+def frame_times(times: Mapping[int, float]) -> Json:
+    """The field that gives each frame's time in seconds. A lone picture has none."""
+    listed = [{"frame": frame, "seconds": time} for frame, time in times.items()]
+    return {"frame_times": listed} if len(listed) > 1 else {}
 
 
 def on_pixels(place: Sequence[float], sides: Sides) -> list[float]:

@@ -81,6 +81,7 @@ def _tube_example(video: QueriedVideo, query: Query, builder: Builder) -> Exampl
         metadata=_metadata(video, query, seconds, builder.dataset),
         shown=frames_at(video, seconds, builder.context) if seconds else VideoFile(str(video.movie)),
         seconds=seconds,
+        asks_for_one=True,
     )
 
 

@@ -18,10 +18,11 @@ from typing import Any, NamedTuple
 
 from trackscore import __version__
 from trackscore_server.sandbox.limits import die_with_parent_thread
-from trackscore_tools.datasets.annotations import QueriedVideo
+from trackscore_tools.datasets.annotations import QueriedVideo, Still
 from trackscore_tools.datasets.builder import Builder
 from trackscore_tools.datasets.context import CorruptFile, FoundVideo, Notes, file_version
 from trackscore_tools.datasets.grounding import query_examples
+from trackscore_tools.datasets.stills import still_examples
 from trackscore_tools.datasets.tracking import tracking_examples
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import pictures_of
@@ -43,7 +44,8 @@ class Job:
     """Its result depends only on its fields and the files that they name, so any process can run it."""
 
     builder: Builder
-    video: FoundVideo | QueriedVideo
+    video: FoundVideo | QueriedVideo | list[Still]
+    """Or else many pictures, since one is too little work for a job."""
     is_held_out: bool | None
 
     def run(self) -> JobResult:
@@ -52,13 +54,16 @@ class Job:
         try:
             if isinstance(self.video, FoundVideo):
                 examples = list(tracking_examples(self.video, self.is_held_out, builder))
-            else:
+            elif isinstance(self.video, QueriedVideo):
                 examples = list(query_examples(self.video, builder))
+            else:
+                examples = list(still_examples(self.video, builder))
         except CorruptFile as fault:
             builder.context.skip(fault)
             examples = []
         shown = (picture.path for example in examples for picture in pictures_of(example.chat))
-        builder.context.depend_on(*{Path(path).parent for path in shown if path})
+        # The files and not their folder, which for COCO would have every job list all the pictures.
+        builder.context.depend_on(*{Path(path) for path in shown if path})
         return JobResult(examples, builder.context.notes, self.is_held_out)
 
 

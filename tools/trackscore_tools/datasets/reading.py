@@ -198,9 +198,17 @@ def mask_size(rle: Any) -> Size:
     return as_size(height, width, ("mask height", "mask width"))
 
 
-def mask_detections(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[int, Detection]:
-    """One object's masks, by frame. Each is RLE or polygons; null or empty means that it is hidden."""
+def mask_detections(rles: Mapping[int, Any], size: Size, *, owner: str | None) -> dict[int, Detection]:
+    """One object's masks, by frame. Each is RLE or polygons; null or empty means that it is hidden.
+
+    Without an `owner`, it is for the caller to say whose mask an error is about.
+    """
+
+    def fault(index: int, error: object) -> ValueError:
+        return ValueError(f"{owner}, mask {index}: {error}" if owner else error)
+
     masks: dict[int, Mask] = {}
+    whole = "video" if owner else "picture"
     for index, rle in rles.items():
         if rle is not None and rle != []:
             mask = masks[index] = Mask()
@@ -209,14 +217,14 @@ def mask_detections(rles: Mapping[int, Any], size: Size, *, owner: str) -> dict[
                 fill_mask(mask, values.as_mapping(rle, "a mask (COCO RLE)"))
                 if (mask.height, mask.width) != size:
                     raise ValueError(
-                        f"the mask is {mask.width} x {mask.height}, and the video {size[1]} x {size[0]}"
+                        f"the mask is {mask.width} x {mask.height}, and the {whole} {size[1]} x {size[0]}"
                     )
             except ValueError as error:
-                raise ValueError(f"{owner}, mask {index}: {error}") from None
+                raise fault(index, error) from None
     try:
         shapes = Shapes(list(masks.values()), Limits())
     except BadShape as bad:
-        raise ValueError(f"{owner}, mask {list(masks)[bad.index]}: {bad.error}") from None
+        raise fault(list(masks)[bad.index], bad.error) from None
     return {
         index: Detection(box, mask)
         for place, (index, mask) in enumerate(masks.items())

@@ -76,7 +76,7 @@ def _clips_for(video: Video, task: Task, sampling: Sampling, rng: random.Random)
     if not task.has_reference:
         phrases = rng.sample(video.phrases, len(video.phrases))
         yield from _in_turns(
-            [_described_clips(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
+            [described_clips(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
         )
         return
     # If every object first appears after the last whole clip has started, shorter ones are tried.
@@ -127,12 +127,8 @@ def _follow(video: Video, task: Task, window: range, count: int, rng: random.Ran
     tracks: list[ObjectTrack] = []
     objects: list[Json] = []
     for track in rng.sample(candidates, len(candidates)):
-        reference: list[int] | None
-        if task.geometry.needs_masks:
-            reference = _reference_point(track, candidates, window[0])
-        else:
-            reference = grid_box(track.detections[window[0]], video.size)
-        targets, key = _targets(task, track, window[1:], video) if reference else [], task.reference_key
+        reference = reference_of(task, track, candidates, window[0], video.size)
+        targets, key = targets_of(task, track, window[1:], video) if reference else [], task.reference_key
         if targets and all(other[key] != reference for other in objects):
             tracks.append(track)
             objects.append({"id": len(tracks), key: reference, "reference_frame": 0, "targets": targets})
@@ -142,7 +138,8 @@ def _follow(video: Video, task: Task, window: range, count: int, rng: random.Ran
     return Clip(task, window, tracks, objects) if seen_again else None
 
 
-def _described_clips(video: Video, task: Task, phrase: Phrase, windows: list[range]) -> Iterator[Clip]:
+def described_clips(video: Video, task: Task, phrase: Phrase, windows: list[range]) -> Iterator[Clip]:
+    """One for each window in which all that the phrase describes is known."""
     described = phrase.tracks
     for window in windows:
         if any(not track.unknown.isdisjoint(window) for track in described):
@@ -150,16 +147,20 @@ def _described_clips(video: Video, task: Task, phrase: Phrase, windows: list[ran
         # An object that no frame shows cannot be found, and the `gym` rule would still count it.
         tracks = [track for track in described if any(index in track.detections for index in window)]
         objects = [
-            {"id": id_, "targets": _targets(task, track, window, video)}
+            {"id": id_, "targets": targets_of(task, track, window, video)}
             for id_, track in enumerate(tracks, 1)
         ]
         if (tracks or not described) and all(item["targets"] for item in objects):
             yield Clip(task, window, tracks, objects, phrase)
 
 
-def _reference_point(track: ObjectTrack, shown: Sequence[ObjectTrack], index: int) -> list[int] | None:
-    """Where masks overlap, a point that is on this object alone, if it has one."""
+def reference_of(
+    task: Task, track: ObjectTrack, shown: Sequence[ObjectTrack], index: int, size: Size
+) -> list[int] | None:
+    """What marks the object in a prompt. Where masks overlap, a point on this one alone, if it has one."""
     own = track.detections[index]
+    if not task.geometry.needs_masks:
+        return grid_box(own, size)
     if own.mask is None:
         return None
     others = (other.detections[index] for other in shown if other is not track)
@@ -173,7 +174,7 @@ def _boxes_meet(one: Detection, other: Detection) -> bool:
     return all(one.box[axis] < other.box[axis + 2] and other.box[axis] < one.box[axis + 2] for axis in (0, 1))
 
 
-def _targets(task: Task, track: ObjectTrack, indices: range, video: Video) -> list[Json]:
+def targets_of(task: Task, track: ObjectTrack, indices: range, video: Video) -> list[Json]:
     if task.geometry.needs_masks:
         return _mask_targets(track, indices)
     detections = enumerate(map(track.detections.get, indices), 1)

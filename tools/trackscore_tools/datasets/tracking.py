@@ -49,15 +49,13 @@ def tracking_examples(found: FoundVideo, is_held_out: bool | None, builder: Buil
     else:
         check_shapes(video, [video.pictures[i] for i in _used_frames(clips)])
 
-    for number, clip in enumerate(
-        map(_numbered_as_molmo_does, clips) if builder.format_name == "molmo" else clips
-    ):
+    for number, clip in enumerate(in_models_order(clip, builder) for clip in clips):
         if example := builder.tracking_example(
             video,
             clip.task,
             clip.objects,
             source_id=f"{video.name}:{clip.task.name}:{number}",
-            metadata=_metadata(video, clip, builder.dataset),
+            metadata=clip_metadata(video, clip, builder.dataset),
             shown=[video.pictures[i] for i in clip.indices],
             seconds=short_times([(i - clip.indices[0]) / video.annotations_per_second for i in clip.indices]),
         ):
@@ -68,8 +66,10 @@ def _used_frames(clips: Sequence[Clip]) -> list[int]:
     return sorted({index for clip in clips for index in clip.indices})
 
 
-def _numbered_as_molmo_does(clip: Clip) -> Clip:
+def in_models_order(clip: Clip, builder: Builder) -> Clip:
     """Molmo2 numbers its tracks by first appearance and then from left to right, whatever it is told."""
+    if builder.format_name != "molmo":
+        return clip
 
     def appearance(index: int) -> tuple[float, list[int]]:
         targets = clip.objects[index]["targets"]
@@ -80,7 +80,7 @@ def _numbered_as_molmo_does(clip: Clip) -> Clip:
     return replace(clip, objects=objects, tracks=[clip.tracks[index] for index in order])
 
 
-def _metadata(video: Video, clip: Clip, dataset: str) -> Json:
+def clip_metadata(video: Video, clip: Clip, dataset: str) -> Json:
     metadata: Json = {
         "dataset": dataset,
         "video_id": video.name,

@@ -76,6 +76,13 @@ def with_measurements(video: QueriedVideo) -> QueriedVideo:
     return replace(video, duration=stated, size=video.size or size)
 
 
+def size_and_rate(movie: Path) -> tuple[Size, float | None]:
+    """Its upright size, and its frames in a second if it says. Raises `CorruptFile`."""
+    with _opened(movie) as (container, stream):
+        first = _first(_timed_frames(container, stream)).frame
+        return _upright(first).size[::-1], float(stream.average_rate or 0) or None
+
+
 def frames_folder(name: str, movie: Path, annotations: Path, context: ReadContext) -> Path:
     """The folder for a movie's frames. It has the video's name, unless another movie's frames are there.
 

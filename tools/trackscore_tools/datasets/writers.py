@@ -25,7 +25,7 @@ from trackscore_tools.files.chats import (
     pictures_of,
     videos_of,
 )
-from trackscore_tools.files.parquet import BATCH_ROWS
+from trackscore_tools.files.parquet import BATCH_ROWS, named_parquet
 from trackscore_tools.files.records import Json
 from trackscore_tools.files.text import replacing, write_text
 
@@ -47,12 +47,12 @@ class Example:
     data_source: str
     split_key: str | bytes
     """Examples that share it stay on one side of the split."""
-    answer: str
-    """A completion that earns 1, in the form that the prompt asks for."""
+    answer: str | None
+    """A completion that earns 1, in the form that the prompt asks for. None if none is known."""
 
 
-class UnfitLayout(Exception):
-    """The trainer would not show its model what the rows name."""
+class UnfitLayout(ValueError):
+    """The layout cannot hold these rows, or does not go with the file's name."""
 
 
 Write = Callable[[Example], None]
@@ -72,6 +72,18 @@ JSON_LINES = ("gym", "gym-eval")
 _TYPED = ("trl", "sft")
 # Their trainers do not show a reward the pictures, so a recording learns of them from the row's metadata.
 _HIDING_PICTURES = ("verl", "easyr1", "slime")
+
+
+def layout_for(path: str | None, chosen: str | None) -> str:
+    """The chosen layout, or the one that goes with the file's name. Raises `UnfitLayout`."""
+    layout = chosen or ("verl" if named_parquet(path) else "gym")
+    if layout not in LAYOUTS:
+        raise UnfitLayout(f"format must be one of {', '.join(LAYOUTS)}, not {layout!r}")
+    if layout in JSON_LINES and named_parquet(path):
+        raise UnfitLayout(f"format {layout} writes JSON Lines, not a .parquet file")
+    if layout not in JSON_LINES and not named_parquet(path):
+        raise UnfitLayout(f"format {layout} writes to a file whose name ends in .parquet")
+    return layout
 
 
 @contextmanager
@@ -105,6 +117,11 @@ def _parquet_writer(path: str, layout: str) -> Iterator[Write]:
                 f"with {example.row['source_id']}, the rows have both pictures and video files, and EasyR1 "
                 "would drop the videos: build the two kinds apart"
             )
+        if layout == "sft" and example.answer is None:
+            raise UnfitLayout(
+                f"{example.row['source_id']} has no perfect answer for format sft to teach, as no "
+                f"{example.kind} row has"
+            )
         pickle.dump(example, waiting)
         count += 1
 
@@ -122,13 +139,19 @@ def _dumps(row: Json) -> str:
 
 
 def _gym_row(example: Example, *, as_urls: bool) -> Json:
+    return {**gym_prompt(example.chat, as_urls=as_urls), **example.row} if example.chat else example.row
+
+
+def gym_prompt(chat: list[Message], *, as_urls: bool = False) -> Json:
+    """The field in which NeMo Gym keeps a row's prompt."""
+
     def content(message: Message) -> str | list[Json]:
         if message.role != "user" and all(isinstance(part, str) for part in message.parts):
             return _marked_text(message)
         return [_gym_part(part, as_urls) for part in message.parts]
 
-    messages = [{"role": item.role, "type": "message", "content": content(item)} for item in example.chat]
-    return {"responses_create_params": {"input": messages}, **example.row}
+    messages = [{"role": item.role, "type": "message", "content": content(item)} for item in chat]
+    return {"responses_create_params": {"input": messages}}
 
 
 def _with_pictures(example: Example) -> Json:
@@ -190,7 +213,9 @@ def _parquet_row(example: Example, index: int, layout: str) -> Json:
     paths = [sendable(str(picture.source)) for picture in pictures_of(example.chat)]
     row: Json = {
         "prompt": [{"role": sendable(item.role), "content": content(item)} for item in example.chat],
-        "completion": [{"role": "assistant", "content": content(Message("assistant", [example.answer]))}],
+        "completion": [
+            {"role": "assistant", "content": content(Message("assistant", [example.answer or ""]))}
+        ],
         "images": [{"path": path} for path in paths] if typed else paths,
         "videos": [sendable(str(video.source)) for video in videos_of(example.chat)],
         "data_source": sendable(example.data_source),

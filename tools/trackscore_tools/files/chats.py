@@ -1,7 +1,7 @@
 """A row's prompt, as NeMo Gym, verl or TRL lays it out."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +90,14 @@ def pictures_of(chat: list[Message]) -> list[Picture]:
 
 def videos_of(chat: list[Message]) -> list[VideoFile]:
     return [part for message in chat for part in message.parts if isinstance(part, VideoFile)]
+
+
+def with_files(chat: list[Message], change: Callable[[Picture], Picture]) -> list[Message]:
+    """The same words, with each picture and video changed."""
+    return [
+        Message(message.role, [change(part) if isinstance(part, Picture) else part for part in message.parts])
+        for message in chat
+    ]
 
 
 def text_of(chat: list[Message]) -> str:

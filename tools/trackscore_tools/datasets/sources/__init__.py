@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_tools.datasets.annotations import QueriedVideo
+from trackscore_tools.datasets.annotations import QueriedVideo, Still
 from trackscore_tools.datasets.context import FoundVideo, ReadContext
+from trackscore_tools.datasets.sampler import Sampling
 from trackscore_tools.datasets.sources import (
+    coco,
+    cvat,
     davis,
     expressions,
     mot,
@@ -26,6 +29,8 @@ class TrackSource:
     has_masks: bool = True
     phrases_from: str | None = None
     """Where a dataset in this format may have text that describes its objects. None: it never has any."""
+    names_movies: bool = False
+    """Whether its annotations name video files, which may be anywhere."""
 
     def lacks(self, task: Task) -> str | None:
         """Why no dataset in this format can give the task."""
@@ -44,6 +49,14 @@ class QuerySource:
     looks_for: str
     has_tubes: bool = False
     """If not, it has spans."""
+
+
+@dataclass(frozen=True)
+class StillSource:
+    """Single pictures, with texts that each become a row."""
+
+    find_stills: Callable[[ReadContext, Sampling], list[Still]]
+    looks_for: str
 
 
 SOURCES = {
@@ -70,6 +83,16 @@ SOURCES = {
     "lasot": TrackSource(
         single_object.LASOT.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False, phrases_from="nlp.txt"
     ),
+    "cvat": TrackSource(
+        cvat.find_videos,
+        'exports as "CVAT for video 1.1", zipped or not',
+        phrases_from="the tracks' labels",
+        names_movies=True,
+    ),
+}
+STILL_SOURCES = {
+    "coco": StillSource(coco.read_coco, "a JSON file with images, categories and annotations"),
+    "refcoco": StillSource(coco.read_refcoco, "refs(NAME).p beside instances.json"),
 }
 QUERY_SOURCES = {
     "charades": QuerySource(queries.read_charades, "text files of VIDEO START END##sentence"),
