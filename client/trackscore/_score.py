@@ -7,7 +7,7 @@ from typing import Any
 from trackscore._protocol.schema import REASONS
 from trackscore.v1 import scoring_pb2, tracks_pb2
 
-_SHOWN_CHARACTERS = 80
+_SHOWN_CHARACTERS, _ANSWER_CHARACTERS = 180, 40
 
 
 @dataclass(slots=True)
@@ -76,8 +76,8 @@ class Score:
 
     def __repr__(self) -> str:
         if self.reward is None:
-            return f"<Score with no reward: {_one_line(self.error or '', 2 * _SHOWN_CHARACTERS)}>"
-        why = _one_line("; ".join(_reasons(self)), 2 * _SHOWN_CHARACTERS)
+            return f"<Score with no reward: {_one_line(self.error or '')}>"
+        why = _one_line("; ".join(_reasons(self)))
         return f"<Score {_number(self.reward)}{why and ': '}{why}>"
 
     @staticmethod
@@ -104,12 +104,12 @@ def _reasons(score: Score) -> Iterator[str]:
     if score.parts:
         yield ", ".join(f"{name} {_number(reward)}" for name, reward in score.parts.items())
     if score.reason:
-        yield f"{score.reason} ({_one_line(score.reason_detail)})" if score.reason_detail else score.reason
+        yield f"{score.reason} ({score.reason_detail})" if score.reason_detail else score.reason
     if score.mean_iou is None:
         if score.extracted_answer is not None and not score.parts:
-            yield f"read as '{_one_line(score.extracted_answer, _SHOWN_CHARACTERS // 2)}'"
+            yield f"read as '{_one_line(score.extracted_answer, _ANSWER_CHARACTERS)}'"
         if verdict := (score.judge_reply or "").strip().rpartition("\n")[2]:
-            yield f"the judge says '{_one_line(verdict, _SHOWN_CHARACTERS // 2)}'"
+            yield f"the judge says '{_one_line(verdict, _ANSWER_CHARACTERS)}'"
     elif score.format_ok or score.reward:
         has_points = score.in_mask_rate is not None
         yield f"{'in mask' if has_points else 'mean IoU'} {_number(score.in_mask_rate or score.mean_iou)}"

@@ -88,7 +88,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=list(TASKS),
         action="append",
-        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built; for pictures, ref_box)",
+        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built; "
+        "for single pictures, ref_box)",
     )
     group.add_argument("--seed", type=int, default=usual.seed, metavar="N", help="(%(default)s)")
     for name, meaning in (
@@ -163,7 +164,7 @@ class _BuildCounts:
         self.rows: Counter[tuple[str, str]] = Counter()
         """By kind and side."""
         self.left_out: Counter[str] = Counter()
-        self.skipped = 0
+        self.skipped = self.judged = 0
         self._warns_of_size = for_easyr1
         self._hints = {
             "pictures": "--frames-dir, or --videos-dir for frames of video files",
@@ -173,6 +174,7 @@ class _BuildCounts:
 
     def add(self, example: Example, side: str) -> None:
         self.rows[example.kind, side] += 1
+        self.judged += example.needs_judge
         size = example.row.get("answer_size")
         if self._warns_of_size and size and math.prod(size) < EASYR1_LEAST_PIXELS:
             self._warns_of_size = False
@@ -207,6 +209,8 @@ class _BuildCounts:
             for kind in (*sorted({kind for kind, _ in self.rows}), None):
                 table.append([kind or "all", *(f"{self.count(kind=kind, side=side):,}" for side in sides)])
             print(format_table(table), file=sys.stderr)
+        if self.judged:
+            warn(f"rows for which the server's configuration needs a [judge] table: {self.judged:,}")
         for what, count in self.left_out.most_common():
             warn(f"left out {what}: {count:,}")
         if self.skipped:
@@ -217,7 +221,7 @@ def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCou
     if not counts.rows and any(cause.endswith(HELD_OUT) for cause in counts.left_out):
         return "no rows were built: the dataset's own validation and test splits never go among training rows"
     if arguments.source == QUESTIONS:
-        return "no rows were built: no question can be scored by a rule"
+        return "no rows were built: every question was left out"
     if arguments.source not in SOURCES:
         return f"no {task + ' ' if counts.rows else ''}rows were built: every query was left out"
     if task and not TASKS[task].has_reference:

@@ -21,7 +21,7 @@ from trackscore_tools.datasets.context import CorruptFile, ReadContext
 from trackscore_tools.datasets.grounding import TUBE_TASK
 from trackscore_tools.datasets.jobs import Checkpoints, Job, JobResult, on_ray, on_this_machine
 from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS, Resizer
-from trackscore_tools.datasets.questions import question_examples
+from trackscore_tools.datasets.questions import question_example, record_examples
 from trackscore_tools.datasets.reading import find_files, read_text
 from trackscore_tools.datasets.sampler import Sampling
 from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOURCES
@@ -192,14 +192,16 @@ def _questions(
     why = "a question set has no tracks, and each question brings its own prompt and answer"
     _refuse(arguments, "task", "answer_format", "prompt", why=why)
     written = {os.path.realpath(path) for path in (arguments.output, arguments.validation) if path}
+    # Beside those, a .json file is a dataset's description or the like.
     found = find_files(context.path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")
-    if not (files := [file for file in found if os.path.realpath(file) not in written]):
-        raise CommandError(f"no .parquet or .jsonl file found in {arguments.path}")
+    found = [file for file in found if os.path.realpath(file) not in written]
+    if not (files := found or find_files(context.path, ".json", ".json.gz")):
+        raise CommandError(f"no .parquet, .jsonl or .json file found in {arguments.path}")
     sided = split.chosen([(file, side_by_path(file, context.path)) for file in files], "files", context)
     results = (
         JobResult([example], context.notes, side)
         for file, side in sided
-        for example in question_examples(file, context, resizer)
+        for example in record_examples(file, question_example, context, resizer)
     )
     yield from tqdm(results, unit=" rows", disable=None, leave=False)
     yield JobResult([], context.notes)

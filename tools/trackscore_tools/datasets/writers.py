@@ -49,6 +49,7 @@ class Example:
     """Examples that share it stay on one side of the split."""
     answer: str | None
     """A completion that earns 1, in the form that the prompt asks for. None if none is known."""
+    needs_judge: bool = False
 
 
 class UnfitLayout(ValueError):

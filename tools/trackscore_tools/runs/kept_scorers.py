@@ -1,4 +1,4 @@
-"""The scorers behind `trackscore.score`. Each is kept between calls, since its sandboxes are slow to start."""
+"""The scorers behind `trackscore.score`. They are kept between calls, as sandboxes are slow to start."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ _DEFAULT = Config()
 
 
 class KeptScorer:
-    """Its processes end when nothing refers to it any more, so a call under way can outlast its replacement."""
+    """Its processes end once nothing refers to it, so it can be replaced while a call is under way."""
 
     def __init__(self, config: Config, version: object) -> None:
         load_plugins_once(config)

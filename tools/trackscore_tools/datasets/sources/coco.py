@@ -198,9 +198,11 @@ def _by_sentence(file: Path, refs: Sequence[Any], dataset: _Dataset, context: Re
             labels, sought = {"subset": file.parent.name, "split": split}, []
             for number, entry in enumerate(values.as_list(ref.get("sentences"), "sentences")):
                 sentence = values.as_mapping(entry, "a sentence")
-                name = f"{file.parent.name}:{read.as_name(sentence.get('sent_id', f'{id_}.{number}'), 'sent_id')}"
+                name = read.as_name(sentence.get("sent_id", f"{id_}.{number}"), "sent_id")
                 if text := read.as_phrase(sentence.get("sent"), "sent"):
-                    sought.append(Sought(name, text, [instance], is_one=True, labels=labels))
+                    sought.append(
+                        Sought(f"{file.parent.name}:{name}", text, [instance], is_one=True, labels=labels)
+                    )
                 else:
                     context.leave_out("sentences without text")
             sided = msgspec.structs.replace(dataset.pictures[picture], is_held_out=side, sought=[])

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TypeVar
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -29,6 +29,7 @@ from trackscore_tools.datasets.splits import official_side, side_in_name
 from trackscore_tools.datasets.videos import frames_folder, locate_movies, size_and_rate
 from trackscore_tools.files.text import replacing
 
+_Path = TypeVar("_Path", Path, PurePosixPath)
 _XML_NAME = "annotations.xml"
 # The file gives no rate, so this stands in for it when the video is missing too.
 _FRAMES_PER_SECOND = 30
@@ -206,42 +207,39 @@ def _load(task: _Task, context: ReadContext) -> Video:
 
 
 def _exported_pictures(task: _Task, context: ReadContext) -> list[Path]:
-    """A place for each frame, if the export was saved with its images. Those in a zip file are unpacked."""
-    if not _is_zip(task.file):
+    """A place for each frame, if the export was saved with its images; else none."""
+    if _is_zip(task.file):
+        found = _unpacked(task, context)
+    else:
         images = task.file.parent / "images"
-        context.depend_on(images, images / safe_name(task.subset))
-        found = read.listed(images / task.subset) or read.listed(images)
-        named = _by_frame(task, [PurePosixPath(path) for path in found])
-        return [
-            Path(named.get(n) or found[0].with_name(f"frame_{n + task.offset:06d}.png"))
-            for n in task.frames
-            if named
-        ]
-    name = f"{safe_name(task.name)}-{short_digest((str(task.file), file_version(task.file), task.subset, task.offset))}"
+        context.depend_on(images, images / task.subset)
+        found = _by_frame(task, read.listed(images / task.subset) or read.listed(images))
+    if not found:
+        return []
+    folder = next(iter(found.values())).parent
+    return [found.get(frame) or folder / f"frame_{frame + task.offset:06d}.png" for frame in task.frames]
+
+
+def _unpacked(task: _Task, context: ReadContext) -> dict[int, Path]:
+    """Copies of the task's pictures, by frame."""
+    version = short_digest((str(task.file), file_version(task.file), task.subset, task.offset))
+    folder, copies = context.extracted_dir / f"{safe_name(task.name)}-{version}", {}
     with errors_in(task.file), _zip_file(task.file) as archive:
         found = [path for path in _members(archive) if path.suffix.lower() in read.PICTURE_ENDINGS]
         in_subset = [path for path in found if path.parent.name == task.subset]
-        named = _by_frame(task, in_subset or [path for path in found if path.parent.name == "images"])
-        # The copies are named by their frames, so no name in the zip file can lead out of the folder.
-        places = {
-            n: context.extracted_dir / name / f"frame_{n:06d}{path.suffix.lower()}"
-            for n, path in named.items()
-        }
-        for frame, place in places.items():
-            if not place.is_file():
-                place.parent.mkdir(parents=True, exist_ok=True)
-                with (
-                    archive.open(str(named[frame])) as member,
-                    replacing(place) as draft,
-                    open(draft, "wb") as copy,
-                ):
-                    shutil.copyfileobj(member, copy)
-    return [
-        places.get(n) or context.extracted_dir / name / f"frame_{n:06d}.png" for n in task.frames if places
-    ]
+        for frame, path in _by_frame(
+            task, in_subset or [p for p in found if p.parent.name == "images"]
+        ).items():
+            # It is named by its frame, so no name in the zip file can lead out of the folder.
+            copy = copies[frame] = folder / f"frame_{frame + task.offset:06d}{path.suffix.lower()}"
+            if not copy.is_file():
+                folder.mkdir(parents=True, exist_ok=True)
+                with archive.open(str(path)) as member, replacing(copy) as draft, open(draft, "wb") as file:
+                    shutil.copyfileobj(member, file)
+    return copies
 
 
-def _by_frame(task: _Task, pictures: Sequence[PurePosixPath]) -> dict[int, PurePosixPath]:
+def _by_frame(task: _Task, pictures: Sequence[_Path]) -> dict[int, _Path]:
     if all(_FRAME_NAME.fullmatch(path.stem) for path in pictures) and (task.size or not task.is_alone):
         numbered = {read.frame_number(path.name): path for path in pictures}
         return {n: numbered[n + task.offset] for n in task.frames if n + task.offset in numbered}

@@ -83,7 +83,8 @@ def _mask(shape: Element, size: Size) -> Detection | None:
     left, top, width, height = (whole_number(shape.get(k), k) for k in ("left", "top", "width", "height"))
     if not (0 <= left < left + width <= size[1] and 0 <= top < top + height <= size[0]):
         raise ValueError(
-            f"the mask of {width} x {height} at ({left}, {top}) is outside its picture of {size[1]} x {size[0]}"
+            f"the mask of {width} x {height} at ({left}, {top}) reaches outside its picture "
+            f"of {size[1]} x {size[0]}"
         )
     runs = [whole_number(run, "rle") for run in shape.get("rle", "").split(",")]
     if min(runs) < 0 or sum(runs) != width * height:
