@@ -19,25 +19,25 @@ if not has_only_loopback():
     raise pytest.UsageError("these tests need a network namespace of their own: run `make test-models`")
 
 
-def walkthrough_steps(folder):
-    """Saves the page's scripts in `folder`, and gives its shell commands by step."""
-    page = (ROOT / "docs/guides/walkthrough.md").read_text()
-    for name, code in re.findall(r"Save this as `(\S+)`.*?```python\n(.*?)```", page, re.S):
+def steps_of(page, folder):
+    """Saves a guide's scripts in `folder`, and gives its shell commands by step."""
+    text = (ROOT / "docs/guides" / page).read_text()
+    for name, code in re.findall(r"Save this as `(\S+)`.*?```python\n(.*?)```", text, re.S):
         (folder / name).write_text(code)
     return {
-        int(number): "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
-        for number, text in re.findall(r"^## (\d+)\. (.*?)(?=^## |\Z)", page, re.S | re.M)
+        int(number): "".join(re.findall(r"```sh\n(.*?)```", step, re.S))
+        for number, step in re.findall(r"^## (\d+)\. (.*?)(?=^## |\Z)", text, re.S | re.M)
     }
 
 
-@pytest.fixture(scope="session")
-def walked(tmp_path_factory):
-    """The folder in which the walk-through ran, with all that it printed in `log`."""
-    folder = tmp_path_factory.mktemp("walkthrough")
-    steps = walkthrough_steps(folder)
+def follow(page, folder, layout):
+    """Runs a guide in `folder`, with all that it prints in `log`."""
+    steps = steps_of(page, folder)
     # The Makefile has done step 1, and these videos stand in for step 2.
     (folder / "trainer").symlink_to(sys.prefix)
-    subprocess.run([SERVER_PYTHON, "-m", "tests.models.videos", folder, PHOTOGRAPH], cwd=ROOT, check=True)
+    (folder / "tools").symlink_to(Path(SERVER_PYTHON).parents[1])
+    film = [SERVER_PYTHON, "-m", "tests.models.videos", layout, folder, PHOTOGRAPH]
+    subprocess.run(film, cwd=ROOT, check=True)
     path = os.pathsep.join([str(Path(SERVER_PYTHON).parent), str(folder / "trainer/bin"), os.environ["PATH"]])
     environment = {
         **os.environ,
@@ -64,6 +64,12 @@ def walked(tmp_path_factory):
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
     assert status == 0, (folder / "log").read_text()[-6000:]
+
+
+@pytest.fixture(scope="session")
+def walked(tmp_path_factory):
+    """The folder in which the walk-through ran."""
+    follow("walkthrough.md", folder := tmp_path_factory.mktemp("walkthrough"), "sa-v")
     yield folder
     # Each is a gigabyte, and pytest keeps its last few folders.
     for weights in folder.glob("*/model.safetensors"):

@@ -75,8 +75,8 @@ def test_questions_that_a_verifier_can_score_are_kept_with_their_videos(tmp_path
     golds = ["x^2+1", r"\text{even}", "(1,2]", "a red car", "B", ["1", "2"]]
     questions = [{"prompt": "What?", "reward_model": {"ground_truth": gold}} for gold in golds]
     result = run("build", "qa", write_lines(tmp_path / "more.jsonl", questions))
-    assert [row["expected_answer"] for row in result.rows] == golds[:3]
-    assert len(re.findall("judge model: 1|not among any lettered options: 1|gold is a list", result.err)) == 3
+    assert [row["expected_answer"] for row in result.rows] == golds[:4]
+    assert len(re.findall("not among any lettered options: 1|gold is a list", result.err)) == 2
 
 
 def test_rows_that_name_no_verifier_take_the_flags_and_verls_dumps_are_read(server, tmp_path):

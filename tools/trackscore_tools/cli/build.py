@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
-from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, build_examples
+from trackscore_tools.cli.build_sources import QUESTION_SOURCES, USUAL_TASKS, build_examples
 from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
@@ -32,7 +32,7 @@ _DEFAULT_SHARE = 0.1
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
-        choices=[*SOURCES, *STILL_SOURCES, *QUERY_SOURCES, QUESTIONS],
+        choices=[*SOURCES, *STILL_SOURCES, *QUERY_SOURCES, *QUESTION_SOURCES],
         help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa question sets",
     )
     parser.add_argument("path", metavar="PATH", help="an annotation file, or a dataset's folder")
@@ -220,7 +220,7 @@ class _BuildCounts:
 def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCounts) -> str:
     if not counts.rows and any(cause.endswith(HELD_OUT) for cause in counts.left_out):
         return "no rows were built: the dataset's own validation and test splits never go among training rows"
-    if arguments.source == QUESTIONS:
+    if arguments.source in QUESTION_SOURCES:
         return "no rows were built: every question was left out"
     if arguments.source not in SOURCES:
         return f"no {task + ' ' if counts.rows else ''}rows were built: every query was left out"

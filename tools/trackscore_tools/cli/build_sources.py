@@ -17,6 +17,7 @@ from trackscore_tools.cli import status
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS, Builder, UnfitTemplate
+from trackscore_tools.datasets.captions import caption_example
 from trackscore_tools.datasets.context import CorruptFile, ReadContext
 from trackscore_tools.datasets.grounding import TUBE_TASK
 from trackscore_tools.datasets.jobs import Checkpoints, Job, JobResult, on_ray, on_this_machine
@@ -28,7 +29,7 @@ from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOUR
 from trackscore_tools.datasets.splits import Split, official_side, side_by_path
 from trackscore_tools.datasets.videos import locate_movies
 
-QUESTIONS = "qa"
+QUESTION_SOURCES = {"qa": question_example, "caprl": caption_example}
 USUAL_TASKS = ("pt", "box", "ref")
 # Starting a process takes about a second, which fewer videos would not earn back.
 _VIDEOS_FOR_EACH_PROCESS = 8
@@ -55,7 +56,7 @@ def build_examples(
     least_pixels = EASYR1_LEAST_PIXELS if arguments.format == "easyr1" else QWEN_LEAST_PIXELS
     # Never under --frames-dir, which may be the dataset's own folder.
     resizer = Resizer(beside_output / "resized", arguments.max_side, in_pixels, least_pixels)
-    if arguments.source == QUESTIONS:
+    if arguments.source in QUESTION_SOURCES:
         yield from _questions(arguments, split, context, resizer)
         return
 
@@ -201,7 +202,7 @@ def _questions(
     results = (
         JobResult([example], context.notes, side)
         for file, side in sided
-        for example in record_examples(file, question_example, context, resizer)
+        for example in record_examples(file, QUESTION_SOURCES[arguments.source], context, resizer)
     )
     yield from tqdm(results, unit=" rows", disable=None, leave=False)
     yield JobResult([], context.notes)

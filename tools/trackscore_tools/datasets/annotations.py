@@ -77,6 +77,9 @@ class Query:
     spans: Sequence[tuple[float, float]] = ()
     boxes: Mapping[int, Box] = field(default_factory=dict)
     """By whole second, as fractions of the picture, and with an area."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """By letter, if the text is a question. The spans then show the answer."""
+    right_option: str | None = None
 
 
 @dataclass

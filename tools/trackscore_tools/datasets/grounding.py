@@ -1,5 +1,6 @@
-"""From the queries about one video to their examples: temporal rows, or tubes."""
+"""From the queries about one video to their examples: temporal rows, questions with evidence, or tubes."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,7 @@ from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.datasets.annotations import QueriedVideo, Query, is_far_past
 from trackscore_tools.datasets.builder import Builder, agent_ref
 from trackscore_tools.datasets.context import CorruptFile
+from trackscore_tools.datasets.questions import choice_row, option_lines
 from trackscore_tools.datasets.sampler import Sampling, box_target, short_times, whole_box
 from trackscore_tools.datasets.videos import frames_at, with_measurements
 from trackscore_tools.datasets.writers import Example
@@ -17,6 +19,10 @@ from trackscore_tools.files.chats import Picture, VideoFile
 from trackscore_tools.files.records import Json
 
 TUBE_TASK = TASKS["ref_box"]
+_ASK_WHICH_AND_WHEN = (
+    "Choose the right option, and say when the video shows it, with each start and end in seconds. "
+    "You may reason first. End your reply like this: <answer>LETTER</answer><glue>[[START, END]]</glue>"
+)
 
 
 def query_examples(video: QueriedVideo, builder: Builder) -> Iterator[Example]:
@@ -52,17 +58,25 @@ def _temporal_example(video: QueriedVideo, query: Query, builder: Builder) -> Ex
         ]
     else:
         seconds, captions, pictures = [], [""], [VideoFile(str(video.movie))]
-    row = {
-        "agent_ref": agent_ref("temporal_agent"),
-        "verifier": "temporal",
+    labels = {
         "source_id": f"{video.name}:{query.id}",
         "metadata": _metadata(video, query, seconds, builder.dataset),
-        "spans": [list(span) for span in spans],
-        **({"duration": duration} if duration else {}),
     }
+    when: Json = {"spans": [list(span) for span in spans], **({"duration": duration} if duration else {})}
+    if query.options:
+        kind, truth = "parts", {"parts": {"answer": choice_row(query.options, query.right_option)}}
+        truth["parts"]["evidence"] = {**when, "needs": "answer"}
+        # Letters stand where the answer goes, so a copy of the form earns nothing.
+        asked = f"{query.text}{option_lines(query.options)}\n{_ASK_WHICH_AND_WHEN}"
+        answer = f"<answer>{query.right_option}</answer><glue>{json.dumps(when['spans'])}</glue>"
+    else:
+        kind, truth, asked, answer = "temporal", when, ask_when(query.text), write_spans(spans)
+    row = {"agent_ref": agent_ref(f"{kind}_agent"), "verifier": kind, **labels, **truth}
     length = f"The video is {write_seconds(duration)} seconds long. " if duration else ""
-    chat = builder.prompt(captions, pictures, f"\n{length}{ask_when(query.text)}", query=query.text)
-    return builder.example(video, "temporal", row, chat, write_spans(spans))
+    chat = builder.prompt(
+        captions, pictures, f"\n{length}{asked}", query=query.text + option_lines(query.options)
+    )
+    return builder.example(video, kind, row, chat, answer)
 
 
 def _tube_example(video: QueriedVideo, query: Query, builder: Builder) -> Example | None:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -100,7 +100,7 @@ def question_example(fields: Fields, source_id: str, context: ReadContext) -> Ex
     if not (question := text_of(asked[-1:]).strip()):
         raise ValueError("prompt has no question from the user")
     if options and lettered_options(question) != options:
-        asked[-1].parts.append("".join(f"\n{letter}. {text}" for letter, text in options.items()))
+        asked[-1].parts.append(option_lines(options))
         question = text_of(asked[-1:]).strip()
     source = values.as_text(values.get(fields, "data_source") or "qa", "data_source")
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
@@ -133,8 +133,8 @@ def _truth(source: str, question: str, given: Any) -> Json | str:
     """The fields that choose its verifier, with the gold; or why none can score it."""
     if isinstance(given, list) and all(isinstance(item, str) for item in given):
         golds = list(dict.fromkeys(filter(None, map(bare_gold, given))))
-        # Of several letters all are due, and not any one.
-        if golds and not any(map(_STARTS_WITH_LETTER.match, golds)):
+        # Of several letters or numbers, such as an equation's roots, all may be due and not any one.
+        if any(_is_words(gold) and not _STARTS_WITH_LETTER.fullmatch(gold) for gold in golds):
             return {"verifier": "judge", "expected_answer": golds}
     # Such as test cases, which are sound but beyond these verifiers.
     if isinstance(given, list | dict | bool):
@@ -154,8 +154,11 @@ def _truth(source: str, question: str, given: Any) -> Json | str:
         return choice_row(options, letter)
     if letter:
         return "whose gold is a letter that is not among any lettered options"
-    is_words = _WORD.search(_LATEX_WORDS.sub("", gold)) or not _SIGN_OF_MATH.search(gold)
-    return {"verifier": "judge" if is_words else "numeric", "expected_answer": gold}
+    return {"verifier": "judge" if _is_words(gold) else "numeric", "expected_answer": gold}
+
+
+def _is_words(gold: str) -> bool:
+    return bool(_WORD.search(_LATEX_WORDS.sub("", gold)) or not _SIGN_OF_MATH.search(gold))
 
 
 def _among(options: dict[str, str], given: Any) -> Json | str:
@@ -169,7 +172,11 @@ def _among(options: dict[str, str], given: Any) -> Json | str:
     return choice_row(options, letter) if letter in options else "whose gold is not one of their options"
 
 
-def choice_row(options: dict[str, str], letter: str | None) -> Json:
+def option_lines(options: Mapping[str, str]) -> str:
+    return "".join(f"\n{letter}. {text}" for letter, text in options.items())
+
+
+def choice_row(options: Mapping[str, str], letter: str | None) -> Json:
     return {
         "verifier": "mcqa",
         "options": [{key: text} for key, text in options.items()],

@@ -13,6 +13,7 @@ from trackscore_tools.datasets.sources import (
     davis,
     expressions,
     mot,
+    nextgqa,
     queries,
     sa_v,
     single_object,
@@ -100,6 +101,7 @@ QUERY_SOURCES = {
         queries.read_activitynet, "a JSON object of videos with timestamps and sentences"
     ),
     "qvhighlights": QuerySource(queries.read_qvhighlights, "JSON Lines with relevant_windows"),
+    "nextgqa": QuerySource(nextgqa.read_nextgqa, "SPLIT.csv beside gsub_SPLIT.json"),
     "vue-stg": QuerySource(queries.read_vue_stg, "tubes.csv beside query.csv", has_tubes=True),
     "hc-stvg": QuerySource(
         queries.read_hc_stvg, "a JSON object of clips with bbox and st_frame", has_tubes=True

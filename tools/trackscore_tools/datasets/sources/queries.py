@@ -28,7 +28,7 @@ _HC_STVG_SECONDS = 20
 _CLIP_NUMBER = re.compile(r"^[0-9]+_")
 
 
-class _QueriedVideos:
+class QueriedVideos:
     """Gathers the queries about each video, and keeps those of the dataset's two sides apart."""
 
     def __init__(self, context: ReadContext) -> None:
@@ -49,7 +49,7 @@ class _QueriedVideos:
                 for video in filter(None, (self._videos.get((name, side)) for side in (False, True, None))):
                     listed.append(video)
                     with self._context.skipping(f"{file}, line {number}"):
-                        video.duration = _as_duration(duration, duration_column)
+                        video.duration = as_duration(duration, duration_column)
         return listed
 
     def all(self) -> list[QueriedVideo]:
@@ -58,7 +58,7 @@ class _QueriedVideos:
 
 def read_charades(context: ReadContext) -> list[QueriedVideo]:
     """A line `VIDEO START END##sentence` for each query, and lengths in Charades' own CSV files."""
-    videos = _QueriedVideos(context)
+    videos = QueriedVideos(context)
     for file in read.find_files(context.path, ".txt", ".txt.gz"):
         with context.skipping(file):
             text = read.read_text(file)
@@ -75,7 +75,7 @@ def read_charades(context: ReadContext) -> list[QueriedVideo]:
     return videos.all()
 
 
-def _read_charades_lines(file: Path, text: str, videos: _QueriedVideos, context: ReadContext) -> None:
+def _read_charades_lines(file: Path, text: str, videos: QueriedVideos, context: ReadContext) -> None:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             with context.skipping(f"{file}, line {number}"):
@@ -83,9 +83,9 @@ def _read_charades_lines(file: Path, text: str, videos: _QueriedVideos, context:
                 if not mark or len(words := head.split()) != 3:
                     raise ValueError(f"{line[:60]!r} is not VIDEO START END##sentence")
                 video = videos.get(words[0], file)
-                spans = _as_spans([words[1:]], "a time")
+                spans = as_spans([words[1:]], "a time")
                 query = Query(str(len(video.queries)), read.as_phrase(sentence, "the sentence"), spans)
-                _add_query(video, query, context)
+                add_query(video, query, context)
 
 
 def read_activitynet(context: ReadContext) -> list[QueriedVideo]:
@@ -93,7 +93,7 @@ def read_activitynet(context: ReadContext) -> list[QueriedVideo]:
 
     TACoS has `fps` and `num_frames` in place of the duration, and its timestamps count frames.
     """
-    videos = _QueriedVideos(context)
+    videos = QueriedVideos(context)
     for file, name, entry in _entries_by_video(context, key="timestamps"):
         with context.skipping(f"{file}, video {name}"):
             _read_activitynet_entry(videos.get(name, file), entry, context)
@@ -102,7 +102,7 @@ def read_activitynet(context: ReadContext) -> list[QueriedVideo]:
 
 def _read_activitynet_entry(video: QueriedVideo, entry: Any, context: ReadContext) -> None:
     fields = values.as_mapping(entry, "the entry")
-    spans = _as_spans(values.as_list(fields.get("timestamps"), "timestamps"), "timestamps")
+    spans = as_spans(values.as_list(fields.get("timestamps"), "timestamps"), "timestamps")
     texts = [
         read.as_phrase(text, "sentences") for text in values.as_list(fields.get("sentences"), "sentences")
     ]
@@ -111,14 +111,14 @@ def _read_activitynet_entry(video: QueriedVideo, entry: Any, context: ReadContex
     length, rate = _timing(fields, [time for span in spans for time in span])
     video.duration = length or video.duration
     for (start, end), text in zip(spans, texts, strict=True):
-        _add_query(video, Query(str(len(video.queries)), text, [(start / rate, end / rate)]), context)
+        add_query(video, Query(str(len(video.queries)), text, [(start / rate, end / rate)]), context)
 
 
 def _timing(fields: values.Fields, times: list[float]) -> tuple[float | None, float]:
     """The video's length in seconds, if the entry gives it, and how many of the times' units are a second."""
 
     def given(key: str) -> float | None:
-        return None if fields.get(key) is None else _as_duration(fields[key], key)
+        return None if fields.get(key) is None else as_duration(fields[key], key)
 
     last = max(times, default=0)
     if duration := given("duration"):
@@ -133,7 +133,7 @@ def _timing(fields: values.Fields, times: list[float]) -> tuple[float | None, fl
 
 def read_qvhighlights(context: ReadContext) -> list[QueriedVideo]:
     """A JSON line for each query, with `qid`, `query`, `vid`, `duration` and `relevant_windows`."""
-    videos = _QueriedVideos(context)
+    videos = QueriedVideos(context)
     for file in read.find_files(context.path, ".jsonl", ".jsonl.gz"):
         for record in read.read_rows(file, context):
             with context.skipping(f"{file}, line {record.line}"):
@@ -142,18 +142,18 @@ def read_qvhighlights(context: ReadContext) -> list[QueriedVideo]:
 
 
 def _read_qvhighlights_line(
-    fields: values.Fields, file: Path, videos: _QueriedVideos, context: ReadContext
+    fields: values.Fields, file: Path, videos: QueriedVideos, context: ReadContext
 ) -> None:
     if fields.get("relevant_windows") is None:
         context.leave_out("lines without relevant_windows, as in the test split or a model's predictions")
         return
     name, id_ = (read.as_name(fields.get(key), key) for key in ("vid", "qid"))
-    spans = _as_spans(values.as_list(fields["relevant_windows"], "relevant_windows"), "relevant_windows")
+    spans = as_spans(values.as_list(fields["relevant_windows"], "relevant_windows"), "relevant_windows")
     video = videos.get(name, file)
     video.original = _CLIP_TIMES.sub("", read.video_stem(name))
     if fields.get("duration") is not None:
-        video.duration = _as_duration(fields["duration"], "duration")
-    _add_query(video, Query(id_, read.as_phrase(fields.get("query"), "query"), spans), context)
+        video.duration = as_duration(fields["duration"], "duration")
+    add_query(video, Query(id_, read.as_phrase(fields.get("query"), "query"), spans), context)
 
 
 def read_vue_stg(context: ReadContext) -> list[QueriedVideo]:
@@ -161,7 +161,7 @@ def read_vue_stg(context: ReadContext) -> list[QueriedVideo]:
     # The benchmark's download also has a tubes.csv for each model, with no queries beside it.
     path = context.path
     folders = [file.parent for file in read.find_files(path, "query.csv")]
-    videos = _QueriedVideos(context)
+    videos = QueriedVideos(context)
     for folder in folders:
         named = path.is_file() and path.name not in ("query.csv", "video.csv")
         if tubes := _read_vue_tubes(path if named else folder / "tubes.csv", context):
@@ -190,13 +190,13 @@ def _read_vue_tubes(file: Path, context: ReadContext) -> dict[str, dict[int, Box
 
 
 def _read_vue_queries(
-    file: Path, tubes: dict[str, dict[int, Box]], videos: _QueriedVideos, context: ReadContext
+    file: Path, tubes: dict[str, dict[int, Box]], videos: QueriedVideos, context: ReadContext
 ) -> None:
     with context.skipping(file):
         for _, (id_, text, name) in read.read_table(file, ("query_id", "query_text", "video_id")):
             if tubes.get(id_) and name:
                 query = Query(id_, read.as_phrase(text, "query_text"), boxes=tubes[id_])
-                _add_query(videos.get(name, file), query, context)
+                add_query(videos.get(name, file), query, context)
             else:
                 context.leave_out("queries without a video or a sound tube")
 
@@ -231,7 +231,7 @@ def _read_hc_stvg_clip(file: Path, file_name: str, entry: Any, context: ReadCont
     video.original, video.file_name = _CLIP_NUMBER.sub("", name), file_name
     text = read.as_phrase(fields.get("English", fields.get("caption")), "caption")
     if boxes:
-        _add_query(video, Query("0", text, boxes=boxes), context)
+        add_query(video, Query("0", text, boxes=boxes), context)
     else:
         context.leave_out("tubes with no box on a whole second")
     return video
@@ -259,7 +259,7 @@ def _entries_by_video(context: ReadContext, *, key: str) -> Iterator[tuple[Path,
                 raise ValueError(f"it is not an object of videos with {key}")
 
 
-def _add_query(video: QueriedVideo, query: Query, context: ReadContext) -> None:
+def add_query(video: QueriedVideo, query: Query, context: ReadContext) -> None:
     if not query.text:
         context.leave_out("queries without text")
     elif not all(max(start, 0) < end for start, end in query.spans):
@@ -269,12 +269,12 @@ def _add_query(video: QueriedVideo, query: Query, context: ReadContext) -> None:
         video.queries.append(replace(query, spans=[(max(start, 0.0), end) for start, end in query.spans]))
 
 
-def _as_duration(value: Any, name: str) -> float:
+def as_duration(value: Any, name: str) -> float:
     if (seconds := read.as_finite(value, name)) <= 0:
         raise values.mistyped(name, "above 0", value)
     return seconds
 
 
-def _as_spans(items: Iterable[Any], name: str) -> list[tuple[float, float]]:
+def as_spans(items: Iterable[Any], name: str) -> list[tuple[float, float]]:
     pairs = (values.as_list(item, name, length=2) for item in items)
     return [(read.as_finite(start, name), read.as_finite(end, name)) for start, end in pairs]
