@@ -86,7 +86,7 @@ def score(
                 raise
             return [Score(None, error=str(error)) for _ in completions]
     scores = [read_score(message, details=details) for message in messages]
-    return Scores(scores, partial(_draw, row, completions, encoder, scorer.settings))
+    return Scores(scores, partial(_draw, row, completions, encoder, scorer.defaults))
 
 
 def make_row(

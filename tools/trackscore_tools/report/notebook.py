@@ -1,14 +1,13 @@
 """A row and its scores as a notebook shows them: the report's cards, in a frame of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from trackscore import Completion, Row, Score
 from trackscore._rows import Encoder, values
 from trackscore._rows.completions import text_in
-from trackscore_server.verifiers.defaults import server_defaults
-from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_tools.files.records import Record
 from trackscore_tools.pictures import PictureFinder
 from trackscore_tools.report.page import Gallery, make_page, script_json
@@ -35,12 +34,12 @@ def draw(
     row: Row,
     completions: Sequence[Completion],
     encoder: Encoder,
-    settings: ScoringSettings,
+    server_defaults: Mapping[str, Any] | None,
     scores: Sequence[Score],
 ) -> str:
-    """HTML for a valid row, which was scored with these options and settings."""
+    """HTML for a valid row, which was scored with the encoder's options and a server's defaults."""
     record, verifier = Record(1, "", dict(values.as_row(row))).read(encoder)
-    item = settled(ScoredRecord(record, verifier, [], list(scores)), encoder, server_defaults(settings))
+    item = settled(ScoredRecord(record, verifier, [], list(scores)), encoder, server_defaults)
     as_completion = valid_row(item.record.fields).as_completion
     item.completions = [
         as_completion(sent.tracks) if sent.HasField("tracks") else text_in(sent)

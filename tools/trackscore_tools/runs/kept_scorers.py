@@ -10,7 +10,7 @@ import msgspec
 from trackscore._protocol.security import FilePath
 from trackscore_server.config import Config, ConfigError, load_config, load_plugins_once
 from trackscore_server.scoring.scorer import InProcessScorer
-from trackscore_server.verifiers.settings import ScoringSettings
+from trackscore_server.verifiers.defaults import server_defaults
 
 # These bound one message, and a client sends a larger group in pieces. Here there are no messages.
 _NO_PIECES = {"max_completions": 1 << 62, "max_detail_frames": 1 << 62}
@@ -23,9 +23,9 @@ class KeptScorer:
     def __init__(self, config: Config, version: object) -> None:
         load_plugins_once(config)
         limits = msgspec.structs.replace(config.limits, **_NO_PIECES)
-        self.settings: ScoringSettings = msgspec.structs.replace(config, limits=limits)
-        self.version, stack = version, ExitStack()
-        self.scores = stack.enter_context(InProcessScorer(self.settings)).scores
+        settings, stack = msgspec.structs.replace(config, limits=limits), ExitStack()
+        self.version, self.defaults = version, server_defaults(settings)
+        self.scores = stack.enter_context(InProcessScorer(settings)).scores
         weakref.finalize(self, _close, stack, os.getpid())
 
 
