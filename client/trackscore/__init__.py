@@ -4,6 +4,8 @@ from trackscore._client import AsyncClient, Client
 from trackscore._errors import (
     AuthenticationError,
     InvalidRowError,
+    JudgeFailedError,
+    JudgeUnavailableError,
     LimitExceededError,
     ServerFaultError,
     ServerTooOldError,
@@ -28,6 +30,8 @@ __all__ = [
     "Completion",
     "FrameScore",
     "InvalidRowError",
+    "JudgeFailedError",
+    "JudgeUnavailableError",
     "LimitExceededError",
     "ObjectScore",
     "Point",

@@ -12,7 +12,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal
 
-from trackscore._errors import InvalidRowError
+from trackscore._errors import InvalidRowError, JudgeFailedError
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Completion, Encoder, Row
 from trackscore._score import Score, read_score
@@ -81,7 +81,7 @@ def score(
         scorer = _load("runs.kept_scorers").scorer_for(config)
         try:
             messages = scorer.scores(group)
-        except InvalidRowError as error:
+        except (InvalidRowError, JudgeFailedError) as error:
             if on_error == "raise":
                 raise
             return [Score(None, error=str(error)) for _ in completions]

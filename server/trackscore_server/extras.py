@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 _SERVICE_MODULES = (
+    "aiohttp",
     "grpc_health",
     "grpc_reflection",
     "loky",

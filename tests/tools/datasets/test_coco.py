@@ -118,7 +118,7 @@ def test_a_file_gives_the_same_rows_however_it_was_saved(tmp_path):
     text = json.dumps(coco(DUCKS), indent=1)
     (tmp_path / "a.json").write_text(text)
     (tmp_path / "b.json.gz").write_bytes(
-        gzip.compress(text.replace('"image_id": 7', '"image_id": "7"').encode("utf-16"))
+        gzip.compress(text.replace(": 7,", ': "7",').replace(": 200,", ': "200",').encode("utf-16"))
     )
     assert build("coco", "a.json") == build("coco", "b.json.gz")
 

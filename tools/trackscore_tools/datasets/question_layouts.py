@@ -38,7 +38,7 @@ def read_question(fields: Fields) -> Question:
         raise UnknownLayout(fields, needed)
     text = values.as_text(_first(fields, _QUESTIONS), "the question")
     fill_mcqa(lettered := McqaRow(), {"options": _first(fields, ("options", "choices"))})
-    options = {option.letter: option.text for option in lettered.options}
+    options = {option.letter: option.text.strip() for option in lettered.options}
     return Question(read_chat({"prompt": text, **media_columns(fields)}), _first(fields, _GOLDS), options)
 
 

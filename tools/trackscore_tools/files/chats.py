@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from trackscore._rows.prompts import stored_prompt
 from trackscore._rows.values import Fields
 
 IMAGE_MARK, VIDEO_MARK = "<image>", "<video>"
@@ -57,12 +58,7 @@ def read_chat(row: Fields) -> list[Message]:
     Pictures in `images`, and files in `videos`, that the prompt has no mark for go before the user's
     first words.
     """
-    parameters = row.get("responses_create_params")
-    chat = (
-        parameters.get("input")
-        if isinstance(parameters, Mapping)
-        else row.get("prompt") or row.get("messages")
-    )
+    chat = stored_prompt(row)
     if isinstance(chat, str):
         chat = [{"content": chat}]
     waiting = {

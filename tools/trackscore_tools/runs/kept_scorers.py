@@ -11,17 +11,18 @@ from trackscore._protocol.security import FilePath
 from trackscore_server.config import Config, ConfigError, load_config, load_plugins_once
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.defaults import server_defaults
+from trackscore_server.verifiers.settings import ScoringSettings, unconfigured_settings
 
 # These bound one message, and a client sends a larger group in pieces. Here there are no messages.
 _NO_PIECES = {"max_completions": 1 << 62, "max_detail_frames": 1 << 62}
-_DEFAULT = Config()
 
 
 class KeptScorer:
     """Its processes end once nothing refers to it, so it can be replaced while a call is under way."""
 
-    def __init__(self, config: Config, version: object) -> None:
-        load_plugins_once(config)
+    def __init__(self, config: ScoringSettings, version: object) -> None:
+        if isinstance(config, Config):
+            load_plugins_once(config)
         limits = msgspec.structs.replace(config.limits, **_NO_PIECES)
         settings, stack = msgspec.structs.replace(config, limits=limits), ExitStack()
         self.version, self.defaults = version, server_defaults(settings)
@@ -44,7 +45,7 @@ def scorer_for(path: FilePath | None) -> KeptScorer:
     """Under this configuration file and its plug-ins, as they are now. Raises `ValueError`."""
     key = os.getpid(), None if path is None else os.path.abspath(path)
     try:
-        config = _DEFAULT if path is None else load_config(path)
+        config = unconfigured_settings() if path is None else load_config(path)
         version = config, [_changed_at(plugin.function or "") for plugin in config.plugins.values()]
         with _lock:
             if key not in _kept or _kept[key].version != version:
