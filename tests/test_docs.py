@@ -40,7 +40,7 @@ def test_the_readme_links_to_every_page_and_to_the_training_guide_first():
 
 @pytest.mark.parametrize(
     "name",
-    ["README.md", "docs/reference/clients.md", "docs/internals/architecture.md", "docs/guides/monitoring.md"],
+    ["docs/reference/clients.md", "docs/internals/architecture.md", "docs/guides/monitoring.md"],
 )
 def test_the_python_examples_run(name, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.S)
@@ -48,6 +48,18 @@ def test_the_python_examples_run(name, tmp_path):
     assert (
         subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, timeout=120).returncode == 0
     )
+
+
+def test_the_guide_to_your_own_data_starts_with_an_example_that_runs(tmp_path):
+    # tests/models runs the rest of it.
+    block = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/own-data.md").read_text(), re.S)[1]
+    subprocess.run([sys.executable, "-c", block], cwd=tmp_path, timeout=120, check=True)
+    assert "1 rows: 1 valid, 1 solvable" in run_cli("audit", tmp_path / "train.parquet").stdout
+
+
+def test_the_readmes_example_prints_what_it_shows():
+    block = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    assert block.endswith("  # " + subprocess.check_output([sys.executable, "-c", block], text=True))
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

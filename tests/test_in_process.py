@@ -12,7 +12,8 @@ import trackscore
 from benchmarks import own_data
 from tests.support.rows import BOX_ROW, LEFT, LEFT_HALF, make_answer, make_row
 from tests.support.shared import ROOT, read_jsonl
-from trackscore import Client, InvalidRowError, Score
+from tests.tools.cli.chat_server import ChatServer, reply
+from trackscore import Client, InvalidRowError, JudgeFailedError, Score
 
 POINT_ROW, POINT = make_row("pt", [LEFT_HALF, None]), make_answer("pt", (1, 1, LEFT), (1, 2, None))
 SUM = {"verifier": "numeric", "expected_answer": "2\\sqrt{2}"}
@@ -61,6 +62,23 @@ def test_a_configuration_and_its_plugins_are_followed_as_they_are_edited(tmp_pat
         assert trackscore.score({"verifier": "own"}, ["a"], config=config)[0].reward == reward
     config.write_text("format_weight = 0.5")
     assert trackscore.score(POINT_ROW, [make_answer("pt", (1, 2, LEFT))], config=config)[0].reward == 0.5
+
+
+def test_a_configured_judge_is_asked_and_its_failure_is_never_a_reward(tmp_path):
+    row, config = (
+        {"verifier": "judge", "question": "What swims?", "expected_answer": "a duck"},
+        tmp_path / "a.toml",
+    )
+    with ChatServer() as judge:
+        config.write_text(f'[judge]\nendpoint = "{judge.url}"\nmodel = "any"\n')
+        judge.respond = lambda _: reply("Verdict: yes")
+        (score,) = trackscore.score(row, ["<answer>a mallard</answer>"], config=config)
+        assert (score.reward, score.judge_reply) == (1, "Verdict: yes")
+        judge.respond = lambda _: reply("Nice weather.")
+        with pytest.raises(JudgeFailedError):
+            trackscore.score(row, ["<answer>a teal</answer>"], config=config)
+        (score,) = trackscore.score(row, ["<answer>a drake</answer>"], config=config, on_error="mask")
+        assert score.reward is None and score.error
 
 
 def test_threads_that_come_and_go_share_the_sandbox():

@@ -57,10 +57,10 @@ def write_cvat(path, movie, views):
         f"<stop_frame>{FRAMES - 1}</stop_frame><frame_filter/><source>{movie.name}</source>"
         f"<original_size><width>{SIDE}</width><height>{SIDE}</height></original_size>"
     )
-    text = f'<annotations><meta><task>{task}</task></meta><track id="0" label="face">{boxes}</track></annotations>'
+    text = f'<meta><task>{task}</task></meta><track id="0" label="face">{boxes}</track>'
     path.parent.mkdir(exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("annotations.xml", text)
+        archive.writestr("annotations.xml", f"<annotations>{text}</annotations>")
 
 
 if __name__ == "__main__":

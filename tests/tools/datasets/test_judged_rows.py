@@ -8,6 +8,7 @@ from PIL import Image
 from tests.support.shared import shared
 from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import build, run, write_json, write_lines
+from trackscore import write_rows
 from trackscore._rows import Encoder
 from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS
 from trackscore_tools.files.chats import read_chat, text_of
@@ -40,7 +41,8 @@ def test_a_question_pays_for_its_evidence_only_with_the_right_choice(tmp_path, c
         "evidence": {"spans": [[0.5, 1], [1.5, 2]], "duration": 2, "needs": "answer"},
     }
     assert [Image.open(path).size for path in made.pictures(row)] == [(80, 48)] * 4
-    assert "what swims\nA. dog\nB. duck\nC. cat\n" in (prompt := made.prompt(row))
+    assert "what swims\nA. dog\nB. duck\nC. cat\n" in made.prompt(row)
+    prompt = made.prompt(row)
     form = prompt[prompt.index("<answer>") :]
     filled = [form.replace("LETTER", letter).replace("START, END", "0.5, 1], [1.5, 2") for letter in "BA"]
     assert [score.reward for score in client.score(row, [*filled, form, prompt])] == [1, 0, 0, 0]
@@ -49,7 +51,7 @@ def test_a_question_pays_for_its_evidence_only_with_the_right_choice(tmp_path, c
 def test_nextgqas_own_split_is_kept_and_its_bad_lines_are_named(tmp_path):
     lines = [
         f"{video},40,80,48,why,{gold},{id_},CW,a,b,c,d,e"
-        for video, gold, id_ in ("77 a 1".split(), "77 f 1".split(), "77 a 2".split(), "78 a 1".split())
+        for video, gold, id_ in ((77, "a", 1), (77, "f", 1), (77, "a", 2), (78, "a", 1))
     ]
     (nextgqa(tmp_path / "gqa", *lines) / "train.csv").write_text(HEADER)
     result = run("build", "nextgqa", "gqa", "--video-files")
@@ -191,6 +193,8 @@ def test_every_layout_carries_the_three_kinds_of_row(tmp_path, layout):
             assert result.status == 2 and "no perfect answer" in result.err
             continue
         (record,), (plain,) = read_records(file), build(source, path)
-        group = Encoder().group(record.fields)
-        assert group == Encoder().group(plain) and group.WhichOneof("row") == plain["verifier"]
+        own, wanted = (getattr(Encoder().group(row), plain["verifier"]) for row in (record.fields, plain))
+        assert own == wanted and own.ByteSize()
+        write_rows([plain], f"own-{file}", format=layout)
+        assert getattr(Encoder().group(next(read_records(f"own-{file}")).fields), plain["verifier"]) == own
         assert text_of(read_chat(record.fields)).endswith(text_of(read_chat(plain))[-9:])

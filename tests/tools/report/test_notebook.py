@@ -65,6 +65,13 @@ def test_the_drawing_and_the_notebook_cannot_touch_each_other(browser, show):
     assert texts(browser, ".reward") == ["0.50"] * 24 and "24 of the 99 answers" in texts(browser, "p")[0]
 
 
+def test_a_row_of_parts_shows_each_part(browser, show):
+    choice = {"verifier": "mcqa", "options": ["fog", "rain"], "expected_answer": "B"}
+    row = {"parts": {"answer": choice, "evidence": {"spans": [[12, 18]], "needs": "answer"}}}
+    browser.switch_to.frame(*show(trackscore.score(row, ["<answer>B</answer><glue>[(12, 15)]</glue>"])))
+    assert texts(browser, "[data-part] .reward") == ["1.00", "0.50"]
+
+
 def test_a_list_that_no_longer_matches_its_completions_is_only_printed():
     scores = trackscore.score({"spans": [[1, 3]]}, ["1 to 3", "no idea"])
     scores.reverse()

@@ -1,4 +1,4 @@
-"""Turns CapRL's records into rows that ask for a caption, from which a reader then answers their questions."""
+"""Turns CapRL's records into rows that ask for a caption, from which a reader answers their questions."""
 
 import json
 from collections.abc import Mapping

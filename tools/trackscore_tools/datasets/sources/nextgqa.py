@@ -1,4 +1,4 @@
-"""NExT-GQA: multiple-choice questions in SPLIT.csv, and in gsub_SPLIT.json the spans that show each answer."""
+"""NExT-GQA: multiple-choice questions in SPLIT.csv, and in gsub_SPLIT.json the spans that answer them."""
 
 from pathlib import Path
 from string import ascii_uppercase

@@ -10,7 +10,7 @@ byId("rollouts").append(...cards);
 if (document.querySelector(".film")) byId("rollouts").before(legend());
 
 addEventListener("message", ({ ports: [notebook] }) => {
-  const tellHeight = () => notebook?.postMessage(Math.ceil(document.documentElement.getBoundingClientRect().height));
+  const tellHeight = () => notebook?.postMessage(Math.ceil(document.documentElement.getBoundingClientRect().height) + 1);
   new ResizeObserver(tellHeight).observe(document.documentElement);
   tellHeight();
 });
