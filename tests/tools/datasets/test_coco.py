@@ -166,6 +166,7 @@ def test_each_sentence_asks_for_one_box_so_that_naming_two_earns_no_more_than_a_
         [[50, 100, 350, 300]],
         [str(picture)],
     )
+    assert "the one object" in made.prompt(row)
     entries = [
         {"id": n, "frame": 1, "bbox": box} for n, box in enumerate([*boxes(row), [500, 500, 999, 999]])
     ]

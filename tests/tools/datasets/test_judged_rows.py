@@ -65,25 +65,19 @@ def test_nextgqas_own_split_is_kept_and_its_bad_lines_are_named(tmp_path):
     assert "no rows were built" in run("build", "nextgqa", "gqa", "-o", "train.jsonl").err
 
 
-@pytest.mark.parametrize(
-    ("span", "figures"),
-    [((0, 1), (21.3, 21.3, 10.6)), ((0.5, 0.5), (0, 26.4, 26.4))],
-    ids=["the whole video", "its middle instant"],
-)
-def test_nextgqas_questions_all_build_and_blind_spans_earn_the_known_figures(tmp_path, server, span, figures):
+def test_nextgqas_questions_all_build_and_blind_spans_earn_the_known_figures(tmp_path, server):
     rows = build("nextgqa", shared("data/nextgqa"), "--video-files", "--jobs=1")
     assert len(rows) == 3358
-    for row in rows:
-        times = [share * row["parts"]["evidence"]["duration"] for share in span]
-        row["completion"] = (
-            f"<answer>{row['parts']['answer']['expected_answer']}</answer><glue>[{times}]</glue>"
-        )
-    file = write_lines(tmp_path / "blind.jsonl", rows)
-    result = run("score", file, "--target", server.target, "--summary", "summary.json")
-    assert result.status == 0, result.err
-    (summary,) = json.loads((tmp_path / "summary.json").read_text())["tasks"].values()
-    assert [round(100 * summary[name], 1) for name in ("mIoU", "mIoP", "IoP@0.5")] == list(figures)
-    assert (summary["accuracy"], summary["acc@gqa"]) == (1, summary["IoP@0.5"])
+    # The whole video, and the instant at its middle.
+    for span, figures in {(0, 1): [21.3, 21.3, 10.6], (0.5, 0.5): [0, 26.4, 26.4]}.items():
+        for row in rows:
+            letter, length = row["parts"]["answer"]["expected_answer"], row["parts"]["evidence"]["duration"]
+            row["completion"] = f"<answer>{letter}</answer><glue>[{[s * length for s in span]}]</glue>"
+        file = write_lines(tmp_path / "blind.jsonl", rows)
+        assert run("score", file, "--target", server.target, "--summary", "summary.json").status == 0
+        (summary,) = json.loads((tmp_path / "summary.json").read_text())["tasks"].values()
+        assert [round(100 * summary[name], 1) for name in ("mIoU", "mIoP", "IoP@0.5")] == figures
+        assert (summary["accuracy"], summary["acc@gqa"]) == (1, summary["IoP@0.5"])
 
 
 def test_a_gold_in_words_goes_to_the_judge_and_one_line_says_so(tmp_path):

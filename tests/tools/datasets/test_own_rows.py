@@ -169,7 +169,7 @@ def test_a_file_is_left_as_it_was_if_a_row_cannot_be_written(tmp_path, pictures)
     for rows, layout, cause in [
         ([sound, bare], "trl", r"rows\[1\]: it has no prompt"),
         ([{**sound, "objects": 3}], "trl", r"rows\[0\]: objects must be a list"),
-        ([{**sound, "objects": sound["objects"] * 2}], "verl", r"rows\[0\]: .*1"),
+        ([{**sound, "objects": sound["objects"] * 2}], "verl", r"rows\[0\]: .*the row has 2"),
         ([], "trl", "no rows"),
         ([sound], "gym", "not a .parquet file"),
         ([sound], "TRL", "format must be one of gym"),

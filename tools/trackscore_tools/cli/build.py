@@ -223,7 +223,7 @@ def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCou
     if arguments.source in QUESTION_SOURCES:
         return "no rows were built: every question was left out"
     if arguments.source not in SOURCES:
-        return f"no {task + ' ' if counts.rows else ''}rows were built: every query was left out"
+        return f"no {f'{task} ' * bool(counts.rows)}rows were built: every query was left out"
     if task and not TASKS[task].has_reference:
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
     if counts.left_out.keys() - {NO_CLIP} and not counts.rows:

@@ -77,7 +77,8 @@ def _read_dataset(file: Path, split: str, context: ReadContext, *, is_optional: 
     for (id_, image), name in zip(images.items(), names, strict=True):
         with context.skipping(where := f"{file}, picture {id_}"):
             values.as_text(image.get("file_name"), "file_name")
-            size = read.as_size(*(read.as_finite(image.get(side), side) for side in ("height", "width")))
+            height, width = (read.as_finite(image.get(side), side) for side in ("height", "width"))
+            size = read.as_size(height, width)
             dataset.pictures[id_] = Still(name, f"{where} ({name})", size, str(folder / name))
     for instance in tables.annotations or ():
         if (id_ := read.as_name(instance.image_id, f"annotation {instance.id}: image_id")) in images:

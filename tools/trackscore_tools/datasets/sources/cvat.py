@@ -165,12 +165,10 @@ def _task(file: Path, meta: Element, root: Element) -> _Task:
     if not (0 < count <= _MOST_FRAMES and start >= 0 and step > 0):
         raise ValueError(f"its {meta.tag} cannot have {count} frames from frame {start} in steps of {step}")
     # A job has these beside it, and not inside.
-    sides = next(iter([*meta.findall("original_size"), *root.findall("meta/original_size")]), None)
-    size = (
-        None
-        if sides is None
-        else read.as_size(*(whole_number(_text(sides, k), k) for k in ("height", "width")))
-    )
+    size = None
+    for sides in (meta.findall("original_size") or root.findall("meta/original_size"))[:1]:
+        height, width = (whole_number(_text(sides, side), side) for side in ("height", "width"))
+        size = read.as_size(height, width)
     source = _text(meta, "source") or _text(root, "meta/source")
     own_name = file.parent.name if file.name == _XML_NAME else file.stem
     name = read.video_stem(PurePosixPath(source).name or _text(meta, "name") or own_name)
