@@ -23,7 +23,7 @@ def nextgqa(folder, *lines, split="val"):
     write_json(
         folder / f"gsub_{split}.json", {"77": {"duration": 2, "location": {"1": [[0.5, 1], [1.5, 2]]}}}
     )
-    lines = lines or ["77,40,80,48,what swims,duck,1,CW,dog,dog,duck,Duck,cat"]
+    lines = lines or ["77,40,80,48,what swims,duck,1.0,CW,dog,dog,duck,Duck,cat"]
     (folder / f"{split}.csv").write_text(HEADER + "\n".join(lines))
     return folder
 

@@ -37,6 +37,8 @@ def _read_question(
     cells: list[str], grounding: Any, file: Path, videos: QueriedVideos, context: ReadContext
 ) -> None:
     name, id_, question, gold, *texts = (read.as_phrase(cell, "a cell") for cell in cells)
+    # A table that has been through pandas may have 1.0 for 1.
+    name, id_ = name.removesuffix(".0"), id_.removesuffix(".0")
     entry = values.as_mapping(grounding.get(name), f"the entry for video {name} in its gsub file")
     listed = values.as_mapping(entry.get("location"), "location").get(id_)
     if not (spans := as_spans(values.as_list(listed, f"the location of question {id_}"), "a span")):
