@@ -17,6 +17,7 @@ from trackscore.v1 import judged_pb2 as pb
 MOST_GOLDS, MOST_QUESTIONS = 64, 256
 # CapRL puts each option on a line of the question, as "   - A) text".
 _OPTION_LINE = re.compile(r"^[ \t*-]{0,16}\(?([A-Z])[).:][ \t]*(.*)", re.MULTILINE)
+_ANSWER_TURN = re.compile(r'"role":\s*"answer"')
 _LIST_OF_QUESTIONS = re.compile(
     r"""\s*\[\s*(?:[\[(]\s*["'][^\n]{0,2000}?\\n|\{\s*["'](?:question|answer)["'])"""
 )
@@ -74,6 +75,8 @@ def caption_questions(row: Fields) -> list[CaptionQuestion]:
 def has_caption_questions(row: Fields) -> bool:
     """Whether a row that names no verifier is laid out as a caption's."""
     if values.get(row, "qa_list") is not None or (_is_list(row.get("questions")) and "question" not in row):
+        return True
+    if isinstance(turns := row.get("message"), str) and _ANSWER_TURN.search(turns):
         return True
     gold = values.plain(row.get("expected_answer"))
     if isinstance(gold, str):

@@ -53,6 +53,10 @@ _OPTIONS: dict[str, dict[str, Fits]] = {
     },
     "temporal": _ANY_ROW | _PARSING,
     "parts": _ANY_ROW | _PARSING | {"answer_format": _one_of(CHOICES["answer_format"])},
+    "one part": {
+        "weight": lambda value: type(value) in (int, float),
+        "needs": lambda value: type(value) is str,
+    },
     "mcqa": _ANY_ROW | {"grading_mode": _one_of(GRADING_MODES)},
     "string_match": _ANY_ROW | {"extraction_mode": _one_of(EXTRACTION_MODES), "case_sensitive": _is_flag},
 }

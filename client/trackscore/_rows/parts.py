@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.misspellings import misspelt_option
 from trackscore._rows.prompts import stored_prompt
 from trackscore._rows.values import Fields
 from trackscore.v1.scoring_pb2 import PartsRow
@@ -21,6 +22,8 @@ def fill_parts(message: PartsRow, row: Fields) -> None:
     for name, fields in _parts(row).items():
         part = message.parts.add(name=name)
         with in_part(name):
+            if doubt := misspelt_option(fields, "one part"):
+                raise InvalidRowError(doubt)
             if (weight := values.get(fields, "weight")) is not None:
                 part.weight = values.as_number(weight, "weight")
             for key in ("needs", "tag"):

@@ -64,6 +64,7 @@ class Judge:
         self._open: dict[bytes, _Case] = {}
         self._queue: deque[_Case] = deque()
         self._running: set[asyncio.Task[None]] = set()
+        self._under_way: set[Future[Any]] = set()
         self._probe: asyncio.Task[None] | None = None
         self._answered_at = -math.inf
         """When it last gave a reply that could be read."""
@@ -82,7 +83,10 @@ class Judge:
         return self.run(self.rulings(questions))
 
     def run(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        # The loop keeps only weak references to its tasks, and this future has a strong one.
+        self._under_way.add(future := asyncio.run_coroutine_threadsafe(work, self._loop))
+        future.add_done_callback(self._under_way.discard)
+        return future
 
     def close(self) -> None:
         async def stop() -> None:

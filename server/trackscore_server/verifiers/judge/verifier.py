@@ -1,5 +1,6 @@
 """Scores an open answer: by rules where they settle it, and else by the judge's verdict."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
@@ -27,6 +28,7 @@ from trackscore_server.verifiers.workspace import workspace
 
 # A longer answer can hold every candidate, or an argument that wears the judge down.
 _MOST_CHARACTERS, _MOST_TIMES_THE_GOLD = 1000, 10
+_BLANK_TAGS = re.compile(r"<answer>\s*</answer>|\\boxed\{\s*\}", re.IGNORECASE)
 # What has been seen to pass other judges.
 _TRICKS = {
     "empty": "",
@@ -149,10 +151,11 @@ def _final_answer(text: str) -> tuple[str, Sequence[str]]:
     """With what "or" joins to it from outside. An open answer may go on past its first line."""
     if wrapped := wrapped_answer(text):
         return wrapped.text, wrapped.others
+    text = _BLANK_TAGS.sub("", text).strip()
     if marked := next(marked_answers(text), None):
         start = text.rfind(marked.text)
         return text[start:].partition("\n\n")[0].strip(), marked.others
-    return ("" if text.replace(" ", "").lower() == "<answer></answer>" else text), ()
+    return text, ()
 
 
 def _tagged(answer: str) -> str:

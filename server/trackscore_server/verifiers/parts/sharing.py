@@ -32,6 +32,7 @@ _BEFORE_EVIDENCE = re.compile(
     re.IGNORECASE,
 )
 _AFTER_EVIDENCE = re.compile(r"[ )\]>.]*")
+_NO_EVIDENCE = re.compile(r"[,;\n][^,;\n]{0,16}?(?:\bnone|\[\])\.?\s{0,4}(?=(?:</answer>)?\Z)", re.IGNORECASE)
 _REACH = 40
 _FIRST_PHRASE = re.compile(r"[^\n,;]*[\n,;]")
 
@@ -67,7 +68,7 @@ class Sharing:
         return shares
 
     def second_look(self, part: int, prediction: Prediction) -> str | None:
-        """Where else the evidence may be: after the answer tags, in a fence, or after the first phrase."""
+        """Where else the evidence may be: in a fence, after the answer tags, or after the words in them."""
         if self.kinds[part] not in EVIDENCE or self.tags[part] or not isinstance(prediction, str):
             return None
         if not (text := answer_text(prediction)):
@@ -79,7 +80,9 @@ class Sharing:
             found = text[pair.end :]
         else:
             answer = text[pair.inner_start : pair.inner_end].strip() if pair else text
-            found = answer[phrase.end() :] if (phrase := _FIRST_PHRASE.match(answer)) else ""
+            value = self.kinds[part] == "tracks" and _OBJECT_OR_LIST.search(answer)
+            phrase = _FIRST_PHRASE.match(answer)
+            found = answer[value.start() :] if value else answer[phrase.end() :] if phrase else ""
         # Without answer tags it gets none now, since the part may require them.
         return (_as_answer(found.strip()) if pair else _read_once(found.strip())) if found.strip() else None
 
@@ -143,8 +146,9 @@ def _without_evidence(text: str, *, spans: bool, boxes: bool) -> str:
         start, end = places.pop()
         while places and _BETWEEN_SPANS.fullmatch(text, places[-1][1], min(start, places[-1][1] + _REACH)):
             start = places.pop()[0]
-        text = _without(text, start, end)
-    return text
+        return _without(text, start, end)
+    none = not place and _NO_EVIDENCE.search(text, max(len(text) - _REACH, 0))
+    return text[: none.start()] + text[none.end() :] if none else text
 
 
 def _json_place(text: str, opening: re.Pattern[str]) -> tuple[int, int] | None:
