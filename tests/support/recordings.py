@@ -1,5 +1,6 @@
-"""Reads a recording as docs/reference/cli.md describes it, with none of the product's readers."""
+"""Reads and writes a recording as docs/reference/cli.md describes it, with none of the product's code."""
 
+import hashlib
 import json
 import struct
 import threading
@@ -45,3 +46,21 @@ def rollouts_in(folder):
         for group, _ in groups_in(folder)
         for prediction, score in zip(group.predictions, group.scores, strict=True)
     ]
+
+
+def write_groups(folder, name, groups):
+    """Appends to one process's file. Each group is a row, and the other fields of its `RecordedGroup`."""
+    file = Path(folder, "groups", f"{name}.rec")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    contents = [] if file.exists() else [b"trackscore recording 1\n"]
+    for row, fields in groups:
+        row_id = hashlib.sha256(text := json.dumps(row).encode()).hexdigest()[:32]
+        (rows := Path(folder, "rows", row_id[:2])).mkdir(parents=True, exist_ok=True)
+        (rows / f"{row_id}.json").write_bytes(text)
+        message = RecordedGroup(
+            row=row_id, server_defaults='{"original": false}', **fields
+        ).SerializeToString()
+        length = struct.pack("<I", len(message))
+        contents += b"\xffTSR", length, struct.pack("<II", zlib.crc32(length), zlib.crc32(message)), message
+    with file.open("ab") as end:
+        end.write(b"".join(contents))

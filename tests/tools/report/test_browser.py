@@ -84,7 +84,7 @@ def test_filters_narrow_the_list(show):
     for name, choice, expected in (
         ("kind", "mcqa", ["\\boxed{A}"] * 2),
         ("outcome", "invalid_json", ["<answer>{</answer>"]),
-        ("outcome", "in a group with no spread", ["\\boxed{A}"] * 2),
+        ("outcome", "in a tied group", ["\\boxed{A}"] * 2),
     ):
         menu = Select(find(f"#{name}")[0])
         menu.select_by_visible_text(choice)

@@ -2,6 +2,7 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
+from tests.support.recordings import write_groups
 from tests.support.rows import BOX_ROW, make_answer, unwrapped_answer
 from tests.support.servers import wait_until
 from tests.tools.datasets import sources as made
@@ -167,3 +168,19 @@ def test_markup_stays_text_in_every_view_and_a_wrong_filter_is_explained(page, v
         assert (page.browser.execute_script("return window.ran"), page.texts("#x")) == (None, [])
     page.browser.get(f"{viewer.url}#/rollouts?step=<b id=x>")
     page.shows("#trouble", ["step must be a number or a range such as 10-20, not '<b id=x>'"])
+
+
+def test_the_parts_and_the_judges_reply_are_on_a_card_and_in_its_group(page, view, tmp_path):
+    score = {
+        "reward": 0.75,
+        "format_ok": True,
+        "parts": {"what": 1, "when": 0.5},
+        "judge_reply": "<b>Same.</b>",
+    }
+    fields = {"predictions": [{"text": "A duck."}], "scores": [score]}
+    write_groups(tmp_path, "one", [({"verifier": "math", "expected_answer": "1"}, fields)])
+    page.browser.get(f"{view(tmp_path).wait_for(1).url}#/rollouts")
+    for link, cards in (("#list td a", ".detail >"), (".links a", ".side-by-side")):
+        page.follow(link)
+        page.shows(f"{cards} article header .part", ["what 1.00", "when 0.50"])
+        page.shows(f"{cards} article .judge pre", ["<b>Same.</b>"])

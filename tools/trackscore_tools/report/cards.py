@@ -110,6 +110,8 @@ class Cards:
             "figures": {
                 shorten(name): number for name, number in islice(score.figures.items(), _MOST_FIGURES)
             },
+            "parts": score.parts,
+            "judgeReply": score.judge_reply and shorten(score.judge_reply, _PROMPT_CHARACTERS),
             "completion": shorten(completion, _COMPLETION_CHARACTERS),
         }
         text = completion and item.scored_text(index)

@@ -20,11 +20,16 @@ function groupStrip(rewards, own = null) {
   );
 }
 
+function partRewards(rollout) {
+  const part = ([name, reward]) => graded(html("span", { class: "part" }, `${name} `, html("b", {}, fixed(reward))), reward);
+  return Object.entries(rollout.parts).map(part);
+}
+
 function heading(rollout, row) {
   const figure = (name, text) => html("span", { class: "figure" }, `${name} `, html("b", {}, text));
   const place = [row.step !== null && `step ${row.step}`, row.line !== null && `line ${row.line}`, `index ${rollout.index}`];
   return html(
-    "header", {}, rewardBadge(rollout.reward),
+    "header", {}, rewardBadge(rollout.reward), ...partRewards(rollout),
     rollout.set && html("span", { class: "chip" }, rollout.set),
     html("b", {}, row.kind),
     html("span", { class: "label" }, row.label),
@@ -35,7 +40,7 @@ function heading(rollout, row) {
       "span", { class: "figures" },
       ...Object.entries(rollout.figures).map(([name, number]) => figure(name, Number.isInteger(number) ? String(number) : fixed(number))),
       ...Object.entries(rollout.pooled).map(([name, number]) => figure(name, fixed(number))),
-      rollout.group.length > 0 && html("span", { class: "figure" }, rollout.flat ? "group: no spread" : "group", groupStrip(rollout.group, rollout.reward)),
+      rollout.group.length > 0 && html("span", { class: "figure" }, rollout.flat ? "tied group" : "group", groupStrip(rollout.group, rollout.reward)),
     ),
   );
 }
@@ -144,6 +149,13 @@ function fold(name, text, { preview = text, open = false } = {}) {
   return html("details", attributes, html("summary", {}, html("b", {}, name), glimpse), html("pre", {}, text));
 }
 
+function rolloutFolds(rollout, open) {
+  return [
+    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open }),
+    rollout.judgeReply && fold("Judge", rollout.judgeReply),
+  ];
+}
+
 function rowFolds(row) {
   const ids = Object.entries(row.ids).map(([name, id]) => `${name}: ${id}`);
   return [row.prompt && fold("Prompt", row.prompt), ids.length > 1 && fold("Ids", ids.join("\n"), { preview: ids.join(", ") })];
@@ -153,6 +165,6 @@ function card(rollout, row, { open = STYLES[row.style].isText } = {}) {
   return html(
     "article", { "data-kind": row.kind }, heading(rollout, row),
     row.query && html("p", { class: "query" }, row.query), reasonLine(rollout), ...STYLES[row.style].whole(rollout, row),
-    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open }), ...rowFolds(row),
+    ...rolloutFolds(rollout, open), ...rowFolds(row),
   );
 }

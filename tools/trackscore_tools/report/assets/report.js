@@ -16,7 +16,7 @@ function setUpList() {
   const outcomes = new Map([
     ["any outcome", () => true],
     ["format ok", (rollout) => !rollout.reason],
-    ["in a group with no spread", (rollout) => rollout.flat],
+    ["in a tied group", (rollout) => rollout.flat],
     ...distinct(DATA.rollouts.map((rollout) => rollout.reason)).map((reason) => [reason, (rollout) => rollout.reason === reason]),
   ]);
   byId("outcome").append(...[...outcomes.keys()].map((name) => new Option(name)));

@@ -45,9 +45,9 @@ function rowHeader(row, { path, query }, ...words) {
 function smallCard(rollout, row, frameNumber, ...words) {
   const style = STYLES[row.style];
   return html(
-    "article", {}, html("header", {}, rewardBadge(rollout.reward), ...words, link(`rollout/${rollout.address}`, {}, "open")),
+    "article", {}, html("header", {}, rewardBadge(rollout.reward), ...partRewards(rollout), ...words, link(`rollout/${rollout.address}`, {}, "open")),
     style.small(rollout, row, frameNumber), reasonLine(rollout),
-    fold("Completion", rollout.completion, { preview: gist(rollout.completion), open: style.isText }),
+    ...rolloutFolds(rollout, style.isText),
   );
 }
 
