@@ -28,16 +28,23 @@ class Recorder:
         self.options = stored_json({name: value for name, value in options.items() if value is not None})
         self.partial = False
         """Set by the adapters whose trainers split a group among calls."""
+        self.writer, self._last_step = _new_writer(), 0
         try:
             os.makedirs(os.path.join(self.folder, recording.GROUPS_FOLDER), exist_ok=True)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise OSError(error.errno, f"cannot record there: {error.strerror}", self.folder) from None
 
+    def reach(self, step: int) -> None:
+        """For a trainer whose steps only rise. If they fall, it was resumed with the same reward object."""
+        if step < self._last_step:
+            self.writer = _new_writer()
+        self._last_step = step
+
     def begin(self, row: Row, requests: Sequence[bytes], step: int | None) -> "PendingRecord | None":
         """`requests` are the `ScoreStreamRequest`s in which the group travels."""
         try:
-            return PendingRecord(self, _row_bytes(row), requests, step)
+            return PendingRecord(self, _row_bytes(row), requests, step, self.writer)
         except Exception as error:
             WRITER.warn(self.folder, 1, error)
             return None
@@ -51,6 +58,7 @@ class PendingRecord:
     row: bytes
     requests: Sequence[bytes]
     step: int | None
+    writer: int
     scores: Sequence[pb.Score] = field(default_factory=list)
     error: str | None = None
     server_defaults: str = ""
@@ -80,6 +88,7 @@ class PendingRecord:
             client_options=recorder.options,
             server_defaults=self.server_defaults,
             working_folder=working_folder,
+            writer=self.writer,
         )
         parts = []
         for request in self.requests:
@@ -92,6 +101,11 @@ class PendingRecord:
                 group.ClearField(name)  # type: ignore[arg-type, unused-ignore]
             parts.append(group.SerializeToString())
         return b"".join([message.SerializeToString(), *parts])
+
+
+def _new_writer() -> int:
+    """Not from `random`, which a resumed trainer seeds as it did before."""
+    return int.from_bytes(os.urandom(4), "little")
 
 
 def _store_row(path: str, row: bytes) -> None:

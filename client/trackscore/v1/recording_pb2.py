@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from trackscore.v1 import scoring_pb2 as trackscore_dot_v1_dot_scoring__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrackscore/v1/recording.proto\x12\rtrackscore.v1\x1a\x1btrackscore/v1/scoring.proto\"\x94\x02\n\rRecordedGroup\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0b\n\x03row\x18\x03 \x01(\t\x12\x11\n\x04step\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12$\n\x06scores\x18\x05 \x03(\x0b\x32\x14.trackscore.v1.Score\x12\x12\n\x05\x65rror\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07partial\x18\x07 \x01(\x08\x12\x16\n\x0e\x63lient_options\x18\x08 \x01(\t\x12\x17\n\x0fserver_defaults\x18\t \x01(\t\x12\x16\n\x0eworking_folder\x18\n \x01(\tB\x07\n\x05_stepB\x08\n\x06_errorBO\n\x10io.trackscore.v1B\x0eRecordingProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrackscore/v1/recording.proto\x12\rtrackscore.v1\x1a\x1btrackscore/v1/scoring.proto\"\xa4\x02\n\rRecordedGroup\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0b\n\x03row\x18\x03 \x01(\t\x12\x11\n\x04step\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12$\n\x06scores\x18\x05 \x03(\x0b\x32\x14.trackscore.v1.Score\x12\x12\n\x05\x65rror\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07partial\x18\x07 \x01(\x08\x12\x16\n\x0e\x63lient_options\x18\x08 \x01(\t\x12\x17\n\x0fserver_defaults\x18\t \x01(\t\x12\x16\n\x0eworking_folder\x18\n \x01(\t\x12\x0e\n\x06writer\x18\x0b \x01(\x07\x42\x07\n\x05_stepB\x08\n\x06_errorBO\n\x10io.trackscore.v1B\x0eRecordingProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,5 +24,5 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020io.trackscore.v1B\016RecordingProtoP\001Z)trackscore/gen/trackscore/v1;trackscorev1'
   _globals['_RECORDEDGROUP']._serialized_start=78
-  _globals['_RECORDEDGROUP']._serialized_end=354
+  _globals['_RECORDEDGROUP']._serialized_end=370
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RecordedGroup(_message.Message):
-    __slots__ = ("time", "predictions", "row", "step", "scores", "error", "partial", "client_options", "server_defaults", "working_folder")
+    __slots__ = ("time", "predictions", "row", "step", "scores", "error", "partial", "client_options", "server_defaults", "working_folder", "writer")
     TIME_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     ROW_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +18,7 @@ class RecordedGroup(_message.Message):
     CLIENT_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     SERVER_DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     WORKING_FOLDER_FIELD_NUMBER: _ClassVar[int]
+    WRITER_FIELD_NUMBER: _ClassVar[int]
     time: float
     predictions: _containers.RepeatedCompositeFieldContainer[_scoring_pb2.Prediction]
     row: str
@@ -28,4 +29,5 @@ class RecordedGroup(_message.Message):
     client_options: str
     server_defaults: str
     working_folder: str
-    def __init__(self, time: _Optional[float] = ..., predictions: _Optional[_Iterable[_Union[_scoring_pb2.Prediction, _Mapping]]] = ..., row: _Optional[str] = ..., step: _Optional[int] = ..., scores: _Optional[_Iterable[_Union[_scoring_pb2.Score, _Mapping]]] = ..., error: _Optional[str] = ..., partial: bool = ..., client_options: _Optional[str] = ..., server_defaults: _Optional[str] = ..., working_folder: _Optional[str] = ...) -> None: ...
+    writer: int
+    def __init__(self, time: _Optional[float] = ..., predictions: _Optional[_Iterable[_Union[_scoring_pb2.Prediction, _Mapping]]] = ..., row: _Optional[str] = ..., step: _Optional[int] = ..., scores: _Optional[_Iterable[_Union[_scoring_pb2.Score, _Mapping]]] = ..., error: _Optional[str] = ..., partial: bool = ..., client_options: _Optional[str] = ..., server_defaults: _Optional[str] = ..., working_folder: _Optional[str] = ..., writer: _Optional[int] = ...) -> None: ...

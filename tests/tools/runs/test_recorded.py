@@ -41,6 +41,11 @@ def rewards_of(result):
     return [line["reward"] for line in result.rows]
 
 
+def stored_in(folder):
+    recording = Recording(folder)
+    return [recording.group_at(place.file, place.offset) for place in recording.new_places()]
+
+
 def named(count, text=HALF_BOX):
     return [({**BOX_ROW, "source_id": f"row {number}"}, [text, text]) for number in range(count)]
 
@@ -133,18 +138,18 @@ def test_a_file_cut_anywhere_gives_its_whole_groups_and_then_the_rest(record):
     contents, following, counts = file.read_bytes(), Recording(file.parent.parent), []
     for size in range(len(contents) + 1):
         file.write_bytes(contents[:size])
-        assert not any(stored.damage for stored in Recording(file.parent.parent).new_groups())
-        counts += [size for _ in following.new_groups()]
+        assert not any(stored.damage for stored in stored_in(file.parent.parent))
+        counts += [size for _ in following.new_places()]
     assert counts == [contents.rindex(b"\xffTSR"), len(contents)]
 
 
 def test_damage_anywhere_is_reported_and_costs_one_group_at_most(record):
     (file,) = record(named(3)).glob("groups/*")
     contents = file.read_bytes()
-    whole = [stored.group for stored in Recording(file.parent.parent).new_groups()]
+    whole = [stored.group for stored in stored_in(file.parent.parent)]
     for place in range(len(contents)):
         file.write_bytes(contents[:place] + bytes([contents[place] ^ 0x55]) + contents[place + 1 :])
-        found = list(Recording(file.parent.parent).new_groups())
+        found = stored_in(file.parent.parent)
         good = [stored.group for stored in found if not stored.damage]
         assert len(found) > len(good) >= 2 and all(group in whole for group in good), place
 

@@ -40,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     step = Step(Selection(size=arguments.rollouts, seed=arguments.seed), finder(arguments))
 
     with write_text(arguments.output) as output, options.connect(arguments) as client:
-        for item in with_progress(score_records(client, read_rollouts(arguments.file), encoder)):
+        records = read_rollouts(arguments.file, step.resumes.append)
+        for item in with_progress(score_records(client, records, encoder)):
             rules.add(item, client.server_defaults)
             step.add(settled(item, encoder, client.server_defaults))
         if not step.groups:
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         gallery = Gallery(step)
         output.write(render(step, gallery, title=title(arguments)))
     print(step.summary, *rules.lines(), sep="\n", file=sys.stderr)
-    for note in notes(step, gallery):
+    for note in (*step.resumes, *notes(step, gallery)):
         warn(note)
     return status.PROBLEM_FOUND if step.summary.all.invalid_rows else status.OK
 

@@ -28,10 +28,15 @@ _LEAST_PIXELS = 256 * 144
 
 
 def make_page(package: str, name: str, scripts: list[str], *, title: str, allow: str, **parts: str) -> str:
-    """From NAME.html, NAME.css and `scripts` in a package's assets. `parts` are HTML already."""
-    style = _read(__package__, "cards.css") + _read(package, f"{name}.css")
-    script = "".join(
-        [*(_read(__package__, s) for s in _SHARED_SCRIPTS), *(_read(package, s) for s in scripts)]
+    """From NAME.html, NAME.css and `scripts` in a package's assets. `parts` are HTML already.
+
+    `scripts` may also name the style sheets of the libraries among them.
+    """
+    assets = [(__package__, file) for file in ("cards.css", *_SHARED_SCRIPTS)]
+    assets += [(package, file) for file in (*scripts, f"{name}.css")]
+    style, script = (
+        "".join(_read(owner, file) for owner, file in assets if file.endswith(ending))
+        for ending in (".css", ".js")
     )
     # Should any text ever get through as markup, the browser still runs nothing else and loads nothing.
     policy = (
@@ -124,7 +129,8 @@ def render(step: Step, gallery: Gallery, *, title: str) -> str:
         title=title,
         allow="img-src data:",
         totals=f"{rollouts:,} rollouts in {len(step.groups):,} groups",
-        overview=overview(step),
+        overview="".join(f'<p class="notice">{escape(printable(words))}</p>' for words in step.resumes)
+        + overview(step),
         selection=selection if shown < rollouts else "Every rollout is shown.",
         notes=escape(" ".join(notes(step, gallery))),
         data=script_json(gallery.to_dict()),

@@ -112,6 +112,8 @@ class Step:
         """By kind, how many rollouts were scored under each set of options."""
         self.invalid: defaultdict[str, list[str]] = defaultdict(list)
         """By error, the rows that have it."""
+        self.resumes: list[str] = []
+        """What was left out of a resumed run, in words."""
         self._grouper, self._invalid_characters = Grouper(_ENCODER), 0
 
     def add(self, item: ScoredRecord) -> None:

@@ -1,7 +1,10 @@
 """Gives a recording's groups in the shape of a rollout file's lines, so that every command reads both."""
 
 import json
-from collections.abc import Iterator
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -16,17 +19,41 @@ from trackscore_server.arrays import GRID_SIZE
 from trackscore_tools.files.recording import Damaged, Recording, Stored, is_recording
 from trackscore_tools.files.records import Origin, Record, read_records, record_of_line
 from trackscore_tools.rows import UNKNOWN, valid_row
+from trackscore_tools.runs.history import History, Resume, abandoning, recorded_step
 from trackscore_tools.runs.rollouts import ScoredRecord, defaults_for, overrides_for, read_rollout
+from trackscore_tools.terminal import printable
 
 _NO_FLAGS = Encoder()
 
 
-def read_rollouts(path: FilePath) -> Iterator[Record]:
-    """A file's records, or a recording's groups in order of time. Raises `OSError`."""
+def _to_stderr(note: str) -> None:
+    print(printable(note), file=sys.stderr)
+
+
+def read_rollouts(path: FilePath, tell: Callable[[str], None] = _to_stderr) -> Iterator[Record]:
+    """A file's records, or a recording's groups in order of time. Raises `OSError`.
+
+    What a resumed run has abandoned is left out, and `tell` gets a sentence about each resume.
+    """
     if not is_recording(path):
         return read_records(path)
-    recording = Recording(path)
-    return (record_of(recording, stored, number) for number, stored in enumerate(recording.new_groups(), 1))
+    recording, history = Recording(path), History()
+    places, marks = recording.new_places(), []
+    for place in places:
+        history.add(stored := recording.group_at(place.file, place.offset))
+        marks.append((stored.group.time, recorded_step(stored), len(stored.group.predictions)))
+    resumes, left_out, kept = history.resumes(), Counter[Resume](), []
+    for number, (place, (time, step, rollouts)) in enumerate(zip(places, marks, strict=True), 1):
+        if resume := abandoning(resumes, time, step):
+            left_out[resume] += rollouts
+        else:
+            kept.append((number, place))
+    for resume, count in left_out.items():
+        tell(
+            f"{os.fspath(path)} was resumed at step {resume.step}, so the {count:,} rollouts of its abandoned "
+            f"steps {resume.step} to {resume.last_step} are left out. `trackscore view` shows them."
+        )
+    return (record_of(recording, recording.group_at(at.file, at.offset), number) for number, at in kept)
 
 
 def read_rows(path: FilePath) -> Iterator[Record]:
@@ -55,7 +82,7 @@ def record_of(recording: Recording, stored: Stored, number: int) -> Record:
     with suppress(InvalidRowError):
         verifier, row = sample = router.read(fields)
         fields = {**row, "verifier": sample.name, **overrides_for(verifier, server)}
-    step = group.step if group.HasField("step") else None
+    step = recorded_step(stored)
     defaults = defaults_for(verifier, client=client, server=server)
     origin = Origin(group.row, group.time, step, group.partial, group.working_folder, defaults)
     try:
