@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackscore._rows.reasoning import answer_text
+from trackscore import Score
+from trackscore._rows.reasoning import answer_text, facts_of
 from trackscore_server.answers.json_values import is_unfinished
 from trackscore_server.arrays import Floats
+from trackscore_server.scoring.registry import row_class
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.readings import Case, Reading, Rereading
 from trackscore_tools.files.chats import Picture, pictures_of, read_chat
@@ -30,6 +32,9 @@ _STANDARD_ERRORS = 3.0
 _DOUBT = 0.05
 
 _MOST_ROWS, _MOST_CAUSES = 512, 5
+CUT_OFF, MORE_TOKENS = "cut off", "raise the token limit"
+MANY = 0.1
+"""The share of a task's rollouts from which a fault is named as a cause."""
 _OPEN_QUOTE = re.compile(r'coords="[^"<]*\Z')
 _SHARES = {
     "cut_off": "were cut off",
@@ -105,7 +110,7 @@ def _is_better(one: Floats, other: Floats, *, least: float) -> bool:
 class Cause:
     cause: str
     mean_reward: float
-    """Of the whole file, with the rows of `tasks` read so."""
+    """Of the whole file, with the rows of `tasks` read so, or without their rollouts that were cut off."""
     remedy: str
     tasks: list[str]
 
@@ -133,12 +138,15 @@ class Diagnosis:
         return "\n".join([*lines, "", *self.findings_in_words(), "", *shares, *self.notes])
 
     def findings_in_words(self) -> list[str]:
-        lines = [
-            f"{item.cause[0].upper()}{item.cause[1:]} these earn {item.mean_reward:.2f}, "
-            f"not {self.mean_reward:.2f}: {item.remedy} ({', '.join(item.tasks)})."
-            for item in self.findings
-        ]
+        lines = [f"{self.in_words(item)}: {item.remedy} ({', '.join(item.tasks)})." for item in self.findings]
         return lines or ["No other reading raises it by more than chance would."]
+
+    def in_words(self, finding: Cause) -> str:
+        rewards = f"earn {finding.mean_reward:.2f}, not {self.mean_reward:.2f}"
+        if finding.cause != CUT_OFF:
+            return f"{finding.cause[0].upper()}{finding.cause[1:]} these {rewards}"
+        others = f", and the others {rewards}" * (finding.mean_reward > self.mean_reward + _LEAST_GAIN)
+        return f"{self.shares['cut_off']:.0%} of the answers were cut off{others}"
 
     def shares_in_words(self) -> dict[str, float]:
         only_as = {f"can be read only as {name}": share for name, share in self.well_formed_as.items()}
@@ -149,9 +157,11 @@ class _Kept(NamedTuple):
     """What is needed of a row. Its record is not kept, since a prompt may hold megabytes of pictures."""
 
     kind: str
+    rollouts: int
     rewards: list[float]
+    """Of the rollouts that were not cut off. Only those are read again: the others need more tokens."""
     case: Case | None
-    """None for the verifiers that have no other readings."""
+    """None if there are none, and for the verifiers that have no other readings."""
 
 
 class Examination:
@@ -161,22 +171,28 @@ class Examination:
         self._scorer = scorer
         self._kept: list[_Kept] = []
         self._random = random.Random(0)
-        self.rows = self._rollouts = self._cut_off = 0
-        self._reward = 0.0
+        self.rows = 0
+        self._rollouts, self._cut_off = Counter[str](), Counter[str]()
+        self._reward, self._reward_cut_off = 0.0, defaultdict[str, float](float)
 
     def add(self, item: ScoredRecord) -> None:
         """`item` has no error."""
         self.rows += 1
-        for text, score in zip(item.completions, item.scores, strict=True):
-            self._rollouts += 1
+        kind, finished = item.kind, []
+        for index, (text, score) in enumerate(zip(item.completions, item.scores, strict=True)):
+            self._rollouts[kind] += 1
             self._reward += score.reward or 0
-            self._cut_off += not score.format_ok and _looks_cut_off(text)
+            if is_cut_off(text, score):
+                self._cut_off[kind] += 1
+                self._reward_cut_off[kind] += score.reward or 0
+            else:
+                finished.append(index)
         # This keeps the choice in random order as well, so that its first few rows are a fair choice too.
         place = self._random.randrange(self.rows)
         if len(self._kept) < _MOST_ROWS:
-            self._kept.insert(place, self._keep(item))
+            self._kept.insert(place, self._keep(item, finished))
         elif place < _MOST_ROWS:
-            self._kept[place] = self._keep(item)
+            self._kept[place] = self._keep(item, finished)
 
     def conclude(self) -> Diagnosis:
         by_kind: defaultdict[str, list[_Kept]] = defaultdict(list)
@@ -186,7 +202,8 @@ class Examination:
         searches = {
             kind: Search([item.case for item in by_kind[kind] if item.case]) for kind in sorted(by_kind)
         }
-        mean, examined = self._reward / self._rollouts, sum(len(item.rewards) for item in self._kept)
+        rollouts, examined = self._rollouts.total(), sum(item.rollouts for item in self._kept)
+        mean = self._reward / rollouts
         helpful = dict.fromkeys(
             reading for search in searches.values() for reading in search.helpful_readings()
         )
@@ -196,10 +213,10 @@ class Examination:
         ]
         result = Diagnosis(
             mean,
-            self._rollouts,
+            rollouts,
             examined,
-            [findings[r] for r in best],
-            {"cut_off": self._cut_off / self._rollouts},
+            sorted([*self._token_limit(), *map(findings.__getitem__, best)], key=lambda c: -c.mean_reward),
+            {"cut_off": self._cut_off.total() / rollouts},
         )
 
         rereadings = [(search.rereading, sum(search.counts)) for search in searches.values()]
@@ -218,13 +235,26 @@ class Examination:
             )
         return result
 
-    def _keep(self, item: ScoredRecord) -> _Kept:
+    def _token_limit(self) -> list[Cause]:
+        tasks = sorted(k for k, count in self._cut_off.items() if count >= MANY * self._rollouts[k])
+        others = self._rollouts.total() - sum(self._cut_off[kind] for kind in tasks)
+        reward = self._reward - sum(self._reward_cut_off[kind] for kind in tasks)
+        mean = reward / others if others else self._reward / self._rollouts.total()
+        return [Cause(CUT_OFF, mean, MORE_TOKENS, tasks)] if tasks else []
+
+    def _keep(self, item: ScoredRecord, finished: list[int]) -> _Kept:
         fields, case = item.record.fields, None
-        row = self._scorer.row(fields, check=False)
-        if row.OTHER_READINGS or row.REREADING is not Rereading:
+        if finished and has_other_readings(item):
             sides = picture_sides(next(iter(pictures_of(read_chat(fields))), Picture("")), fields)
-            case = Case(row, item.scored_texts, sides)
-        return _Kept(item.kind, [score.reward or 0 for score in item.scores], case)
+            case = Case(self._scorer.row(fields, check=False), [*map(item.scored_text, finished)], sides)
+        rewards = [item.scores[index].reward or 0 for index in finished]
+        return _Kept(item.kind, len(item.scores), rewards, case)
+
+
+def has_other_readings(item: ScoredRecord) -> bool:
+    """Only such rows are ever scored again. The others may need a judge or a plug-in."""
+    kind = row_class(item.verifier)
+    return bool(kind.OTHER_READINGS) or kind.REREADING is not Rereading
 
 
 def _cause(reading: Reading, searches: dict[str, Search], mean: float, examined: int) -> Cause:
@@ -272,7 +302,10 @@ def _agree(items: list[_Kept], search: Search) -> bool:
     return bool(np.allclose(means, search.rewards(()), atol=1e-3))
 
 
-def _looks_cut_off(text: str) -> bool:
-    """It ends inside its reasoning, a bracket or a tag, or is known to have been cut off."""
-    answer = answer_text(text)
-    return answer is None or is_unfinished(answer) or bool(_OPEN_QUOTE.search(answer))
+def is_cut_off(text: str, score: Score) -> bool:
+    """It failed the format, and ends inside its reasoning, a bracket or a tag, or at the token limit."""
+    if score.format_ok or score.error:
+        return False
+    if "cut_off" in facts_of(text) or (answer := answer_text(text)) is None:
+        return True
+    return not answer.endswith("</answer>") and (is_unfinished(answer) or bool(_OPEN_QUOTE.search(answer)))

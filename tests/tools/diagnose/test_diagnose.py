@@ -93,7 +93,7 @@ def test_the_true_cause_comes_first_with_what_it_would_earn(diagnose, how, cause
             "with lenient parsing",
             0,
         ),
-        (lambda text: text[:-30], "with salvage parsing", 1),
+        (lambda text: text[:-30] + "</answer>", "with salvage parsing", 0),
     ],
 )
 def test_the_least_parsing_that_helps_is_named(diagnose, damage, cause, cut_off):
@@ -102,6 +102,17 @@ def test_the_least_parsing_that_helps_is_named(diagnose, damage, cause, cut_off)
     )
     assert [finding["cause"] for finding in result["findings"]] == [f"read {cause}"]
     assert (result["mean_reward"], result["shares"]["cut_off"]) == (0, cut_off)
+
+
+@pytest.mark.parametrize(("every", "mean"), [(1, 0), (2, 1)])
+def test_cut_off_answers_ask_for_more_tokens_and_not_for_another_parser(diagnose, every, mean):
+    rows = [{**row, "parsing": "strict"} for row in rollouts()]
+    for row in rows[::every]:
+        row["completion"] = row["completion"][:-30]
+    result = diagnose(rows)
+    finding = {"cause": "cut off", "mean_reward": mean, "remedy": "raise the token limit"}
+    assert result["findings"] == [{**finding, "tasks": ["tracks/box"]}]
+    assert result["shares"]["cut_off"] == 1 / every
 
 
 def test_a_healthy_run_has_no_findings(diagnose):
