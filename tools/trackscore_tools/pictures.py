@@ -5,7 +5,7 @@ import io
 import math
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import takewhile
@@ -85,9 +85,9 @@ class PictureFinder:
         self._known: dict[str, set[str]] = {}
         """The folders that rows name, by the name of the video's own."""
 
-    def note(self, fields: Fields) -> None:
-        """Every row is noted, to learn which ends of paths could stand for two videos."""
-        for folder in _folders_of(fields):
+    def note(self, folders: Iterable[str]) -> None:
+        """Takes every row's `folders_of`, to learn which ends of paths could stand for two videos."""
+        for folder in folders:
             parts = PurePath(folder).parts
             self._known.setdefault(parts[-_depth_of_video(parts)] if parts else "", set()).add(folder)
 
@@ -147,7 +147,7 @@ class PictureFinder:
         video = video_id(fields)
         if len(ending) < _depth_of_video(named) or (video in named and video not in ending):
             return False
-        others = self._known.get(named[-_depth_of_video(named)], set()) - _folders_of(fields)
+        others = self._known.get(named[-_depth_of_video(named)], set()) - folders_of(fields)
         return not any(PurePath(other).parts[-len(ending) :] == ending for other in others)
 
 
@@ -175,7 +175,7 @@ def _sides(source: str | io.BytesIO) -> Sides | None:
     return None
 
 
-def _folders_of(fields: Fields) -> set[str]:
+def folders_of(fields: Fields) -> set[str]:
     return {os.path.dirname(picture.path) for picture in named_pictures(fields) if picture.path}
 
 

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_files(arguments.file, arguments.output)
     encoder = options.encoder(arguments)
     rules = RulesInForce(encoder)
-    step = Step(Selection(size=arguments.rollouts, seed=arguments.seed), finder(arguments))
+    step = Step(Selection(size=arguments.rollouts, seed=arguments.seed), finder(arguments, arguments.file))
 
     with write_text(arguments.output) as output, options.connect(arguments) as client:
         records = read_rollouts(arguments.file, step.resumes.append)
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not step.groups:
             raise CommandError("the file has no rollout that can be scored", status.PROBLEM_FOUND)
         gallery = Gallery(step)
-        output.write(render(step, gallery, title=title(arguments)))
+        output.write(render(step, gallery, title=title(arguments.file)))
     print(step.summary, *rules.lines(), sep="\n", file=sys.stderr)
     for note in (*step.resumes, *notes(step, gallery)):
         warn(note)
@@ -62,12 +62,12 @@ def add_frames_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def finder(arguments: argparse.Namespace) -> PictureFinder:
+def finder(arguments: argparse.Namespace, path: str) -> PictureFinder:
     chosen = Path(arguments.frames_dir) if arguments.frames_dir else None
     if chosen and not chosen.is_dir():
         raise CommandError(f"--frames-dir {arguments.frames_dir} is not a folder")
-    return PictureFinder([Path(arguments.file).parent, Path()], chosen=chosen)
+    return PictureFinder([Path(path).parent, Path()], chosen=chosen)
 
 
-def title(arguments: argparse.Namespace) -> str:
-    return "standard input" if arguments.file == "-" else os.path.basename(os.path.abspath(arguments.file))
+def title(path: str) -> str:
+    return "standard input" if path == "-" else os.path.basename(os.path.abspath(path))

@@ -2,26 +2,35 @@
 
 import argparse
 import errno
+import queue
 import signal
 import sqlite3
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from trackscore_tools.cli import options, status
-from trackscore_tools.cli.options import check_files
+from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.report import add_frames_argument, finder, title
 from trackscore_tools.cli.status import CommandError
 from trackscore_tools.files.recording import is_recording
-from trackscore_tools.view.following import FileSource, Follower, RecordingSource, RolloutSource
+from trackscore_tools.view.following import Follower
 from trackscore_tools.view.server import HOST, Viewer, secret_for
+from trackscore_tools.view.sources import FileSource
 
 _PORT = 8741
+_STOP_SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="PATH", help="a recording's folder, or a file of rollouts to score")
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        metavar="RUN",
+        help="a recording's folder, or a file of rollouts to score; further ones are compared with the first",
+    )
     parser.add_argument(
         "--port", type=_port, default=_PORT, metavar="N", help=f"on {HOST}; 0 takes a free one (%(default)s)"
     )
@@ -30,22 +39,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_files(arguments.file)
-    # Ending as on Ctrl-C removes the index, which can take gigabytes.
+    # Ending as on Ctrl-C removes a file's index, which can take gigabytes.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trackscore-view-")))
         try:
-            follower = Follower(_source(arguments, stack), finder(arguments), folder)
-            viewer = stack.enter_context(_listen(arguments, follower))
+            followers = _followers(arguments, stack)
+            viewer = stack.enter_context(_listen(arguments, followers))
             threading.Thread(target=viewer.serve_forever, name="http", daemon=True).start()
             stack.callback(viewer.shutdown)
             print(viewer.address, flush=True)
-            follower.run()
+            for follower in followers:
+                if follower.is_waiting:
+                    warn(f"waiting for {follower.path} to appear")
+            _follow(followers, stack)
         except sqlite3.OperationalError as error:
-            raise CommandError(f"the index in {folder} failed: {error}. TMPDIR says where it goes") from None
+            where = "XDG_CACHE_HOME says where a recording's goes, and TMPDIR where a file's does"
+            raise CommandError(f"the index failed: {error}. {where}") from None
     return status.OK
 
 
@@ -55,24 +66,51 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _source(arguments: argparse.Namespace, stack: ExitStack) -> RolloutSource:
-    encoder = options.encoder(arguments)
-    if not is_recording(arguments.file):
-        return FileSource(arguments.file, stack.enter_context(options.connect(arguments)), encoder)
+def _followers(arguments: argparse.Namespace, stack: ExitStack) -> list[Follower]:
+    paths, encoder = arguments.runs, options.encoder(arguments)
     flags = arguments.target, arguments.config, arguments.verifier, arguments.agent, arguments.data_source
-    if encoder.defaults or any(flags):
+    if (encoder.defaults or any(flags)) and all(map(is_recording, paths)):
         raise CommandError(
             "view shows a recording with the scores that the trainer got, so it takes no scoring flags; "
             "`score` and `report` can score it anew"
         )
-    return RecordingSource(arguments.file)
+    if "-" in paths:
+        raise CommandError("view needs a file or a recording's folder, and cannot read a pipe")
+    # Only a file needs a server, and a path that is not there yet may turn out to be one.
+    clients = stack.enter_context(ExitStack())
+    connect = cache(lambda: clients.enter_context(options.connect(arguments)))
+    names = [title(path) for path in paths]
+    followers = []
+    for name, path in zip(names if len(set(names)) == len(names) else paths, paths, strict=True):
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trackscore-view-")))
+        open_file = partial(FileSource, path, connect, encoder)
+        follower = Follower(name, path, open_file, finder(arguments, path), scratch)
+        followers.append(stack.enter_context(closing(follower)))
+    return followers
 
 
-def _listen(arguments: argparse.Namespace, follower: Follower) -> Viewer:
-    secret = secret_for(arguments.file)
+def _listen(arguments: argparse.Namespace, followers: list[Follower]) -> Viewer:
+    secret = secret_for(*arguments.runs)
     try:
-        return Viewer(follower, port=arguments.port, title=title(arguments), secret=secret)
+        return Viewer(followers, port=arguments.port, secret=secret)
     except OSError as error:
         if error.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise
         raise CommandError(f"port {arguments.port}: {error.strerror}; choose another with --port") from None
+
+
+def _follow(followers: list[Follower], stack: ExitStack) -> None:
+    """Each on a thread of its own, until one of them fails."""
+    failures, stop = queue.SimpleQueue[Exception](), threading.Event()
+
+    def follow(follower: Follower) -> None:
+        try:
+            follower.run(stop)
+        except Exception as error:
+            failures.put(error)
+
+    for follower in followers:
+        (thread := threading.Thread(target=follow, args=[follower], name="follow", daemon=True)).start()
+        stack.callback(thread.join, _STOP_SECONDS)
+    stack.callback(stop.set)
+    raise failures.get()

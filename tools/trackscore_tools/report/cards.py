@@ -65,9 +65,10 @@ def rules_in_words(item: ScoredRecord) -> str:
 
 
 class Cards:
-    """Of one record."""
+    """Of one record. Long prompts and completions are cut in the middle, unless they are wanted `whole`."""
 
-    def __init__(self, item: ScoredRecord) -> None:
+    def __init__(self, item: ScoredRecord, *, whole: bool = False) -> None:
+        self._shorten: Callable[[str, int], str] = (lambda text, _: text) if whole else shorten
         self._item, self._fields, scorer = item, item.record.fields, unlimited_scorer()
         # Its verifier can say nothing of an invalid row, which is therefore drawn plainly.
         self._row = (
@@ -87,7 +88,7 @@ class Cards:
                 shorten(name): shorten(id_) for name, id_ in islice(ids_of(self._fields).items(), _MOST_IDS)
             },
             "query": query and shorten(query),
-            "prompt": shorten(prompt_of(item), _PROMPT_CHARACTERS),
+            "prompt": self._shorten(prompt_of(item), _PROMPT_CHARACTERS),
             "rules": "" if item.error else rules_in_words(item),
         }
         named = named_pictures(self._fields)
@@ -112,7 +113,7 @@ class Cards:
             },
             "parts": score.parts,
             "judgeReply": score.judge_reply and shorten(score.judge_reply, _PROMPT_CHARACTERS),
-            "completion": shorten(completion, _COMPLETION_CHARACTERS),
+            "completion": self._shorten(completion, _COMPLETION_CHARACTERS),
         }
         text = completion and item.scored_text(index)
         pool = None if is_imported(self._fields) else self._row.pool(text)

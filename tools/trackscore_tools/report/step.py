@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from trackscore._rows import Encoder
 from trackscore_server.verifiers.rows import shorten
-from trackscore_tools.pictures import PictureFinder
+from trackscore_tools.pictures import PictureFinder, folders_of
 from trackscore_tools.report.cards import label_of, rules_in_words
 from trackscore_tools.runs.identity import Grouper, is_tied, prompt_key
 from trackscore_tools.runs.rollouts import ScoredRecord
@@ -125,7 +125,7 @@ class Step:
         group = self.groups.setdefault(key, GroupRewards(item.kind))
         group.rewards += [score.reward for score in item.scores if score.reward is not None]
         self.rules[item.kind][rules_in_words(item)] += len(item.scores)
-        self.finder.note(item.record.fields)
+        self.finder.note(folders_of(item.record.fields))
         self.selection.add(item, group, prompt_key(item, _ENCODER) or key)
 
     def _add_invalid(self, item: ScoredRecord, error: str) -> None:

@@ -1,131 +1,118 @@
-"""Follows a recording or a file as it grows, and keeps the viewer's index up to date."""
+"""Waits for a run to appear, follows it as it grows, and keeps the viewer's index of it up to date."""
 
-import errno
-import itertools
 import os
-import pickle
+import sqlite3
+import threading
 import time
-import zlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
-from trackscore import Client, TrackscoreError
-from trackscore._rows import Encoder
-from trackscore_tools.files.recording import Recording
-from trackscore_tools.files.records import GrowingFile, Rewritten
+from trackscore import TrackscoreError
+from trackscore_tools.files.recording import is_recording
+from trackscore_tools.files.records import Rewritten
 from trackscore_tools.pictures import PictureFinder
-from trackscore_tools.runs.recorded import as_recorded
-from trackscore_tools.runs.rollouts import ScoredRecord, score_records, settled
-from trackscore_tools.view.index import Arrival, Index
+from trackscore_tools.view.cache import kept_folder
+from trackscore_tools.view.index import Index, is_damage
+from trackscore_tools.view.sources import RecordingSource, RolloutSource
 
-_LOOK_EVERY_SECONDS, _COMMIT_EVERY_SECONDS, _RETRY_SECONDS = 0.5, 1.0, 3.0
-
-
-class RolloutSource(Protocol):
-    def new_entries(self) -> Iterator[Arrival]:
-        """Raises `Rewritten`, `OSError` or `TrackscoreError`, and must then be restarted."""
-
-    def load(self, token: bytes) -> ScoredRecord: ...
-
-    def restart(self) -> None: ...
-
-
-class RecordingSource:
-    """With the scores that the trainer got. Nothing is copied: an entry is read again when it is shown."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self.restart()
-
-    def restart(self) -> None:
-        self._recording, self._count = Recording(self._folder), 0
-
-    def new_entries(self) -> Iterator[Arrival]:
-        for stored in self._recording.new_groups():
-            self._count += 1
-            address = f"{zlib.crc32(os.fsencode(stored.file)):08x}-{stored.offset}"
-            token = pickle.dumps((stored.file, stored.offset, self._count))
-            yield Arrival(address, as_recorded(self._recording, stored, self._count), token)
-
-    def load(self, token: bytes) -> ScoredRecord:
-        file, offset, number = pickle.loads(token)
-        return as_recorded(self._recording, self._recording.group_at(file, offset), number)
-
-
-class FileSource:
-    """Scores the file. Neither Parquet nor gzip can be read from the middle, so the index keeps a copy."""
-
-    def __init__(self, path: str, client: Client, encoder: Encoder) -> None:
-        if path == "-" or not os.path.isfile(path):
-            raise OSError(
-                errno.EINVAL, "view needs a file or a recording's folder, and cannot read a pipe", path
-            )
-        self._path, self._client, self._encoder = path, client, encoder
-        self.restart()
-
-    def restart(self) -> None:
-        self._file, self._count = GrowingFile(self._path), 0
-
-    def new_entries(self) -> Iterator[Arrival]:
-        for item in score_records(self._client, self._file.new_records(), self._encoder):
-            self._count += 1
-            item = settled(item, self._encoder, self._client.server_defaults)
-            # The text repeats the fields.
-            item.record = replace(item.record, text="")
-            yield Arrival(str(self._count), item, pickle.dumps(item))
-
-    def load(self, token: bytes) -> ScoredRecord:
-        # Only this process has written to the index, which is in a private folder.
-        item: ScoredRecord = pickle.loads(token)
-        return item
+_LOOK_EVERY_SECONDS, _RETRY_SECONDS = 0.5, 3.0
+# The first groups are shown soon. After that, fewer commits make the indexing quicker.
+_FIRST_COMMIT_SECONDS, _COMMIT_EVERY_SECONDS = 0.3, 2.0
 
 
 class Follower:
-    """Keeps the index up to date with its source."""
+    """A recording's index is kept for the next start. A file's is not: its scores depend on a server."""
 
-    def __init__(self, source: RolloutSource, finder: PictureFinder, folder: Path) -> None:
-        """`folder` is for the index."""
-        self.source, self.finder = source, finder
-        self._paths = (folder / f"{number}.sqlite" for number in itertools.count())
-        self.index = Index(next(self._paths))
+    def __init__(
+        self,
+        name: str,
+        path: str,
+        open_file: Callable[[], RolloutSource],
+        finder: PictureFinder,
+        scratch: Path,
+    ) -> None:
+        """`scratch` is a private folder. Raises `OSError` if the path holds something other than a run."""
+        self.name, self.path, self.finder = name, path, finder
+        self._open_file, self._scratch, self._stack = open_file, scratch, ExitStack()
         self.restarts = 0
-        self.is_behind = True
+        self.is_behind = self.is_waiting = False
         self.error: str | None = None
         """Why nothing new is being read."""
+        self.index = self._open()
 
-    def run(self) -> None:
-        """Until it is interrupted, or the index's disk fails."""
-        must_restart = False
-        while True:
+    def run(self, stop: threading.Event) -> None:
+        """Until it is stopped, or the index's disk fails."""
+        must_reopen = False
+        while not stop.is_set():
             try:
-                if must_restart:
-                    self._restart()
-                self._catch_up()
-                must_restart, self.error, pause = False, None, _LOOK_EVERY_SECONDS
+                if must_reopen or self.index.is_stale or (self.is_waiting and os.path.exists(self.path)):
+                    self._reopen()
+                if self.index.source:
+                    self._catch_up(self.index.source, stop)
+                must_reopen, self.error, pause = False, None, _LOOK_EVERY_SECONDS
             except Rewritten:
-                must_restart, pause = True, 0
+                self.index.is_stale, pause = True, 0
+            except sqlite3.DatabaseError as error:
+                if not is_damage(error):
+                    raise
+                self.index.is_stale, pause = True, 0
             except (OSError, TrackscoreError) as error:
                 # The source may have read further than was indexed.
-                must_restart, self.error, pause = True, str(error), _RETRY_SECONDS
-            time.sleep(pause)
+                must_reopen, self.error, pause = True, str(error), _RETRY_SECONDS
+            stop.wait(pause)
 
-    def _catch_up(self) -> None:
-        committed_at = time.monotonic()
-        try:
-            for entry in self.source.new_entries():
-                self.index.add(entry)
-                self.finder.note(entry.item.record.fields)
-                if time.monotonic() - committed_at > _COMMIT_EVERY_SECONDS:
-                    self.index.commit()
-                    self.is_behind, committed_at = True, time.monotonic()
-        finally:
-            self.index.commit()
+    def close(self) -> None:
+        self.index.close()
+        self._stack.close()
+
+    def _catch_up(self, source: RolloutSource, stop: threading.Event) -> None:
+        commit_at = time.monotonic() + _FIRST_COMMIT_SECONDS
+        for entry in source.new_entries():
+            self.index.add(entry)
+            if stop.is_set() or self.index.is_stale:
+                return
+            if time.monotonic() > commit_at:
+                self._commit()
+                self.is_behind, commit_at = True, time.monotonic() + _COMMIT_EVERY_SECONDS
+        self._commit()
         self.is_behind = False
 
-    def _restart(self) -> None:
-        old, self.index, self.is_behind = self.index, Index(next(self._paths)), True
+    def _commit(self) -> None:
+        self.index.commit()
+        self.finder.note(self.index.new_folders())
+
+    def _reopen(self) -> None:
+        self.index.close()
+        self.index = self._open()
         self.restarts += 1
-        old.remove()
-        self.source.restart()
+
+    def _open(self) -> Index:
+        if not os.path.exists(self.path):
+            index = Index.new(self._scratch, None)
+        elif not is_recording(self.path):
+            index = Index.new(self._scratch, self._open_file())
+        else:
+            index = self._open_recording()
+        self.is_waiting, self.is_behind = not index.source, bool(index.source)
+        return index
+
+    def _open_recording(self) -> Index:
+        source = RecordingSource(self.path)
+        if not self._kept:
+            return Index.new(self._scratch, source)
+        if index := Index.kept(self._kept):
+            with suppress(Rewritten):
+                assert isinstance(index.source, RecordingSource)
+                index.source.check()
+                # It reads the whole index, which the page need not wait for.
+                threading.Thread(target=index.verify, name="verify", daemon=True).start()
+                return index
+            index.is_stale = True
+            index.close()
+        return Index.new(self._kept, source, keep=True)
+
+    @cached_property
+    def _kept(self) -> Path | None:
+        return self._stack.enter_context(kept_folder(self.path))

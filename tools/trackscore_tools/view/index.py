@@ -1,154 +1,181 @@
 """The viewer's SQLite database, and how entries get into it. queries.py reads it."""
 
 import hashlib
-import re
+import json
+import pickle
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
+from trackscore import __version__
 from trackscore._rows import Encoder
-from trackscore._rows.values import sendable
-from trackscore_tools.report.cards import INVALID, label_of, prompt_of, query_of, rewards_of
-from trackscore_tools.rows import ids_of
-from trackscore_tools.runs.identity import Grouper, prompt_key, step_of
+from trackscore_tools.report.cards import rewards_of
+from trackscore_tools.runs.history import Resume, abandoning
+from trackscore_tools.runs.identity import Grouper
 from trackscore_tools.runs.rollouts import ScoredRecord
+from trackscore_tools.view.batch import Batch
+from trackscore_tools.view.schema import ADD_TO_GROUPS, OF_ENTRY, SCHEMA
+from trackscore_tools.view.sources import Arrival, RolloutSource
 
-# Filters scan `rollouts`, so its lines are short, and repeat what would take a join to find.
-# The two tables of words are contentless: they only say which line has a phrase.
-_SCHEMA = """
-CREATE TABLE prompts (id INTEGER PRIMARY KEY, address TEXT UNIQUE);
-CREATE TABLE wordings (id INTEGER PRIMARY KEY, digest BLOB UNIQUE);
-CREATE TABLE groups (
-    id INTEGER PRIMARY KEY, key TEXT UNIQUE, prompt INT, kind TEXT, step INT, time REAL, line INT,
-    scored INT, total REAL, lowest REAL, highest REAL, failures INT, invalid INT
-);
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, address TEXT UNIQUE, grp INT, prompt INT, wording INT, ids TEXT
-);
-CREATE TABLE tokens (entry INTEGER PRIMARY KEY, token BLOB);
-CREATE TABLE rollouts (
-    id INTEGER PRIMARY KEY, entry INT, place INT, grp INT,
-    kind TEXT, step INT, reward REAL, reason TEXT, label TEXT
-);
-CREATE TABLE reasons (reason TEXT PRIMARY KEY);
-CREATE INDEX groups_by_prompt ON groups (prompt);
-CREATE INDEX rollouts_by_step ON rollouts (ifnull(step, -1));
-CREATE INDEX rollouts_by_label ON rollouts (label);
-CREATE INDEX rollouts_by_group ON rollouts (grp);
-CREATE VIRTUAL TABLE completion_words USING fts5(text, content='', columnsize=0);
-CREATE VIRTUAL TABLE prompt_words USING fts5(text, content='', columnsize=0);
-INSERT INTO completion_words (completion_words, rank) VALUES ('hashsize', 16000000);
-"""
-_ADD_TO_GROUP = """
-INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET
-    scored = scored + excluded.scored, total = total + excluded.total,
-    lowest = min(lowest, excluded.lowest), highest = max(highest, excluded.highest),
-    failures = failures + excluded.failures, invalid = invalid + excluded.invalid
-"""
-# Thai, Japanese and Chinese have no spaces, so each of their characters counts as a word.
-_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")
-_ENCODER = Encoder()
+_FILE = "index.sqlite"
+_VERSION = f"{__version__} {hashlib.sha256(SCHEMA.encode()).hexdigest()}"
 
 
-class Arrival(NamedTuple):
-    """A line of a file, or a message of a recording."""
+@dataclass
+class _Memory:
+    """All that is needed to go on, besides the tables."""
 
-    address: str
-    """Its name in the viewer's addresses, which is the same whenever the viewer is started."""
-    item: ScoredRecord
-    """It has been through `settled`."""
-    token: bytes
-    """What its source's `load` needs to give `item` again."""
+    source: RolloutSource | None
+    grouper: Grouper = field(default_factory=lambda: Grouper(Encoder()))
+    rollouts: int = 0
+    rewards: frozenset[str] = frozenset()
+    resumes: list[Resume] = field(default_factory=list)
 
 
-def as_words(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(r" \1 ", sendable(text))
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    """And not a full disk, or the like."""
+    return not isinstance(error, sqlite3.OperationalError)
 
 
 class Index:
     """One thread adds, and any may read."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._grouper = path, Grouper(_ENCODER)
-        self._db = sqlite3.connect(path)
-        # It is thrown away when the viewer stops, so it need not survive a crash.
-        self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; {_SCHEMA}")
-        self._rollouts = 0
-        self.rollouts = 0
-        """As many as readers can see."""
-        self.rewards: frozenset[str] = frozenset()
-        """Which rewards they got, in words."""
+    def __init__(self, folder: Path, memory: _Memory, *, keep: bool) -> None:
+        self._path, self._memory, self._keep = folder / _FILE, memory, keep
+        self._db = sqlite3.connect(self._path, check_same_thread=False, cached_statements=16)
+        # A kill loses only what was not committed. A power cut may damage the index, which `verify` finds.
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000"
+        )
+        self._db.create_function("history_of", 2, self._history_of)
+        # SQLite takes as long over the words as Python takes over all the rest, so they work side by side.
+        self._helper = ThreadPoolExecutor(1, "index-words")
+        self._helping: Future[None] | None = None
+        self._batch, self._last_folder = Batch(), 0
+        self.source = memory.source
+        self.rollouts, self.rewards, self.resumes = memory.rollouts, memory.rewards, memory.resumes
+        """As far as readers can see: how many there are, which rewards they got, and the run's resumes."""
+        self.is_stale = False
+        """Any thread may set this, to have the index made anew."""
+
+    @classmethod
+    def new(cls, folder: Path, source: RolloutSource | None, *, keep: bool = False) -> "Index":
+        _remove(folder)
+        index = cls(folder, _Memory(source), keep=keep)
+        index._db.executescript(SCHEMA)
+        return index
+
+    @classmethod
+    def kept(cls, folder: Path) -> "Index | None":
+        """None if there is none, or it is damaged or of another release."""
+        try:
+            with closing(sqlite3.connect(folder / _FILE)) as db:
+                (memory,) = db.execute("SELECT memory FROM kept WHERE version = ?", (_VERSION,)).fetchone()
+            # The folder is one that only this user can open.
+            return cls(folder, pickle.loads(memory), keep=True)
+        except Exception:
+            return None
 
     def add(self, entry: Arrival) -> None:
-        item, record, db = entry.item, entry.item.record, self._db
-        kind, step, prompt = sendable(item.kind), step_of(record), self._prompt(entry)
-        rewards = [score.reward for score in item.scores if score.reward is not None]
-        key = self._grouper.key(item) or entry.address
-        figures = (
-            *(len(rewards), sum(rewards), min(rewards, default=1), max(rewards, default=0)),
-            sum(score.reward is not None and not score.format_ok for score in item.scores),
-            len(item.scores) - len(rewards),
-        )
-        time = record.origin and record.origin.time
-        db.execute(_ADD_TO_GROUP, (key, prompt, kind, step, time, record.line, *figures))
-        (group,) = db.execute("SELECT id FROM groups WHERE key = ?", (key,)).fetchone()
-        ids = "\n".join(ids_of(record.fields).values())
-        number = db.execute(
-            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)",
-            (entry.address, group, prompt, self._wording(entry), sendable(ids).lower()),
-        ).lastrowid
-        db.execute("INSERT INTO tokens VALUES (?, ?)", (number, entry.token))
-
-        if (words := rewards_of(item)) and words not in self.rewards:
-            self.rewards |= {words}
-        label = sendable(label_of(item))
-        first, reasons = self._rollouts + 1, [INVALID if s.error else s.reason or "" for s in item.scores]
-        db.executemany(
-            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (first + place, number, place, group, kind, step, score.reward, reasons[place], label)
-                for place, score in enumerate(item.scores)
-            ],
-        )
-        db.executemany("INSERT OR IGNORE INTO reasons VALUES (?)", [(reason,) for reason in set(reasons)])
-        db.executemany(
-            "INSERT INTO completion_words (rowid, text) VALUES (?, ?)",
-            enumerate(map(as_words, item.completions[: len(item.scores)]), first),
-        )
-        self._rollouts += len(item.scores)
+        memory, item = self._memory, entry.item
+        self._batch.add(entry, memory.grouper.key(item) or entry.address)
+        memory.rollouts += len(item.scores)
+        if words := rewards_of(item):
+            memory.rewards |= {words}
+        if self._batch.is_full:
+            self._write()
 
     def commit(self) -> None:
+        if self._memory.rollouts == self.rollouts:
+            return
+        memory = self._memory
+        self._write()
+        self._wait()
+        if self.source and (resumes := self.source.resumes()) != memory.resumes:
+            self._change_history(resumes)
+        if self._keep:
+            self._db.execute("REPLACE INTO kept VALUES (1, ?, ?)", (_VERSION, pickle.dumps(memory)))
         self._db.commit()
-        self.rollouts = self._rollouts
+        self.rollouts, self.rewards, self.resumes = memory.rollouts, memory.rewards, memory.resumes
 
-    def remove(self) -> None:
+    def new_folders(self) -> list[str]:
+        """The folders of the rows' pictures, each only once."""
+        found = self._db.execute(
+            "SELECT id, folder FROM folders WHERE id > ?", (self._last_folder,)
+        ).fetchall()
+        self._last_folder = max((id_ for id_, _ in found), default=self._last_folder)
+        return [folder.decode(errors="surrogatepass") for _, folder in found]
+
+    def verify(self) -> None:
+        with suppress(sqlite3.DatabaseError), self.reading() as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                self.is_stale = True
+
+    def close(self) -> None:
+        """What was not committed is dropped, and so is all of a stale index."""
+        self._helper.shutdown()
         self._db.close()
-        for file in self._path.parent.glob(f"{self._path.name}*"):
-            file.unlink()
+        if self.is_stale:
+            _remove(self._path.parent)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """All that is read through it is of one moment."""
-        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as db:
-            db.row_factory = sqlite3.Row
-            db.execute("BEGIN")
-            yield db
+        try:
+            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as db:
+                db.row_factory = sqlite3.Row
+                db.execute("BEGIN")
+                yield db
+        except sqlite3.DatabaseError as error:
+            if is_damage(error) or not self._path.exists():
+                self.is_stale = True
+            raise
 
-    def _prompt(self, entry: Arrival) -> int:
-        key = prompt_key(entry.item, _ENCODER)
-        address = key.hex()[:20] if key else entry.address
-        if known := self._db.execute("SELECT id FROM prompts WHERE address = ?", (address,)).fetchone():
-            return int(known[0])
-        return self._db.execute("INSERT INTO prompts VALUES (NULL, ?)", (address,)).lastrowid or 0
+    def load(self, entry: int) -> ScoredRecord:
+        with self.reading() as db:
+            (token,) = db.execute("SELECT token FROM tokens WHERE entry = ?", (entry,)).fetchone()
+        assert self.source
+        return self.source.load(token)
 
-    def _wording(self, entry: Arrival) -> int:
-        """Many prompts share their words, and a named one may change them."""
-        text = as_words(f"{query_of(entry.item) or ''}\n{prompt_of(entry.item)}")
-        digest = hashlib.sha256(text.encode()).digest()[:16]
-        if known := self._db.execute("SELECT id FROM wordings WHERE digest = ?", (digest,)).fetchone():
-            return int(known[0])
-        number = self._db.execute("INSERT INTO wordings VALUES (NULL, ?)", (digest,)).lastrowid or 0
-        self._db.execute("INSERT INTO prompt_words (rowid, text) VALUES (?, ?)", (number, text))
-        return number
+    def _write(self) -> None:
+        batch, self._batch = self._batch, Batch()
+        self._wait()
+        batch.write(self._db)
+        self._group("id IN (SELECT value FROM json_each(?))", json.dumps(batch.numbers))
+        self._helping = self._helper.submit(batch.write_words, self._db)
+
+    def _wait(self) -> None:
+        if self._helping:
+            self._helping.result()
+
+    def _change_history(self, resumes: list[Resume]) -> None:
+        first = min(resume.step for resume in (*self._memory.resumes, *resumes))
+        self._memory.resumes = resumes
+        self._db.execute("DELETE FROM groups WHERE step >= ?", (first,))
+        self._group("step >= ?", first)
+
+    def _group(self, condition: str, parameter: object) -> None:
+        """Gives these entries their history, and adds them to their groups."""
+        moved = f"{condition} AND history != history_of(time, step)"
+        theirs = (
+            f"SELECT r.id FROM (SELECT id FROM entries WHERE {moved}) e CROSS JOIN rollouts r ON {OF_ENTRY}"
+        )
+        self._db.execute(
+            "UPDATE rollouts SET history = (SELECT history_of(time, step) FROM entries WHERE id = entry) "
+            f"WHERE id IN ({theirs})",
+            (parameter,),
+        )
+        self._db.execute(f"UPDATE entries SET history = history_of(time, step) WHERE {moved}", (parameter,))
+        self._db.execute(ADD_TO_GROUPS.format(condition), (parameter,))
+
+    def _history_of(self, time: float, step: int | None) -> int:
+        resume = abandoning(self._memory.resumes, time, step)
+        return self._memory.resumes.index(resume) + 1 if resume else 0
+
+
+def _remove(folder: Path) -> None:
+    for file in folder.glob(f"{_FILE}*"):
+        file.unlink()

@@ -1,104 +1,13 @@
-"""What the viewer asks of its index. Users' words only ever go into SQL as parameters."""
+"""Finds single entries, groups and rollouts in the viewer's index."""
 
-import math
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from sqlite3 import Connection, Row
 
 from trackscore_server.verifiers.rows import Json
-from trackscore_tools.runs.identity import TIE
-from trackscore_tools.view.index import as_words
+from trackscore_tools.view.filters import TIED, Where
+from trackscore_tools.view.schema import OF_ENTRY, PLACE_BITS
 
-TIED = f"(scored > 1 AND highest - lowest < {TIE})"
-_RANGE = re.compile(r"\s*(-?\d{1,18})\s*(?:(?:-|to|\.\.)\s*(-?\d{1,18})\s*)?")
-_OUTCOMES = {
-    "ok": "r.reason = ''",
-    "failed": "r.reason != '' AND r.reward IS NOT NULL",
-    "tied": f"r.grp IN (SELECT id FROM groups WHERE {TIED})",
-}
-_LAST_WORD = re.compile(r"[^\W\d_]{2,}$")
-
-Query = Mapping[str, str]
-
-_MOST_POINTS = 200
-_LEAST_GROUPS_A_POINT = 32
-_FIGURES = f"""
-    sum(scored) AS scored, sum(total) AS total, sum(failures) AS failures, sum(invalid) AS invalid,
-    sum({TIED}) AS tied, sum(scored > 1) AS couldTie, count(*) AS groups
-"""
-
-
-class BadQuery(Exception):
-    """The message is for the user."""
-
-
-@dataclass
-class Where:
-    conditions: list[str] = field(default_factory=lambda: ["1"])
-    parameters: list[object] = field(default_factory=list)
-
-    def add(self, condition: str, *parameters: object) -> None:
-        self.conditions.append(f"({condition})")
-        self.parameters += parameters
-
-    def __str__(self) -> str:
-        return " AND ".join(self.conditions)
-
-
-def of_groups(query: Query, *, table: str = "g", group: str = "g.id") -> Where:
-    """The filters that take a group whole or not at all."""
-    where = Where()
-    if task := query.get("task"):
-        where.add(f"{table}.kind = ?", task)
-    for name, column in (("step", f"{table}.step"), ("groups", group)):
-        if text := query.get(name):
-            if not (found := _RANGE.fullmatch(text)):
-                raise BadQuery(f"{name} must be a number or a range such as 10-20, not {text!r}")
-            where.add(f"{column} BETWEEN ? AND ?", int(found[1]), int(found[2] or found[1]))
-    return where
-
-
-def of_rollouts(db: Connection, query: Query) -> Where:
-    """For `rollouts r`: all but the `text`."""
-    where = of_groups(query, table="r", group="r.grp")
-    for name, sign, margin in (("low", ">=", -TIE), ("high", "<=", TIE)):
-        if text := query.get(name):
-            where.add(f"r.reward {sign} ?", _number(text) + margin)
-    if (outcome := query.get("outcome")) in _OUTCOMES:
-        where.add(_OUTCOMES[outcome])
-    elif outcome:
-        where.add("r.reason = ?", outcome)
-    if text := query.get("id", "").strip():
-        in_prompt = "SELECT rowid FROM prompt_words WHERE prompt_words MATCH ?"
-        entries = f"SELECT id FROM entries WHERE instr(ids, ?) OR wording IN ({in_prompt})"
-        where.add(f"r.entry IN ({entries})", text.lower(), _phrase(db, "prompt_words", text))
-    return where
-
-
-def completion_phrase(db: Connection, query: Query) -> str | None:
-    """For `completion_words`."""
-    text = query.get("text", "").strip()
-    if text and not any(map(str.isalnum, text)):
-        raise BadQuery(f"the search goes by words and numbers, and {text!r} has none")
-    return _phrase(db, "completion_words", text) if text else None
-
-
-def _phrase(db: Connection, table: str, text: str) -> str:
-    """Its words in a row. If the table lacks the last word, that is taken for the start of one."""
-    words = as_words(text).replace('"', " ").replace("\0", " ")
-    last = _LAST_WORD.search(words)
-    is_open = last and not db.execute(f"SELECT 1 FROM {table}(?) LIMIT 1", (f'"{last[0]}"',)).fetchone()
-    return f'"{words}"*' if is_open else f'"{words}"'
-
-
-def _number(text: str) -> float:
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise BadQuery(f"a reward must be a number, not {text!r}")
+_ROLLOUT = f"r.*, r.id - (e.id << {PLACE_BITS}) AS place, e.address, e.prompt"
+_GROUP = f"SELECT *, {TIED} AS tied, (SELECT address FROM entries WHERE id = entry) AS address FROM groups"
 
 
 class NotFound(Exception):
@@ -112,76 +21,55 @@ def choices(db: Connection) -> Json:
     return {"tasks": [kind for (kind,) in kinds], "reasons": [reason for (reason,) in reasons]}
 
 
-def series(db: Connection, query: Query) -> Json:
-    """Each task's figures, in all and over steps. Without steps, over the groups in their order."""
-    where = of_groups(query)
-    chosen = f"FROM groups g WHERE {where}"
-    tasks = db.execute(f"SELECT kind, {_FIGURES} {chosen} GROUP BY 1 ORDER BY 1", where.parameters).fetchall()
-    first, last, stepless = db.execute(
-        f"SELECT min(step), max(step), sum(step IS NULL) {chosen}", where.parameters
-    ).fetchone()
-    axis, least = ("id", _LEAST_GROUPS_A_POINT) if first is None else ("step", 1)
-    if first is None:
-        first, last = db.execute(f"SELECT min(id), max(id) {chosen}", where.parameters).fetchone()
-    width = max(math.ceil(((last or 0) - (first or 0) + 1) / _MOST_POINTS), least)
-    points = db.execute(
-        f"SELECT ({axis} - ?) / ? * ? + ? AS start, kind, min(time) AS time, min(line) AS line, {_FIGURES} "
-        f"{chosen} AND {axis} IS NOT NULL GROUP BY 1, 2 ORDER BY 1",
-        [first, width, width, first, *where.parameters],
-    )
-    return {
-        "axis": "step" if axis == "step" else "groups",
-        "width": width,
-        "stepless": stepless if axis == "step" else 0,
-        "tasks": list(map(dict, tasks)),
-        "points": list(map(dict, points)),
-    }
-
-
 def entry(db: Connection, address: str) -> Row:
     """Raises `NotFound`."""
-    sql = "SELECT e.*, p.address AS promptAddress FROM entries e JOIN prompts p ON p.id = e.prompt"
-    return _one(db, f"{sql} WHERE e.address = ?", address)
+    return _one(db, "SELECT * FROM entries WHERE address = ?", address)
 
 
-def rollout(db: Connection, address: str, place: str, columns: str = "r.*") -> Row:
+def rollout_id(db: Connection, address: str, place: str) -> int:
     """Raises `NotFound`."""
-    found = entry(db, address)
-    sql = f"SELECT {columns} FROM rollouts r WHERE grp = ? AND entry = ? AND place = ?"
-    return _one(db, sql, found["grp"], found["id"], place)
-
-
-def token(db: Connection, entry_id: int) -> bytes:
-    return bytes(_one(db, "SELECT token FROM tokens WHERE entry = ?", entry_id)[0])
-
-
-def group(db: Connection, group_id: int) -> Row:
-    return _one(db, f"SELECT *, {TIED} AS tied FROM groups WHERE id = ?", group_id)
-
-
-def members(db: Connection, group_id: int, limit: int) -> list[Row]:
-    """The best first."""
-    sql = "SELECT r.*, address FROM rollouts r JOIN entries e ON e.id = r.entry WHERE r.grp = ?"
-    return db.execute(f"{sql} ORDER BY reward DESC, r.id LIMIT ?", (group_id, limit)).fetchall()
-
-
-def groups_of_prompt(db: Connection, address: str) -> list[int]:
-    """In order of step. Raises `NotFound`."""
-    (prompt,) = _one(db, "SELECT id FROM prompts WHERE address = ?", address)
-    return [
-        id_ for (id_,) in db.execute("SELECT id FROM groups WHERE prompt = ? ORDER BY step, id", (prompt,))
-    ]
-
-
-def sample_of_groups(db: Connection, query: Query, size: int) -> tuple[list[int], int]:
-    """Spread by a multiplicative hash, and so the same each time. Also how many rollouts they stand for."""
-    where = of_groups(query)
-    chosen = f"FROM groups g WHERE {where} AND scored"
-    sample = db.execute(
-        f"SELECT id {chosen} ORDER BY id * 2654435761 % 4294967296 LIMIT {size}", where.parameters
+    sql = (
+        f"SELECT r.id FROM entries e JOIN rollouts r ON r.id = (e.id << {PLACE_BITS}) + ? AND r.entry = e.id"
     )
-    (count,) = db.execute(f"SELECT ifnull(sum(scored), 0) {chosen}", where.parameters).fetchone()
-    return [id_ for (id_,) in sample], count
+    return int(_one(db, f"{sql} WHERE e.address = ?", place, address)[0])
+
+
+def rollout(db: Connection, id_: int) -> Row:
+    return _one(db, f"SELECT {_ROLLOUT} FROM rollouts r JOIN entries e ON e.id = r.entry WHERE r.id = ?", id_)
+
+
+def group_of(db: Connection, member: Row) -> Row:
+    """Of an entry or a rollout."""
+    return _one(db, f"{_GROUP} WHERE grp = ? AND history = ?", member["grp"], member["history"])
+
+
+def members(db: Connection, group: Row) -> list[Row]:
+    """The best first."""
+    sql = f"SELECT {_ROLLOUT} FROM entries e CROSS JOIN rollouts r ON {OF_ENTRY} WHERE e.grp = ? AND e.history = ?"
+    return db.execute(f"{sql} ORDER BY reward DESC, r.id", (group["grp"], group["history"])).fetchall()
+
+
+def groups_of_prompt(db: Connection, *addresses: str) -> list[Row]:
+    """In order of step, and of every history."""
+    sql = f"{_GROUP} WHERE prompt IN ({', '.join('?' * len(addresses))}) ORDER BY step, entry"
+    return db.execute(sql, addresses).fetchall()
+
+
+def sample_of_groups(db: Connection, where: Where, size: int) -> list[Row]:
+    """Of the live history. They are spread by a multiplicative hash, and so the same each time."""
+    sql = f"{_GROUP} WHERE {where} AND history = 0 ORDER BY entry * 2654435761 % 4294967296 LIMIT {size}"
+    return db.execute(sql, where.parameters).fetchall()
+
+
+def entries_of(db: Connection, group: Row, rollouts: int) -> list[int]:
+    """Its first few, which hold that many rollouts if the group does."""
+    sql = "SELECT id, scored FROM entries WHERE grp = ? AND history = ? AND scored ORDER BY id"
+    found = []
+    for id_, scored in db.execute(sql, (group["grp"], group["history"])).fetchall():
+        if rollouts > 0:
+            found.append(id_)
+        rollouts -= scored
+    return found
 
 
 def _one(db: Connection, sql: str, *parameters: object) -> Row:

@@ -8,7 +8,7 @@ import re
 import secrets
 import sqlite3
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,9 +18,10 @@ from urllib.parse import parse_qsl, urlsplit
 from trackscore_server.verifiers.rows import Json
 from trackscore_tools.pictures import MEDIA_TYPE
 from trackscore_tools.report.page import make_page
+from trackscore_tools.view import causes, changes, lookups, overview, verdicts
 from trackscore_tools.view.following import Follower
 from trackscore_tools.view.queries import BadQuery, NotFound
-from trackscore_tools.view.replies import Replies
+from trackscore_tools.view.request import reading
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +38,34 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_SCRIPTS = ["addresses.js", "charts.js", "overview.js", "list.js", "details.js", "view.js"]
+_SCRIPTS = [
+    *("third_party/uplot/uPlot.min.css", "third_party/uplot/uPlot.iife.min.js"),
+    *("addresses.js", "place.js", "widgets.js", "charts.js", "measures.js", "now.js", "verdicts.js"),
+    *("overview.js", "list.js", "details.js", "prompt.js", "why.js", "view.js"),
+]
+_ROUTES: dict[tuple[str, int], Callable[..., Json]] = {
+    ("state", 0): overview.state,
+    ("series", 0): overview.series,
+    ("drift", 0): causes.drift,
+    ("findings", 0): causes.findings,
+    ("changes", 0): changes.changes,
+    ("verdicts", 0): verdicts.verdicts,
+    ("rollouts", 0): lookups.rollouts,
+    ("rollout", 2): lookups.rollout,
+    ("group", 1): lookups.group,
+    ("prompt", 1): lookups.prompt,
+}
+"""What answers /api/NAME/..., by that name and the number of the address's further parts."""
 
 
-def secret_for(run: str) -> str:
-    """The same at each start, so that links last. It differs by run, so that a shared link opens only one."""
+def secret_for(*runs: str) -> str:
+    """The same at each start, so that links last. It differs by run, so that a shared link opens no other."""
     try:
         key = _own_key()
     except (OSError, RuntimeError) as error:
         log.warning("links will not survive a restart, since the viewer cannot keep its key: %s", error)
         key = secrets.token_bytes(_KEY_BYTES)
-    return hmac.new(key, os.fsencode(os.path.realpath(run)), "sha256").hexdigest()[:32]
+    return hmac.new(key, os.fsencode("\0".join(map(os.path.realpath, runs))), "sha256").hexdigest()[:32]
 
 
 def _own_key() -> bytes:
@@ -70,24 +88,14 @@ class Viewer(ThreadingHTTPServer):
     # A page asks for many pictures at once.
     request_queue_size = 64
 
-    def __init__(self, follower: Follower, *, port: int, title: str, secret: str) -> None:
+    def __init__(self, followers: Sequence[Follower], *, port: int, secret: str) -> None:
         # In the path and not in a cookie, which a browser would send to every other port of this machine.
         self._root = f"/{secret}/"
-        self._follower, self._replies = follower, Replies(follower)
+        self._followers = followers
+        title = " and ".join(follower.name for follower in followers)
         self._page = make_page(
             __package__, "view", _SCRIPTS, title=title, allow="img-src 'self' data:; connect-src 'self'"
         )
-        replies = self._replies
-        self._routes: dict[tuple[str, int], Callable[..., Json]] = {
-            ("state", 0): replies.state,
-            ("series", 0): replies.series,
-            ("findings", 0): replies.findings,
-            ("rollouts", 0): replies.rollouts,
-            ("rollout", 2): replies.rollout,
-            ("group", 1): replies.group,
-            ("prompt", 1): replies.prompt,
-        }
-        """By name, and the number of the address's further parts."""
         super().__init__((HOST, port), _Handler)
 
     @property
@@ -100,15 +108,14 @@ class Viewer(ThreadingHTTPServer):
     def reply(self, address: str) -> tuple[str, bytes]:
         """The media type and the body, for an address that it admits. Raises `NotFound` or `BadQuery`."""
         url = urlsplit(address)
-        with self._follower.index.reading() as db:
+        with reading(self._followers, dict(parse_qsl(url.query))) as request:
             match url.path.split("/")[2:]:
                 case [""]:
                     return "text/html; charset=utf-8", self._page.encode()
                 case ["picture", entry, place]:
-                    return MEDIA_TYPE, self._replies.picture(db, entry, place).contents
-                case ["api", name, *parts] if (name, len(parts)) in self._routes:
-                    answer = self._routes[name, len(parts)](db, dict(parse_qsl(url.query)), *parts)
-                    return "application/json", json.dumps(answer).encode()
+                    return MEDIA_TYPE, request.run.picture(entry, place).contents
+                case ["api", name, *parts] if (name, len(parts)) in _ROUTES:
+                    return "application/json", json.dumps(_ROUTES[name, len(parts)](request, *parts)).encode()
         raise NotFound
 
 
@@ -131,8 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
         except NotFound:
             return self._refuse(HTTPStatus.NOT_FOUND, "Nothing that has been read so far has this address.")
         except Exception as error:
-            # An index that has just been replaced is gone, and the page will ask again.
-            if not isinstance(error, sqlite3.OperationalError):
+            # The index is being replaced, and the page will ask again.
+            if not isinstance(error, sqlite3.DatabaseError):
                 log.exception("the viewer failed on %r", self.path.split("/", 2)[2])
             return self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, f"The viewer failed: {error!r}")
         return self._send(HTTPStatus.OK, media_type, body)

@@ -1,105 +1,89 @@
-// One rollout, one group side by side, and one prompt across steps.
+// One rollout, and one group side by side.
 
 const missingPictures = (row) => row.picturesMissing > 0
-  && html("p", { class: "quiet" }, `Pictures not found or not readable, and left blank: ${row.picturesMissing}. See --frames-dir.`);
-const promptLink = (address) => link(`prompt/${address}`, {}, "This prompt across steps");
+  && quiet(`Pictures not found or not readable, and left blank: ${row.picturesMissing}. See --frames-dir.`);
+const abandonedNotice = () => html("p", { class: "notice" }, "This was abandoned when the run was resumed from an earlier checkpoint, and counts in no figure.");
+const promptLink = (address, { frame }) => link(`prompt/${address}`, { frame }, runNames.length > 1 ? "This prompt in each run" : "This prompt across steps");
 const groupName = (group) => {
   if (group.step !== null) return `step ${group.step}`;
   return group.time === null ? `line ${group.line}` : clock(group.time);
 };
 
-// A view that is drawn anew only when its own data changes, so that what the user has opened stays open.
-function detailView(draw) {
-  const node = html("div", { class: "detail" });
-  let drawn = null;
+// `draw` gives the view's nodes. Those that it makes through `part` stay as they are while their data does.
+function detailView(draw, load = ({ path, query }) => ask(path, query)) {
+  const [node, part] = [html("div", { class: "detail" }), partKeeper()];
   return {
     node,
-    load: ({ path }) => ask(path),
-    isInUse: () => Boolean(byId("enlarged")),
-    clear() {
-      drawn = null;
-      node.replaceChildren();
-    },
+    load,
+    clear: () => node.replaceChildren(),
     draw(data, address) {
-      const key = JSON.stringify([data, address]);
-      if (key !== drawn) node.replaceChildren(...draw(data, address).filter(Boolean));
-      drawn = key;
+      arrange(node, draw(data, address, part));
+      part.sweep();
     },
   };
 }
 
-// What rollouts that stand side by side have in common, with a choice of the frame that they show.
-function rowHeader(row, { path, query }, ...words) {
+// The frame that the address names, or else the last of those that show the most objects.
+function frameOf(row, wanted) {
   const numbers = row.frames?.map((frame) => frame.number) ?? [];
-  const chosen = numbers.includes(query.frame) ? query.frame : numbers.at(-1);
-  const frames = numbers.map((frame) => button({ "aria-pressed": frame === chosen }, () => go(path, { frame }), frame));
-  const node = html(
+  const visible = (number) => row.objects.filter((object) => object.shapes[number]).length;
+  return numbers.includes(wanted) ? wanted : numbers.reduce((best, number) => (visible(number) >= visible(best) ? number : best), numbers[0]);
+}
+
+// What rollouts that stand side by side have in common.
+function rowHeader(row) {
+  return html(
     "article", { class: "shared" },
-    html("header", {}, html("b", {}, row.kind), html("span", { class: "label" }, row.label), ...words, html("span", { class: "quiet rules" }, row.rules)),
+    html("header", {}, html("b", {}, row.kind), html("span", { class: "label" }, row.label), html("span", { class: "quiet rules" }, row.rules)),
     row.query && html("p", { class: "query" }, row.query), STYLES[row.style].shared?.(row), ...rowFolds(row), missingPictures(row),
   );
-  const chooser = row.frames && [html("div", { class: "toolbar", id: "frames" }, "Frame", ...frames), legend()];
-  return { nodes: [node, ...(chooser || [])], chosen };
+}
+
+function frameChooser(row, chosen) {
+  const frames = row.frames.map(({ number }) => button({ "aria-pressed": number === chosen }, () => amend({ frame: number }), number));
+  return html("div", {}, html("div", { class: "toolbar", id: "frames" }, "Frame", ...frames), legend());
 }
 
 function smallCard(rollout, row, frameNumber, ...words) {
   const style = STYLES[row.style];
   return html(
-    "article", {}, html("header", {}, rewardBadge(rollout.reward), ...partRewards(rollout), ...words, link(`rollout/${rollout.address}`, {}, "open")),
-    style.small(rollout, row, frameNumber), reasonLine(rollout),
-    ...rolloutFolds(rollout, style.isText),
+    "article", { "data-address": `${rollout.run} ${rollout.address}` },
+    html("header", {}, rewardBadge(rollout.reward), ...partRewards(rollout), ...words, link(`rollout/${rollout.address}`, { run: rollout.run }, "open")),
+    style.small(rollout, row, frameOf(row, frameNumber)), reasonLine(rollout), ...rolloutFolds(rollout, style.isText),
   );
 }
 
-function sideBySide(row, cards) {
-  const node = html("div", { class: row.frames ? "side-by-side" : "side-by-side wide" }, ...cards);
+function sideBySide(part, name, row, cards) {
+  const node = part(["cards", name], () => html("div"));
+  node.className = row.frames ? "side-by-side" : "side-by-side wide";
   node.style.setProperty("--aspect", row.aspect ?? 1);
-  return node;
+  return arrange(node, cards);
 }
 
-const rolloutView = () => detailView(({ row, rollout, prompt }, { parts: [entry] }) => [
-  html("nav", { class: "links" }, link(`group/${entry}`, {}, "Its group, side by side"), promptLink(prompt)),
-  row.frames && legend(), missingPictures(row), card(rollout, row, { open: true }),
+const rolloutView = () => detailView(({ row, rollout, prompt, isAbandoned }, { parts: [entry], query }, part) => [
+  html("nav", { class: "links" }, link(`group/${entry}`, { run: query.run }, "Its group, side by side"), promptLink(prompt, query), runChip(rollout.run)),
+  isAbandoned && abandonedNotice(), row.frames && legend(), missingPictures(row),
+  part([rollout, row], () => fill(card(rollout, row, { open: true }), { class: "whole", "data-address": `${rollout.run} ${rollout.address}` }, [])),
 ]);
 
-const groupView = () => detailView((group, address) => {
+const groupView = () => detailView((group, { query }, part) => {
   const { row, rollouts } = group;
-  const summary = `${groupName(group)}, ${counted(group.size)} rollouts, mean ${fixed(group.mean)}${group.flat ? ", tied" : ""}`;
-  const header = rowHeader(row, address, html("span", { id: "summary" }, summary), groupStrip(group.group));
-  const advantage = ({ reward }) => {
-    const lead = reward - group.mean;
-    return reward !== null && !group.flat && html("span", { class: "quiet", title: "From the group's mean" }, `${lead < 0 ? "\u2212" : "+"}${Math.abs(lead).toFixed(2)}`);
-  };
-  const all = rollouts.length < group.size && link("rollouts", { groups: group.id }, `These are the best ${rollouts.length}: list all`);
+  const frame = frameOf(row, query.frame);
+  const summary = `${groupName(group)}, ${plural(group.size, "rollout")}, mean ${fixed(group.mean)}${group.flat ? ", tied" : ""}`;
+  const cards = rollouts.map((rollout) => {
+    const node = part([rollout, row, frame], () => smallCard(rollout, row, frame, html("span", { class: "quiet lead", title: "From the group's mean" })));
+    node.querySelector(".lead").textContent = rollout.reward === null || group.flat ? "" : signed(rollout.reward - group.mean);
+    return node;
+  });
+  const leftOut = group.size - rollouts.length;
+  const all = link("rollouts", { run: query.run, groups: group.entry, sort: "-reward", history: group.isAbandoned ? "abandoned" : null }, "List all");
+  const gap = html("p", { class: "gap" }, `The best ${cards.length / 2} are above and the worst ${cards.length / 2} below, with ${counted(leftOut)} between them. `, all);
+  if (leftOut) cards.splice(cards.length / 2, 0, gap);
+  const turn = (kind, words) => group[kind] && fill(link(`group/${group[kind]}`, query, words), { class: kind }, []);
   return [
-    html("nav", { class: "links" }, promptLink(group.prompt), all), ...header.nodes,
-    sideBySide(row, rollouts.map((rollout) => smallCard(rollout, row, header.chosen, advantage(rollout)))),
-  ];
-});
-
-const promptView = () => detailView(({ groups, count }, address) => {
-  const drawn = groups.filter((group) => group.best);
-  const listed = `${counted(count)} group${count === 1 ? "" : "s"}${count > groups.length ? `, of which ${groups.length} are shown` : ""}`;
-  const header = rowHeader(drawn.at(-1).row, address, html("span", { id: "summary" }, listed));
-  const hasSteps = groups.every((group) => group.step !== null);
-  const xOf = (group) => (hasSteps ? group.step : groups.indexOf(group));
-  const point = (group, y) => ({ x: xOf(group), y, words: `${groupName(group)}: ${fixed(y, 3)}`, href: `#/group/${group.address}` });
-  const lines = [
-    { colour: "#8a94a6", loose: true, points: groups.flatMap((group) => [...new Set(group.group)].map((y) => point(group, y))) },
-    { colour: lineColour(0), points: groups.filter((group) => group.mean !== null).map((group) => point(group, group.mean)) },
-  ];
-  const xName = (x) => groupName(groups.find((group) => xOf(group) === x));
-  const steps = groups.map((group) => [
-    link(`group/${group.address}`, {}, groupName(group)), fixed(group.mean, 3), groupStrip(group.group),
-    `${counted(group.failures)} of ${counted(group.size)}`,
-  ]);
-  return [
-    header.nodes[0],
-    html(
-      "div", { class: "panels" }, panel("course", "Each reward, and the mean", chart(lines, { xName, yName: String })),
-      panel("steps", "Its groups", table(["group", "mean", "rewards, 0 to 1", "format failures"], steps)),
-    ),
-    html("h2", {}, `The best rollout of ${drawn.length < count ? `${drawn.length} of its groups` : "each group"}`), ...header.nodes.slice(1),
-    sideBySide(drawn[0].row, drawn.map((group) => smallCard(group.best, group.row, header.chosen, link(`group/${group.address}`, {}, groupName(group))))),
+    html("nav", { class: "links" }, promptLink(group.prompt, query), turn("earlier", "\u2190 Its earlier group"), turn("later", "Its later group \u2192")),
+    group.isAbandoned && abandonedNotice(),
+    html("h2", { class: "title" }, html("span", { id: "summary" }, summary), groupStrip(group.group), runChip(rollouts[0].run)),
+    part(row, () => rowHeader(row)), row.frames && part([row.frames, frame], () => frameChooser(row, frame)), sideBySide(part, "group", row, cards),
   ];
 });

@@ -1,53 +1,91 @@
 // Every rollout, sorted and filtered.
 
-const OUTCOMES = [["", "any outcome"], ["ok", "format ok"], ["failed", "any format failure"], ["tied", "in a tied group"]];
-const COLUMNS = [["order", "order"], ["step", "step"], ["task", "task"], ["id", "id"], ["reward", "reward"], ["reason", "reason"]];
+const OUTCOMES = [["", "any outcome"], ["ok", "format ok"], ["failed", "any format failure"], ["cut_off", "cut off"], ["tied", "in a tied group"]];
+const HISTORIES = [["", "live history"], ["abandoned", "abandoned history"]];
+const COLUMNS = ["order", "step", "task", "id", "reward", "reason"];
 
-function sortLink([key, words], query) {
+function sortLink(key, query) {
   const sort = query.sort ?? "-order";
   const arrow = { [key]: " \u2191", [`-${key}`]: " \u2193" }[sort] ?? "";
-  return link("rollouts", { ...query, sort: sort === key ? `-${key}` : key, after: null }, words, arrow);
+  return amendingLink({ sort: sort === key ? `-${key}` : key }, key, arrow);
 }
 
-function rolloutLine(rollout) {
-  const to = (...children) => link(`rollout/${rollout.address}`, {}, ...children);
-  return [
-    to("open"), rollout.step === null ? "" : String(rollout.step), rollout.kind,
-    html("span", { class: "label", title: rollout.label }, rollout.label), rewardBadge(rollout.reward),
-    rollout.reason && html("code", {}, rollout.reason), to(html("span", { class: "glimpse" }, rollout.glimpse || "(empty)")),
+const excerpt = (kind, [before, match, after]) => html("span", { class: kind }, before, match && html("mark", {}, match), after);
+
+function rolloutLine(rollout, run) {
+  const to = (...children) => link(`rollout/${rollout.address}`, { run }, ...children);
+  const glimpse = rollout.glimpse.some(Boolean) ? rollout.glimpse : ["(empty)"];
+  const cells = [
+    [to("open")], [rollout.step === null ? "" : String(rollout.step)], [rollout.kind],
+    [html("span", { class: "label", title: rollout.label }, rollout.label), rollout.found && excerpt("found", rollout.found)],
+    [rewardBadge(rollout.reward)], [rollout.reason && html("code", {}, rollout.reason)], [to(excerpt("glimpse", glimpse))],
   ];
+  return html("tr", { "data-address": rollout.address }, ...cells.map((cell) => html("td", {}, ...cell)));
+}
+
+// The address may be that of the first page already, if only the user's place held the list still.
+function toFirstPage() {
+  const { query } = currentAddress();
+  scrollTo(0, 0);
+  if (Object.keys(FIRST_PAGE).some((cursor) => cursor in query)) return amend({});
+  delete currentPlace().top;
+  return show(false);
+}
+
+function pager({ rollouts, hasEarlier, hasMore }, query) {
+  const turn = (kind, cursor, words) => fill(amendingLink(cursor, words), { class: kind }, []);
+  return html(
+    "nav", { class: "links" },
+    query.groups && amendingLink({ groups: null }, "Only some groups are listed: show all"),
+    hasEarlier && button({ class: "first" }, toFirstPage, "First page"),
+    hasEarlier && rollouts.length > 0 && turn("previous", { before: rollouts[0].address }, "\u2190 Previous page"),
+    hasMore && turn("next", { after: rollouts.at(-1).address }, "Next page \u2192"),
+  );
 }
 
 function listView() {
   const count = html("span", { id: "count" });
   const bar = filterBar(
-    menu("task", "Task"), menu("outcome", "Outcome"), field("step", "Step, or 5-9"), field("low", "Reward from"),
-    field("high", "Reward to"), field("id", "Any id, or prompt text"), field("text", "Completion text"), count,
+    menu("run", "Run"), menu("task", "Task"), menu("outcome", "Outcome"), menu("history", "History"), field("step", "Step, or 5-9"),
+    field("low", "Reward from"), field("high", "Reward to"), field("id", "Any id, or prompt text"), field("text", "Completion text"), count,
   );
+  const [head, body, part] = [html("tr"), html("tbody"), partKeeper()];
+  const lines = html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), body));
   const list = html("section", { class: "panel", id: "list" });
+  // The place that is drawn, and the first rollout there.
+  let [place, top] = [null, null];
+
+  body.addEventListener("click", ({ target }) => {
+    if (target.closest("a")) Object.assign(place, { top, opened: target.closest("tr").dataset.address });
+  });
+
   return {
     node: html("div", {}, bar.node, list),
-    load: ({ query }) => ask("rollouts", query),
-    // Lines must not move from under the pointer.
-    isInUse: () => list.matches(":hover"),
+    // New rollouts push in at the top, but not while somebody reads further down, or comes back to a line.
+    load({ query }) {
+      const here = currentPlace();
+      const isInUse = here === place && (scrollY > 0 || body.matches(":hover") || !getSelection().isCollapsed);
+      const from = isInUse ? top : here.top;
+      return ask("rollouts", from ? { ...query, ...FIRST_PAGE, from } : query);
+    },
     clear({ query }) {
-      bar.show(query, {});
+      bar.show(query);
       count.textContent = "";
       list.replaceChildren();
     },
     draw(page, { query }) {
-      const reasons = page.choices.reasons.map((reason) => [reason, reason]);
-      bar.show(query, { task: taskMenu(page.choices.tasks), outcome: [...OUTCOMES, ...reasons] });
+      [place, top] = [currentPlace(), page.rollouts[0]?.address];
+      const reasons = page.choices.reasons.filter((reason) => reason !== "cut_off").map((reason) => [reason, reason]);
+      bar.show(query, {
+        run: runNames.map((_, run) => [run ? String(run) : "", runTitle(run)]), task: taskMenu(page.choices.tasks),
+        outcome: [...OUTCOMES, ...reasons], history: page.wasResumed ? HISTORIES : [],
+      });
       count.textContent = `${page.isCapped ? "over " : ""}${counted(page.count)} found`;
-      list.replaceChildren(
-        table([...COLUMNS.map((column) => sortLink(column, query)), "completion"], page.rollouts.map(rolloutLine)),
-        html(
-          "nav", { class: "links" },
-          query.groups && link("rollouts", { ...query, groups: null, after: null }, `Only groups ${query.groups} are listed: show all`),
-          query.after && link("rollouts", { ...query, after: null }, "First page"),
-          page.hasMore && link("rollouts", { ...query, after: page.rollouts.at(-1).address }, "Next page"),
-        ),
-      );
+      arrange(head, [...COLUMNS.map((key) => html("th", {}, sortLink(key, query))), html("th", {}, "completion")]);
+      arrange(body, page.rollouts.map((rollout) => part([rollout, query.run], () => rolloutLine(rollout, query.run))));
+      for (const line of body.children) line.classList.toggle("opened", line.dataset.address === place.opened);
+      arrange(list, [pager(page, query), page.rollouts.length ? lines : html("p", { class: "empty" }, "No rollout passes these filters."), pager(page, query)]);
+      part.sweep();
     },
   };
 }

@@ -1,87 +1,76 @@
-// The run as a whole: its figures over steps, and what `diagnose` finds.
+// The runs as a whole: how they are doing now, and their figures over the steps.
 
-const MEASURES = [
-  { id: "reward", title: "Mean reward", part: "total", whole: "scored", list: {} },
-  { id: "failures", title: "Format failures", part: "failures", whole: "scored", list: { outcome: "failed" } },
-  { id: "tied", title: "Tied groups, which teach GRPO nothing", part: "tied", whole: "couldTie", list: { outcome: "tied" } },
-];
-
-function measureChart(measure, series, colours) {
-  const isShare = measure.id !== "reward";
-  const rangeOf = (start) => (series.width > 1 ? `${start}-${start + series.width - 1}` : String(start));
-  const xName = (start) => {
-    if (series.axis === "step") return `step ${rangeOf(start)}`;
-    const point = series.points.find((other) => other.start === start);
-    return point.time === null ? `line ${point.line}` : clock(point.time);
-  };
-  const lines = series.tasks.map(({ kind }) => ({
-    colour: colours(kind),
-    points: series.points.filter((point) => point.kind === kind && point[measure.whole]).map((point) => {
-      const [part, whole] = [point[measure.part], point[measure.whole]];
-      const value = isShare ? `${counted(part)} of ${counted(whole)}` : fixed(part / whole, 3);
-      const href = withQuery("#/rollouts", { task: kind, [series.axis]: rangeOf(point.start), ...measure.list });
-      return { x: point.start, y: part / whole, words: `${kind}, ${xName(point.start)}: ${value}`, href };
-    }),
-  }));
-  const yName = (y) => (isShare ? `${Math.round(y * 100)}%` : String(y));
-  return panel(measure.id, measure.title, chart(lines, { xName, yName }));
+function resumeNotice({ run, step, time, last_step: last }) {
+  return html(
+    "p", { class: "notice" }, `${runNames.length > 1 ? runTitle(run) : "This run"} was resumed at step ${step} (${clock(time)}). `,
+    `Its earlier steps ${step} to ${last} were abandoned: they are dotted in the charts, and count in no figure. `,
+    link("rollouts", { run, history: "abandoned" }, "List them"),
+  );
 }
 
-function taskTable(series, query, colours) {
-  const lines = series.tasks.map((task) => {
-    const mark = html("i", { class: "swatch" });
-    mark.style.background = colours(task.kind);
-    const to = (outcome, ...words) => link("rollouts", { ...query, task: task.kind, outcome }, ...words);
-    const part = (count, total) => [share(count, total), html("small", {}, ` ${counted(count)} of ${counted(total)}`)];
-    return [
-      to(null, mark, task.kind), counted(task.groups), counted(task.scored),
-      fixed(task.scored ? task.total / task.scored : null, 3),
-      to("failed", ...part(task.failures, task.scored)), to("tied", ...part(task.tied, task.couldTie)),
-      task.invalid ? to("invalid_row", counted(task.invalid)) : "0",
-    ];
+function taskTable(tasks, query) {
+  const lines = tasks.map((task) => {
+    const to = (outcome, ...words) => link("rollouts", { ...query, run: task.run, task: task.kind, outcome }, ...words);
+    const figures = MEASURES.map((measure) => to(measure.outcome, valueInWords(measure, task)));
+    return [to(null, task.kind, " ", runChip(task.run)), counted(task.groups), counted(task.scored + task.invalid), ...figures];
   });
-  const headings = ["task", "groups", "rollouts", "mean reward", "format failures", "tied groups", "without a reward"];
-  return panel("tasks", "By task", table(headings, lines));
-}
-
-function drawFindings({ of, diagnosis }) {
-  if (!diagnosis) return [html("p", { class: "quiet" }, "No rollout has a reward yet.")];
-  const examined = diagnosis.rollouts < of ? `A sample of ${counted(diagnosis.rollouts)} of ${counted(of)}` : `The ${counted(of)}`;
-  return [
-    html("p", { class: "quiet" }, `${examined} rollouts, read in other ways. Their mean reward is ${fixed(diagnosis.mean_reward)}.`),
-    ...diagnosis.findings.map((words) => html("p", { class: "finding" }, words)),
-    html("ul", {}, ...Object.entries(diagnosis.shares).map(([words, part]) => html("li", {}, `${share(part, 1)} ${words}`))),
-  ];
+  const stepless = tasks.reduce((count, task) => count + task.stepless, 0);
+  return panel(
+    "tasks", query.step ? "All the chosen steps" : "The whole run",
+    table(["task", "groups", "rollouts", ...MEASURES.map(({ title }) => title.toLowerCase())], lines),
+    stepless > 0 && quiet(`Groups without a step, left out of the charts: ${counted(stepless)}`),
+  );
 }
 
 function overviewView() {
   const bar = filterBar(menu("task", "Task"), field("step", "Step, or 5-9"));
-  const [charts, tasks, findings] = [html("div", { class: "panels charts" }), html("div"), html("div")];
-  const lower = html("div", { class: "lower" }, tasks, panel("findings", "Diagnosis", findings));
-  let diagnosing = null;
+  const [body, nowLines, findings] = [html("div", { class: "stack" }), html("div"), html("div")];
+  const [now, diagnosis] = [panel("now", "Now", nowLines), panel("findings", "Diagnosis of the latest steps", findings)];
+  const [part, verdicts, hidden] = [partKeeper(), verdictsPart(), new Set()];
+  let drawn = null;
 
-  // It takes longer than the rest, which does not wait for it.
-  async function diagnose(query, isNew) {
-    if (isNew) findings.replaceChildren(html("p", { class: "quiet" }, "Looking\u2026"));
-    else if (diagnosing) return Object.assign(diagnosing, { isStale: true });
-    const own = (diagnosing = {});
-    const drawn = await ask("findings", query).then(drawFindings, (error) => [html("p", { class: "quiet" }, error.message)]);
-    if (diagnosing !== own) return;
-    findings.replaceChildren(...drawn);
-    diagnosing = null;
-    if (own.isStale) diagnose(query, false);
+  const drawCharts = () => MEASURES.forEach((measure, index) => drawMeasure(charts[index], measure, drawn));
+  const charts = MEASURES.map((measure) => chart({
+    height: measure === REWARD ? 260 : 170, legend: measure === REWARD, hidden, onSwitch: () => setTimeout(drawCharts),
+  }));
+  const [reward, ...shares] = MEASURES.map(({ id, title }, index) => panel(id, title, charts[index].node));
+  reward.firstChild.append(html("small", {}, "Click a point, or drag over some steps, to see why"));
+  const smallCharts = html("div", { class: "small-charts" }, ...shares);
+
+  function drawNow(series, query) {
+    const tasks = series.now.map((line) => {
+      const own = part(["task", line.run, line.kind, query], taskParts);
+      arrange(own.node, [part(line, () => nowLine(line)), own.drift.node]);
+      return own;
+    });
+    arrange(nowLines, tasks.map(({ node }) => node));
+    arrange(findings, tasks.map((own) => own.findings.node));
+    for (const name of ["drift", "findings"]) tasks.forEach((own, index) => own[name].refresh(latestOf(series.now[index]), series.now[index]));
   }
 
   return {
-    node: html("div", {}, bar.node, charts, lower),
+    node: html("div", {}, bar.node, body),
     load: ({ query }) => ask("series", query),
-    draw(series, { query }, isNew) {
+    clear({ query }) {
+      bar.show(query);
+      body.replaceChildren();
+    },
+    draw(series, { query }) {
       bar.show(query, { task: taskMenu(series.choices.tasks) });
-      const colours = (kind) => lineColour(series.choices.tasks.indexOf(kind));
-      charts.replaceChildren(...MEASURES.map((measure) => measureChart(measure, series, colours)));
-      const note = series.stepless > 0 && html("p", { class: "quiet" }, `Groups without a step, left out of the charts: ${counted(series.stepless)}`);
-      tasks.replaceChildren(fill(taskTable(series, query, colours), {}, [note]));
-      diagnose(query, isNew);
+      const isEmpty = !series.tasks.length;
+      const nothing = series.choices.tasks.length ? "No rollout passes these filters." : "No rollouts yet. They will appear here as they are scored.";
+      arrange(body, isEmpty ? [html("p", { class: "empty" }, nothing)] : [
+        ...series.resumes.map((resume) => part(resume, () => resumeNotice(resume))),
+        ...(series.points.length ? [now, runNames.length > 1 && verdicts.node, reward, smallCharts, diagnosis] : []),
+        part([series.tasks, query], () => taskTable(series.tasks, query)),
+      ]);
+      if (series.points.length) {
+        drawn = series;
+        drawCharts();
+        drawNow(series, query);
+        if (runNames.length > 1) verdicts.refresh({});
+      }
+      part.sweep();
     },
   };
 }

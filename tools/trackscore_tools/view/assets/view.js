@@ -1,9 +1,12 @@
-// Shows the view that the address names, and again whenever the run has grown.
+// Shows the view that the address names, and again whenever a run has grown.
 
-const VIEWS = new Map([["", overviewView], ["rollouts", listView], ["rollout", rolloutView], ["group", groupView], ["prompt", promptView]]);
+const VIEWS = new Map(Object.entries({ "": overviewView, why: whyView, rollouts: listView, rollout: rolloutView, group: groupView, prompt: promptView }));
 const POLL_MILLISECONDS = 1000;
 
-let current = { name: null, view: null };
+// Each view is made once, so that it is as it was left when the user comes back to it.
+const views = new Map();
+// `place` is null from a change of the address until its view has been drawn.
+const current = { view: null, place: null, scroll: 0 };
 let latestRequest = 0;
 let shownVersion = null;
 const troubles = { view: "", source: "" };
@@ -14,52 +17,70 @@ function showTrouble(kind, words) {
   byId("trouble").hidden = !byId("trouble").textContent;
 }
 
+function leave() {
+  if (current.place) current.place.scroll = scrollY;
+  savePlaces();
+}
+
+// Back returns to where the page was. Another page of the same view stays where this one is.
+function enter(address) {
+  const name = VIEWS.has(address.view) ? address.view : "";
+  if (!views.has(name)) views.set(name, VIEWS.get(name)());
+  const view = views.get(name);
+  leave();
+  byId("enlarged")?.close();
+  Object.assign(current, { place: null, scroll: currentPlace().scroll ?? (view === current.view ? scrollY : 0) });
+  if (view !== current.view) {
+    if (view.hash !== location.hash) view.clear(address);
+    byId("view").replaceChildren(view.node);
+    for (const tab of byId("tabs").children) tab.classList.toggle("here", tab.hash === `#/${name}`);
+  }
+  current.view = view;
+  view.hash = location.hash;
+  byId("view").setAttribute("aria-busy", true);
+}
+
 // `isNew` is false when only the data may have changed.
 async function show(isNew) {
   const address = currentAddress();
-  const name = VIEWS.has(address.view) ? address.view : "";
-  if (isNew) byId("enlarged")?.close();
-  if (name !== current.name) {
-    current = { name, view: VIEWS.get(name)() };
-    byId("view").replaceChildren(current.view.node);
-    for (const tab of byId("tabs").children) tab.classList.toggle("here", tab.hash === `#/${name}`);
-  }
+  if (isNew || current.view.hash !== location.hash) enter(address);
   const [{ view }, request] = [current, ++latestRequest];
-  current.isUndrawn ||= isNew;
-  byId("view").setAttribute("aria-busy", current.isUndrawn);
-  try {
-    const data = await view.load(address);
-    if (request !== latestRequest) return;
-    view.draw(data, address, current.isUndrawn);
-    showTrouble("view", "");
-  } catch (error) {
-    if (request !== latestRequest) return;
-    // What an earlier address showed must not pass for this one's.
-    if (current.isUndrawn) view.clear?.(address);
-    showTrouble("view", error.message);
-  }
-  current.isUndrawn = false;
+  const data = await view.load(address).catch((error) => error);
+  await released;
+  if (request !== latestRequest) return;
+  const hasFailed = data instanceof Error;
+  // What an earlier address showed must not pass for this one's.
+  if (!hasFailed) view.draw(data, address);
+  else if (!current.place) view.clear(address);
+  showTrouble("view", hasFailed ? data.message : "");
+  restoreChoices(view.node);
+  if (!current.place) scrollTo(0, current.scroll);
+  current.place = currentPlace();
   byId("view").setAttribute("aria-busy", false);
 }
 
+function showState(state) {
+  const waiting = state.waitingFor.length > 0 && `waiting for ${state.waitingFor.join(" and ")} to appear`;
+  const doing = waiting || (state.isBehind ? "still reading\u2026" : "following");
+  runNames.splice(0, Infinity, ...state.runs);
+  byId("state").textContent = `${plural(state.rollouts, "rollout")}, ${doing}`;
+  byId("rewards").textContent = state.rewards.length ? `Scored with ${state.rewards.join(", and ")}` : "";
+  showTrouble("source", state.error ? `Nothing new can be read: ${state.error}` : "");
+}
+
 async function follow() {
+  const state = await ask("state").catch(() => null);
+  const version = state && `${state.restarts} ${state.rollouts}`;
   try {
-    const state = await ask("state");
-    const version = `${state.restarts} ${state.rollouts}`;
-    byId("state").textContent = `${counted(state.rollouts)} rollouts${state.isBehind ? " so far, reading\u2026" : ", following"}`;
-    byId("rewards").textContent = state.rewards.length ? `Scored with ${state.rewards.join(", and ")}` : "";
-    showTrouble("source", state.error ? `Nothing new can be read: ${state.error}` : "");
-    if (version !== shownVersion && !current.view?.isInUse?.()) {
-      const isFirst = shownVersion === null;
-      shownVersion = version;
-      await show(isFirst);
-    }
-  } catch {
-    showTrouble("source", "The viewer does not answer. This page carries on when it is started again.");
-    shownVersion &&= "lost";
+    if (state) showState(state);
+    else showTrouble("source", "The viewer does not answer. This page carries on when it is started again.");
+    if (state && version !== shownVersion) await show(!current.view);
+  } finally {
+    shownVersion = version;
+    setTimeout(follow, POLL_MILLISECONDS);
   }
-  setTimeout(follow, POLL_MILLISECONDS);
 }
 
 addEventListener("hashchange", () => show(true));
+addEventListener("pagehide", leave);
 follow();
