@@ -7,25 +7,23 @@ import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 
-from trackscore._rows.video import CHOICES
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
-from trackscore_tools.cli.build_sources import QUESTIONS, USUAL_TASKS, build_examples
+from trackscore_tools.cli.build_sources import QUESTION_SOURCES, USUAL_TASKS, build_examples
 from trackscore_tools.cli.options import check_files, positive
 from trackscore_tools.cli.progress import warn
 from trackscore_tools.cli.status import CommandError
-from trackscore_tools.datasets.builder import DEFAULT_FORMAT, IN_PIXELS
+from trackscore_tools.datasets.builder import DEFAULT_FORMAT, FORMAT_NAMES
 from trackscore_tools.datasets.context import Notes
 from trackscore_tools.datasets.jobs import Checkpoints
 from trackscore_tools.datasets.pictures import EASYR1_LEAST_PIXELS
 from trackscore_tools.datasets.sampler import USUAL_ROWS_PER_VIDEO, Sampling
-from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES
+from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOURCES
 from trackscore_tools.datasets.splits import HELD_OUT, Split, side_in_name
 from trackscore_tools.datasets.tracking import NO_CLIP
-from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS, Example, UnfitLayout, open_writer
+from trackscore_tools.datasets.writers import LAYOUTS, Example, UnfitLayout, layout_for, open_writer
 from trackscore_tools.files.chats import pictures_of, videos_of
-from trackscore_tools.files.parquet import named_parquet
 from trackscore_tools.terminal import format_table
 
 _DEFAULT_SHARE = 0.1
@@ -34,8 +32,8 @@ _DEFAULT_SHARE = 0.1
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
-        choices=[*SOURCES, *QUERY_SOURCES, QUESTIONS],
-        help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa verl-style question sets",
+        choices=[*SOURCES, *STILL_SOURCES, *QUERY_SOURCES, *QUESTION_SOURCES],
+        help="the format; davis also reads YouTube-VOS, youtube-vis SA-Co, and qa question sets",
     )
     parser.add_argument("path", metavar="PATH", help="an annotation file, or a dataset's folder")
     parser.add_argument("-o", "--output", metavar="FILE", help="the rows (default: standard output)")
@@ -71,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the model is shown and asked")
     group.add_argument(
         "--answer-format",
-        choices=[*CHOICES["answer_format"], *IN_PIXELS],
+        choices=FORMAT_NAMES,
         help=f"the style of answer that the model knows ({DEFAULT_FORMAT})",
     )
     group.add_argument(
@@ -90,7 +88,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=list(TASKS),
         action="append",
-        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built)",
+        help=f"may be repeated (default: those of {', '.join(USUAL_TASKS)} that can be built; "
+        "for single pictures, ref_box)",
     )
     group.add_argument("--seed", type=int, default=usual.seed, metavar="N", help="(%(default)s)")
     for name, meaning in (
@@ -165,7 +164,7 @@ class _BuildCounts:
         self.rows: Counter[tuple[str, str]] = Counter()
         """By kind and side."""
         self.left_out: Counter[str] = Counter()
-        self.skipped = 0
+        self.skipped = self.judged = 0
         self._warns_of_size = for_easyr1
         self._hints = {
             "pictures": "--frames-dir, or --videos-dir for frames of video files",
@@ -175,6 +174,7 @@ class _BuildCounts:
 
     def add(self, example: Example, side: str) -> None:
         self.rows[example.kind, side] += 1
+        self.judged += example.needs_judge
         size = example.row.get("answer_size")
         if self._warns_of_size and size and math.prod(size) < EASYR1_LEAST_PIXELS:
             self._warns_of_size = False
@@ -209,6 +209,8 @@ class _BuildCounts:
             for kind in (*sorted({kind for kind, _ in self.rows}), None):
                 table.append([kind or "all", *(f"{self.count(kind=kind, side=side):,}" for side in sides)])
             print(format_table(table), file=sys.stderr)
+        if self.judged:
+            warn(f"rows for which the server's configuration needs a [judge] table: {self.judged:,}")
         for what, count in self.left_out.most_common():
             warn(f"left out {what}: {count:,}")
         if self.skipped:
@@ -218,10 +220,10 @@ class _BuildCounts:
 def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCounts) -> str:
     if not counts.rows and any(cause.endswith(HELD_OUT) for cause in counts.left_out):
         return "no rows were built: the dataset's own validation and test splits never go among training rows"
-    if arguments.source == QUESTIONS:
-        return "no rows were built: no question can be scored by a rule"
-    if arguments.source in QUERY_SOURCES:
-        return "no rows were built: every query was left out"
+    if arguments.source in QUESTION_SOURCES:
+        return "no rows were built: every question was left out"
+    if arguments.source not in SOURCES:
+        return f"no {task + ' ' if counts.rows else ''}rows were built: every query was left out"
     if task and not TASKS[task].has_reference:
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
     if counts.left_out.keys() - {NO_CLIP} and not counts.rows:
@@ -240,18 +242,10 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, tuple[str | None, str]]
     elif arguments.validation_share:
         raise CommandError("--validation-share needs --validation FILE")
     check_files(arguments.path, *(path or "-" for path in paths.values()))
-    outputs = {}
-    for side, path in paths.items():
-        layout = arguments.format or ("verl" if named_parquet(path) else "gym")
-        if (layout in JSON_LINES) == named_parquet(path):
-            wanted = (
-                "JSON Lines, not a .parquet file"
-                if layout in JSON_LINES
-                else "to a file: add -o FILE.parquet"
-            )
-            raise CommandError(f"--format {layout} writes {wanted}")
-        outputs[side] = (path, layout)
-    return outputs
+    try:
+        return {side: (path, layout_for(path, arguments.format)) for side, path in paths.items()}
+    except UnfitLayout as error:
+        raise CommandError(f"--{error}" + ": add -o FILE.parquet" * (not arguments.output)) from None
 
 
 def _share(text: str) -> float:

@@ -1,10 +1,11 @@
 """A row's prompt, as NeMo Gym, verl or TRL lays it out."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from trackscore._rows.prompts import stored_prompt
 from trackscore._rows.values import Fields
 
 IMAGE_MARK, VIDEO_MARK = "<image>", "<video>"
@@ -57,12 +58,7 @@ def read_chat(row: Fields) -> list[Message]:
     Pictures in `images`, and files in `videos`, that the prompt has no mark for go before the user's
     first words.
     """
-    parameters = row.get("responses_create_params")
-    chat = (
-        parameters.get("input")
-        if isinstance(parameters, Mapping)
-        else row.get("prompt") or row.get("messages")
-    )
+    chat = stored_prompt(row)
     if isinstance(chat, str):
         chat = [{"content": chat}]
     waiting = {
@@ -90,6 +86,14 @@ def pictures_of(chat: list[Message]) -> list[Picture]:
 
 def videos_of(chat: list[Message]) -> list[VideoFile]:
     return [part for message in chat for part in message.parts if isinstance(part, VideoFile)]
+
+
+def with_files(chat: list[Message], change: Callable[[Picture], Picture]) -> list[Message]:
+    """The same words, with each picture and video changed."""
+    return [
+        Message(message.role, [change(part) if isinstance(part, Picture) else part for part in message.parts])
+        for message in chat
+    ]
 
 
 def text_of(chat: list[Message]) -> str:
