@@ -84,7 +84,7 @@ def test_filters_narrow_the_list(show):
     for name, choice, expected in (
         ("kind", "mcqa", ["\\boxed{A}"] * 2),
         ("outcome", "invalid_json", ["<answer>{</answer>"]),
-        ("outcome", "in a group with no spread", ["\\boxed{A}"] * 2),
+        ("outcome", "in a tied group", ["\\boxed{A}"] * 2),
     ):
         menu = Select(find(f"#{name}")[0])
         menu.select_by_visible_text(choice)
@@ -164,7 +164,7 @@ def test_nothing_is_rounded_to_a_whole_or_cut_short(show, browser):
     near = make_answer("box", (1, 1, [0, 0, 997.5, 1000]))
     find = show([{**row, "completion": answer}, {**BOX_ROW, "completions": [near] * 2}])
     assert texts(find(".reward")).count("0.998") == 2
-    assert "100.0% 1 of 1" in find('[data-figure="no spread"]')[0].text
+    assert "100.0% 1 of 1" in find('[data-figure="tied groups"]')[0].text
     assert {"0.00 wrongly hidden", "0.00 wrongly seen"} <= set(texts(find(".credit")))
     assert not browser.execute_script(
         "return [...document.querySelectorAll('.credit')].some((cell) => cell.scrollWidth > cell.clientWidth)"
