@@ -4,6 +4,8 @@ from trackscore._client import AsyncClient, Client
 from trackscore._errors import (
     AuthenticationError,
     InvalidRowError,
+    JudgeFailedError,
+    JudgeUnavailableError,
     LimitExceededError,
     ServerFaultError,
     ServerTooOldError,
@@ -11,6 +13,7 @@ from trackscore._errors import (
     TrackscoreError,
     WorkerCrashError,
 )
+from trackscore._in_process import make_row, score, write_rows
 from trackscore._protocol import VERSION
 from trackscore._protocol.security import Tls
 from trackscore._rows import Completion, Row
@@ -27,6 +30,8 @@ __all__ = [
     "Completion",
     "FrameScore",
     "InvalidRowError",
+    "JudgeFailedError",
+    "JudgeUnavailableError",
     "LimitExceededError",
     "ObjectScore",
     "Point",
@@ -40,4 +45,7 @@ __all__ = [
     "TrackFrame",
     "TrackscoreError",
     "WorkerCrashError",
+    "make_row",
+    "score",
+    "write_rows",
 ]
