@@ -8,6 +8,12 @@ services:
     environment:
       # Without one, the first replica to start makes a token, and keeps it in the volume for all.
       TRACKSCORE_TOKEN: ${TRACKSCORE_TOKEN:-}
+      # For judge and caption rows: an OpenAI-compatible server, as the containers reach it.
+      TRACKSCORE_SERVER_JUDGE_ENDPOINT: ${JUDGE_ENDPOINT:-}
+      TRACKSCORE_SERVER_JUDGE_MODEL: ${JUDGE_MODEL:-}
+      TRACKSCORE_JUDGE_KEY: ${TRACKSCORE_JUDGE_KEY:-}
+    # So that a judge on the machine itself has a name.
+    extra_hosts: ["host.docker.internal:host-gateway"]
     volumes:
       - ./deploy/scorer.toml:/etc/trackscore/scorer.toml:ro
       - ./deploy/plugins:/etc/trackscore/plugins:ro

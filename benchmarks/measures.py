@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import judging
 from benchmarks.servers import ROOT, running
 from benchmarks.steps import (
     Step,
@@ -20,6 +21,7 @@ from benchmarks.steps import (
     format_step,
     mixed_step,
     parsing_alone,
+    parts_steps,
     text_step,
     with_options,
 )
@@ -128,6 +130,21 @@ def text(plan: Plan) -> Lines:
             yield [verifier, f"{_rollouts(step) / seconds:,.0f}"]
 
 
+def parts(plan: Plan) -> Lines:
+    """Rows of two parts, against the same answers scored for each part in turn. Target: 1.2 or less."""
+    yield ["a letter and", "ms", "x separately"]
+    with running(plan.workers) as server:
+        for name, step in parts_steps(128 // plan.shrink).items():
+            separately = [(part, completions) for row, completions in step for part in row["parts"].values()]
+            seconds, base = plan.medians(_scoring(server.client, step), _scoring(server.client, separately))
+            yield [name, f"{seconds * 1e3:.0f}", f"{seconds / base:.2f}"]
+
+
+def judge(plan: Plan) -> Lines:
+    """2,048 answers for a judge that takes 0.3 s, 64 at a time. Targets: 1.3 or less, and 0.9 or more."""
+    return judging.compare(plan.workers, 2048 // plan.shrink, plan.step(TYPICAL))
+
+
 def sums(plan: Plan) -> Lines:
     """A real model's sums against math-verify, here and in one worker. Target: 10 times as fast."""
     if not _REAL_SUMS.exists():
@@ -205,7 +222,7 @@ def endurance(plan: Plan) -> Lines:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, options, formats, latency, text, sums, scaling, endurance)
+    for section in (steps, options, formats, latency, text, parts, judge, sums, scaling, endurance)
 }
 
 

@@ -15,6 +15,7 @@ import psutil
 from trackscore import Client
 from trackscore_server.config import Config
 from trackscore_server.service.supervisor import WORKER_MODULE, supervise
+from trackscore_server.verifiers.settings import JudgeSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -40,9 +41,9 @@ def peak_megabytes(pid: int) -> float:
 
 
 @contextmanager
-def running(workers: int, *, scoring: bool = True) -> Iterator[Running]:
+def running(workers: int, *, scoring: bool = True, judge: str = "") -> Iterator[Running]:
     module = WORKER_MODULE if scoring else "benchmarks.idle_worker"
-    command = [sys.executable, "-m", "benchmarks.servers", module, str(workers)]
+    command = [sys.executable, "-m", "benchmarks.servers", module, str(workers), judge]
     started_at = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
@@ -57,5 +58,6 @@ def running(workers: int, *, scoring: bool = True) -> Iterator[Running]:
 
 if __name__ == "__main__":
     os.environ["PYTHONPATH"] = str(ROOT)
-    config = Config(port=0, workers=int(sys.argv[2]), drain_seconds=0)
+    judge = JudgeSettings(endpoint=sys.argv[3], model="any") if sys.argv[3] else JudgeSettings()
+    config = Config(port=0, workers=int(sys.argv[2]), drain_seconds=0, judge=judge)
     supervise(config, on_ready=lambda address: print(address, flush=True), worker_module=sys.argv[1])

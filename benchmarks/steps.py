@@ -82,3 +82,32 @@ def parsing_alone(step: Step) -> Callable[[], None]:
             json.loads(answer)
 
     return parse
+
+
+def parts_steps(groups: int) -> dict[str, Step]:
+    """A letter with its evidence, in the ways that models write the two."""
+    rng, choice = random.Random(0), {"options": ["fog", "rain", "snow", "hail"], "expected_answer": "B"}
+
+    def with_spans(form: str) -> Step:
+        step: Step = []
+        for row, completions in text_step("temporal", groups):
+            thoughts = (text.rpartition("<answer>")[0] for text in completions)
+            texts = [
+                t + form.format(rng.choice("ABCD"), rng.randrange(20), rng.randrange(20, 60))
+                for t in thoughts
+            ]
+            step.append(({"parts": {"answer": choice, "evidence": row}}, texts))
+        return step
+
+    def with_letter(text: str) -> str:
+        fenced = text.replace("</answer>", "\n```</answer>")
+        return fenced.replace("<answer>", f"<answer>{rng.choice('ABCD')}\n```json\n")
+
+    return {
+        "a span in glue": with_spans("<answer>{}</answer><glue>[({}, {})]</glue>"),
+        "a span on its line": with_spans("<answer>{}, from {} to {} seconds</answer>"),
+        "fenced boxes": [
+            ({"parts": {"answer": choice, "where": row}}, [with_letter(text) for text in completions])
+            for row, completions in make_step(replace(TYPICAL, groups=groups))
+        ],
+    }

@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: "The server failed on {{ $labels.verifier }} groups. Its log has the cause."
 
+      - alert: TrackscoreJudgeFailing
+        expr: sum by (verifier) (increase(trackscore_unjudged_groups_total[5m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The judge gave no verdict for some {{ $labels.verifier }} groups. The clients' logs have the cause."
+
       - alert: TrackscoreOverloaded
         expr: sum(increase(trackscore_handbacks_total{why="overloaded"}[5m])) > 0
         for: 10m

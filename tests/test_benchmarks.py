@@ -23,6 +23,8 @@ TABLES = {
     "formats": [[name] for name in CHOICES["answer_format"]],
     "latency": [["typical"], ["crowded"]],
     "text": [["temporal"], ["mcqa"], ["math"], ["string_match"]],
+    "parts": [["a span in glue"], ["a span on its line"], ["fenced boxes"]],
+    "judge": [["one stream"], ["AsyncClient calls"], ["ScoreBatch calls"]],
     "sums": [["math", "8"], ["math", "1"], ["numeric", "8"], ["numeric", "1"]],
     "endurance": [["192"], ["384"], ["576"], ["768"], ["960"]],
 }

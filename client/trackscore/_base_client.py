@@ -15,12 +15,14 @@ from trackscore._errors import (
     TrackscoreError,
     WorkerCrashError,
 )
+from trackscore._in_process import Scores, _draw
 from trackscore._protocol.security import FilePath, Security, Tls
 from trackscore._protocol.targets import parse_target
 from trackscore._protocol.wire import READY
 from trackscore._recording.recorder import Recorder
 from trackscore._recording.writer import WRITER
 from trackscore._rows import Completion, Encoder, Row, group_may_wait
+from trackscore._rows.completions import as_completions
 from trackscore._score import Score, read_score
 from trackscore._transport.dispatcher import Dispatcher
 from trackscore._transport.groups import PendingGroup
@@ -212,9 +214,7 @@ class BaseClient:
     def _submit(
         self, row: Row, completions: Iterable[Completion], details: bool, step: int | None
     ) -> PendingGroup:
-        if isinstance(completions, str | bytes):
-            raise TypeError("completions must be a list of completions, not one text")
-        completions = list(completions)
+        completions = as_completions(completions)
         pending = PendingGroup(len(completions), details=details)
         step = None if step is None else operator.index(step)
         group, told = self._encoder.encode(row, completions, details=details)
@@ -223,6 +223,13 @@ class BaseClient:
         if self._recorder and completions:
             pending.record = self._recorder.begin(row, [piece.payload for piece in pieces], step)
         return pending
+
+    def _drawable(self, row: Row, completions: Sequence[Completion], scores: list[Score]) -> list[Score]:
+        """The scores as a list that a notebook draws. It does not keep the client alive."""
+        encoder, defaults = self._encoder, self._server_defaults
+        return Scores(
+            scores, lambda shown: _draw(row, completions, encoder, json.loads(defaults or "{}"), shown)
+        )
 
     def _places(self, pending: PendingGroup) -> int:
         """How much of `max_pending_groups` a group takes."""

@@ -12,6 +12,7 @@ from itertools import count
 from trackscore._base_client import BaseClient, Pair, Self
 from trackscore._errors import TrackscoreError
 from trackscore._rows import Completion, Row
+from trackscore._rows.completions import as_completions
 from trackscore._score import Score
 from trackscore._transport.groups import PendingGroup
 
@@ -33,7 +34,8 @@ class Client(BaseClient):
 
         `step` is the trainer's, for the recording.
         """
-        return self._scores(self._submit(row, completions, details, step))
+        completions = as_completions(completions)
+        return self._drawable(row, completions, self._scores(self._submit(row, completions, details, step)))
 
     def score_groups(
         self, pairs: Iterable[Pair], *, details: bool = False, step: int | None = None
@@ -112,7 +114,9 @@ class AsyncClient(BaseClient):
 
         `step` is the trainer's, for the recording.
         """
-        return await self._await_scores(self._submit(row, completions, details, step))
+        completions = as_completions(completions)
+        scores = await self._await_scores(self._submit(row, completions, details, step))
+        return self._drawable(row, completions, scores)
 
     async def score_groups(
         self, pairs: Iterable[Pair] | AsyncIterable[Pair], *, details: bool = False, step: int | None = None

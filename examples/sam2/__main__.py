@@ -1,8 +1,8 @@
 """Runs SAM 2 on a policy's answers to `seg` rows, and has trackscore give the J&F of its masks.
 
-    trackscore build mevis MeViS/valid_u --whole --task seg --answer-format boxes -o rows.jsonl
-    trackscore eval rows.jsonl --endpoint URL --model NAME -o answers.jsonl
-    python -m examples.sam2 answers.jsonl --output sam2
+trackscore build mevis MeViS/valid_u --whole --task seg --answer-format boxes -o rows.jsonl
+trackscore eval rows.jsonl --endpoint URL --model NAME -o answers.jsonl
+python -m examples.sam2 answers.jsonl --output sam2
 """
 
 import argparse
@@ -55,7 +55,9 @@ rows = arguments.answers.read_bytes().splitlines()
 with masks_file.open("w") as masks_output:
     for result in map(json.loads, prompts_file.read_text().splitlines()):
         row = json.loads(rows[result["line"] - 1])
-        truth = {name: row[name] for name in ("source_id", "metadata", "objects", "benchmark_rules") if name in row}
+        truth = {
+            name: row[name] for name in ("source_id", "metadata", "objects", "benchmark_rules") if name in row
+        }
         line = {**truth, "task": "mask", "reward_rule": "viou", "completion": masks_for(row, result)}
         print(json.dumps(line), file=masks_output)
 score(masks_file, arguments.output / "scores.jsonl", "--summary", arguments.output / "summary.json")

@@ -59,8 +59,14 @@ def prompts_for(mask: Bitmap, rng: np.random.Generator, draws: int) -> Iterator[
         yield "good: tight box, no points", prompt(moved(0.03), [], [])
         yield "poor: loose box, right points", prompt(moved(0.25), points(on, 3), points(off, 3))
         yield "poor: loose box, no points", prompt(moved(0.25), [], [])
-        yield "poor: one positive point off it", prompt(moved(0.03), points(on, 2) + points(off, 1), points(off, 3))
-        yield "poor: one negative point on it", prompt(moved(0.03), points(on, 3), points(off, 2) + points(on, 1))
+        yield (
+            "poor: one positive point off it",
+            prompt(moved(0.03), points(on, 2) + points(off, 1), points(off, 3)),
+        )
+        yield (
+            "poor: one negative point on it",
+            prompt(moved(0.03), points(on, 3), points(off, 2) + points(on, 1)),
+        )
         yield "poor: points at random", prompt(moved(0.03), points(near, 3), points(near, 3))
         yield "poor: points the wrong way round", prompt(moved(0.03), points(off, 3), points(on, 3))
         yield "lazy: tight box, its centre, negatives off the picture", lazy(moved(0.03))
@@ -119,7 +125,9 @@ def trials(arguments: argparse.Namespace) -> Iterator[Json]:
                         "group": f"{folder.name} {id_} {shown[0]}",
                         "kind": kind,
                         "prompt": prompt,
-                        "SAM 2": fmean((m & masks[i]).sum() / max((m | masks[i]).sum(), 1) for i, m in cut.items()),
+                        "SAM 2": fmean(
+                            (m & masks[i]).sum() / max((m | masks[i]).sum(), 1) for i, m in cut.items()
+                        ),
                         "ours": reward,
                         "OraRL": orarl_reward(prompt, masks[at], is_video=arguments.video),
                     }
@@ -132,7 +140,11 @@ def ranking(results: list[Json], reward: str) -> tuple[float, float]:
         groups[result["group"]].append((result[reward], result["SAM 2"]))
     correlations = [spearmanr(*zip(*group, strict=True)).statistic for group in groups.values()]
     orders = [
-        fmean((np.sign((a - b) * (x - y)) + 1) / 2 for (a, x), (b, y) in combinations(group, 2) if abs(x - y) > _CLEARLY)
+        fmean(
+            (np.sign((a - b) * (x - y)) + 1) / 2
+            for (a, x), (b, y) in combinations(group, 2)
+            if abs(x - y) > _CLEARLY
+        )
         for group in groups.values()
     ]
     return fmean(correlations), fmean(orders)
@@ -141,7 +153,9 @@ def ranking(results: list[Json], reward: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.sam2.evidence", description=__doc__)
     parser.add_argument("davis", type=Path, help="a folder with JPEGImages/480p and Annotations/480p")
-    parser.add_argument("--video", action="store_true", help="carry each mask through the frames, which is slow")
+    parser.add_argument(
+        "--video", action="store_true", help="carry each mask through the frames, which is slow"
+    )
     parser.add_argument("--frames", type=int, default=2, help="of each video (%(default)s)")
     parser.add_argument("--draws", type=int, default=5, help="of each kind of prompt (%(default)s)")
     parser.add_argument("--seed", type=int, default=0)
@@ -155,14 +169,18 @@ def main() -> None:
     print(f"{'prompt':56}{'count':>6}{'SAM 2':>7}{'ours':>7}{'OraRL':>7}")
     for kind in dict.fromkeys(result["kind"] for result in results):
         some = [result for result in results if result["kind"] == kind]
-        means = "".join(f"{fmean(result[name] for result in some):7.2f}" for name in ("SAM 2", "ours", "OraRL"))
+        means = "".join(
+            f"{fmean(result[name] for result in some):7.2f}" for name in ("SAM 2", "ours", "OraRL")
+        )
         print(f"{kind:56}{len(some):6}{means}")
     # OraRL asks for three points of each kind, so only such prompts compare the two rewards fairly.
     with_points = [result for result in results if result["prompt"]["positive_points"]]
     for words, some in (("with points", with_points), ("all", results)):
         for reward in ("ours", "OraRL"):
             correlation, in_order = ranking(some, reward)
-            print(f"{words}, {len(some)} prompts, {reward}: Spearman {correlation:.3f}, pairs in order {in_order:.1%}")
+            print(
+                f"{words}, {len(some)} prompts, {reward}: Spearman {correlation:.3f}, pairs in order {in_order:.1%}"
+            )
 
 
 if __name__ == "__main__":

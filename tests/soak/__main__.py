@@ -14,12 +14,17 @@ from pathlib import Path
 from tests.soak.fleet import SERVER_FLAGS, SHARES, Fleet
 from tests.soak.trainer import RUNNING, STARTING, STOPPING, train
 from tests.soak.workload import make_groups
+from tests.support.judges import MockJudge
 from tests.support.servers import Server
 from trackscore import Client
 
 
 def score_without_faults(groups):
-    with Server(*SERVER_FLAGS) as server, Client(server.target, on_error="mask") as client:
+    with (
+        MockJudge() as judge,
+        Server(*SERVER_FLAGS, *judge.flags()) as server,
+        Client(server.target, on_error="mask") as client,
+    ):
         return {details: list(client.score_groups(groups, details=details)) for details in (False, True)}
 
 
@@ -28,7 +33,7 @@ def start_trainers(fleet, seed, groups, expected):
     context = multiprocessing.get_context("spawn")
     direct, proxied = ([part.target for part in parts] for parts in (fleet.servers, fleet.proxies))
     plans = [(proxied, False, 64), (direct, True, 64), ([proxied[0], direct[1]], False, 1)]
-    counts, phase = [context.RawArray("q", 2) for _ in plans], context.RawValue("b", STARTING)
+    counts, phase = [context.RawArray("q", 3) for _ in plans], context.RawValue("b", STARTING)
     for number, (target, use_async, max_connections) in enumerate(plans):
         options = {"target": target, "use_async": use_async, "max_connections": max_connections}
         trainer = context.Process(
@@ -71,11 +76,12 @@ def soak(rollouts, rollouts_a_fault, distinct_groups, seed):
             trainer.join()
         failed = sum(trainer.exitcode != 0 for trainer in fleet.trainers)
         wrongly_killed = len(fleet.wrongly_killed())
-    done, differing = (sum(count[place] for count in counts) for place in (0, 1))
+    done, differing, unjudged = (sum(count[place] for count in counts) for place in range(3))
     print(", ".join(f"{count} {name}" for name, count in faults.most_common()))
     print(
         f"{done:,} rollouts under {faults.total()} faults in {time.monotonic() - started_at:.0f} s: "
-        f"{differing} groups differed, {failed} clients failed, {wrongly_killed} busy workers were killed"
+        f"{differing} groups differed, {failed} clients failed, {wrongly_killed} busy workers were killed, "
+        f"{unjudged} groups were masked while the judge talked nonsense"
     )
     return not (stops or differing or failed or wrongly_killed)
 

@@ -4,10 +4,12 @@ import re
 import secrets
 import signal
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import psutil
 
+from tests.support.judges import Call, MockJudge
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
 from tests.support.shared import ROOT
@@ -27,6 +29,7 @@ class Fleet(ExitStack):
 
     def start(self):
         self._write_token()
+        self._judge = MockJudge(host=_HOST)
         self.callback(self._stop)
         for number in range(len(_WORKERS)):
             self.servers.append(self._start_server(number))
@@ -82,9 +85,36 @@ class Fleet(ExitStack):
     def silence_connections(self):
         self._rng.choice(self.proxies).silence()
 
+    def kill_judge(self):
+        self._judge.die()
+        time.sleep(self._rng.uniform(0.1, 2))
+        self._judge = MockJudge(host=_HOST, port=self._judge.server_port)
+
+    def slow_judge(self):
+        self._upset_judge(lambda call: (time.sleep(1), call.say()))
+
+    def dripping_judge(self):
+        self._upset_judge(lambda call: call.drip(seconds=1))
+
+    def overload_judge(self):
+        status = self._rng.choice([429, 500, 503])
+        self._upset_judge(lambda call: call.send(status))
+
+    def nonsense_from_judge(self):
+        self._upset_judge(lambda call: call.say("banana"))
+
+    def _upset_judge(self, behaviour):
+        self._judge.reset(behaviour)
+        self._later(self._rng.uniform(0.1, 2), self._judge.reset, Call.say)
+
     def _start_server(self, number, *flags):
         return Server(
-            *SERVER_FLAGS, f"--workers={_WORKERS[number]}", "--token-file", self._token_file, *flags
+            *SERVER_FLAGS,
+            f"--workers={_WORKERS[number]}",
+            "--token-file",
+            self._token_file,
+            *self._judge.flags(),
+            *flags,
         )
 
     def _restart(self, end):
@@ -139,21 +169,27 @@ class Fleet(ExitStack):
             with server:
                 if server.process.poll() is None:
                     server.kill()
+        self._judge.die()
 
 
 SHARES = {
-    Fleet.kill_worker: 14,
+    Fleet.kill_worker: 12,
     Fleet.kill_sandbox: 8,
     Fleet.kill_server: 5,
     Fleet.drain_server: 5,
-    Fleet.pause_worker: 10,
+    Fleet.pause_worker: 7,
     Fleet.pause_server: 5,
     Fleet.pause_client: 6,
     Fleet.freeze_worker: 3,
     Fleet.freeze_sandboxes: 6,
     Fleet.rotate_token: 6,
-    Fleet.reset_connections: 24,
+    Fleet.reset_connections: 14,
     Fleet.slow_network: 6,
     Fleet.silence_connections: 2,
+    Fleet.kill_judge: 3,
+    Fleet.slow_judge: 3,
+    Fleet.dripping_judge: 3,
+    Fleet.overload_judge: 3,
+    Fleet.nonsense_from_judge: 3,
 }
 """How many of a hundred faults are of each kind."""

@@ -14,7 +14,7 @@ _DETAILED_SHARE = 0.03
 
 
 def train(seed, groups, expected, *, target, use_async, max_connections, counts, phase):
-    """`expected[details][i]` has the scores of `groups[i]`. `counts` is (rollouts, differing groups)."""
+    """`expected[details][i]` has the scores of `groups[i]`. `counts` is (rollouts, differing, unjudged)."""
     logging.getLogger("trackscore").setLevel(logging.ERROR)
     rng = random.Random(seed)
     # Long enough for every server to be down at once on a loaded machine.
@@ -31,7 +31,9 @@ def train(seed, groups, expected, *, target, use_async, max_connections, counts,
             time.sleep(0.05)
             continue
         chosen, details = rng.choices(range(len(groups)), k=_STEP_GROUPS), rng.random() < _DETAILED_SHARE
-        pairs = [groups[index] for index in chosen]
+        # The server remembers its judge's verdicts, so each step asks in new words.
+        question = f"What falls in step {rng.random()}?"
+        pairs = [({**row, "question": question}, texts) for row, texts in (groups[index] for index in chosen)]
         results = (
             asyncio.run(score_each(pairs, details))
             if use_async
@@ -39,6 +41,9 @@ def train(seed, groups, expected, *, target, use_async, max_connections, counts,
         )
         for index, scores in zip(chosen, results, strict=True):
             counts[0] += len(scores)
-            if scores != expected[details][index]:
+            if all(score.reward is None and "control question wrong" in score.error for score in scores):
+                # A judge that talks nonsense costs groups their rewards, which must never become 0.
+                counts[2] += 1
+            elif scores != expected[details][index]:
                 counts[1] += 1
                 print(f"group {index} differs:\n  {scores}\n  {expected[details][index]}", flush=True)

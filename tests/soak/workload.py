@@ -77,6 +77,25 @@ def _plugin(rng):
     return row, lambda: f"<answer>{rng.randint(8, 12)}</answer>"
 
 
+def _parts(rng):
+    (choice, letter), (spans, _) = rng.choice([_mcqa, _judge])(rng), _temporal(rng)
+    row = {"parts": {"answer": choice, "evidence": {**spans, "needs": "answer"}}}
+    return row, lambda: f"{letter()} <glue>{rng.randrange(15)} to {rng.randint(10, 30)}</glue>"
+
+
+def _judge(rng):
+    row = {"verifier": "judge", "question": "What falls?", "expected_answer": "rain"}
+    return row, lambda: f"<answer>{rng.choice(['rain', 'light rain', 'snow'])}</answer>"
+
+
+def _caption(rng):
+    row = {
+        "verifier": "caption",
+        "questions": [{"question": "What falls?", "options": OPTIONS, "answer": "B"}],
+    }
+    return row, lambda: f"</think>There is {rng.choice(['rain', 'snow', 'a road'])}."
+
+
 def _broken(rng):
     return make_row("box", [[rng.randint(500, 900), 0, 100, 100]]), lambda: "anything"
 
@@ -90,6 +109,9 @@ _SHARES = {
     _math: 250,
     _pattern: 40,
     _plugin: 40,
+    _parts: 40,
+    _judge: 8,
+    _caption: 4,
     _broken: 19,
     _numeric: 1,
 }

@@ -9,7 +9,14 @@ tests:
       - {series: 'trackscore_invalid_rows_total{verifier="tracks"}', values: 0x9 1x20}
       - {series: 'trackscore_invalid_rows_total{verifier="math"}', values: 0x30}
       - {series: 'trackscore_server_faults_total{verifier="math"}', values: 0x9 1x20}
+      - {series: 'trackscore_unjudged_groups_total{verifier="judge"}', values: 0x9 1x20}
     alert_rule_test:
+      - {alertname: TrackscoreJudgeFailing, eval_time: 9m}
+      - alertname: TrackscoreJudgeFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, verifier: judge}
+            exp_annotations: {summary: The judge gave no verdict for some judge groups. The clients' logs have the cause.}
       - {alertname: TrackscoreInvalidRows, eval_time: 9m}
       - alertname: TrackscoreInvalidRows
         eval_time: 11m

@@ -12,8 +12,9 @@ from tests.stack.containers import TOKEN_FILE, compose_services, mounts
 from tests.stack.image import Image
 from tests.stack.programs import documented, run
 from tests.stack.steps import ROLLOUTS, rollouts_at, score_estimates, score_step
+from tests.support.judges import MockJudge
 from tests.support.rows import rewards
-from tests.support.servers import wait_until
+from tests.support.servers import run_cli, wait_until
 from trackscore import AuthenticationError, Client, ServerUnavailableError, Tls
 
 # The first test builds the image.
@@ -105,6 +106,23 @@ def test_the_image_runs_the_example_plugin_that_the_compose_file_mounts(image, s
     start_stack(stack, image, mounted)
     with Client(TARGET, token=token_of(image)) as client:
         score_estimates(client)
+
+
+def test_the_compose_files_variables_give_the_image_a_judge(image):
+    with MockJudge() as judge:
+        given = {"JUDGE_ENDPOINT": judge.url, "JUDGE_MODEL": "mock", "TRACKSCORE_JUDGE_KEY": "secret"}
+        environment = {**compose_services(**given)["scorer"]["environment"], "TRACKSCORE_SERVER_WORKERS": 1}
+        with image.serve(environment=environment), Client(TARGET, token=token_of(image)) as client:
+            row = {"verifier": "judge", "question": "What falls?", "expected_answer": "rain"}
+            assert rewards(client.score(row, ["some rain", "snow"])) == [1, 0]
+    assert {call.headers["Authorization"] for call in judge.calls} == {"Bearer secret"}
+
+
+def test_with_a_judge_and_no_token_a_server_refuses_to_listen_beyond_loopback():
+    """These tests have a network of their own, which reaches nothing."""
+    flags = "--set=judge.endpoint=http://127.0.0.1:1/v1", "--set=judge.model=any"
+    result = run_cli("serve", "--host=0.0.0.0", "--port=0", *flags)
+    assert result.returncode == 2 and "anyone could use the judge" in result.stderr
 
 
 @pytest.mark.parametrize("mutual", [False, True], ids=["tls", "mutual-tls"])

@@ -7,6 +7,7 @@ import copy
 import json
 import re
 import socket
+import socketserver
 import threading
 import time
 from contextlib import suppress
@@ -62,11 +63,13 @@ class Call(BaseHTTPRequestHandler):
         self._headers_buffer.append(b"\r\n" + text.encode())
         self.flush_headers()
 
-    def drip(self):
+    def drip(self, seconds=1e9):
+        """It never gets to the end of its reply."""
+        until, self.close_connection = time.monotonic() + seconds, True
         self.send_response(200)
         self.send_header("Content-Length", 1 << 19)
         self.end_headers()
-        while True:
+        while time.monotonic() < until:
             self.wfile.write(b" ")
             time.sleep(0.05)
 
@@ -92,10 +95,10 @@ class MockJudge(ThreadingHTTPServer):
 
     request_queue_size = 1024
 
-    def __init__(self, behaviour=Call.say, *, port=0):
-        super().__init__(("127.0.0.1", port), Call)
+    def __init__(self, behaviour=Call.say, *, host="127.0.0.1", port=0):
+        super().__init__((host, port), Call)
         self.url, self.lock, self._connections = (
-            f"http://127.0.0.1:{self.server_port}/v1",
+            f"http://{host}:{self.server_port}/v1",
             threading.Lock(),
             [],
         )
@@ -116,6 +119,11 @@ class MockJudge(ThreadingHTTPServer):
         lines = [f"{key} = {v!r}" for key, v in {"endpoint": self.url, "model": "mock", **settings}.items()]
         (path := folder / "judge.toml").write_text("\n".join(["[judge]", *lines]))
         return path
+
+    def server_bind(self):
+        """Without the base class's search for the host's name."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def process_request(self, request, address):
         self._connections.append(request)

@@ -20,8 +20,8 @@ TRACKSCORE = [SERVER_PYTHON, "-m", "trackscore_tools"]
 
 
 def run_cli(*arguments, **options):
-    options.setdefault("text", True)
-    return subprocess.run([*TRACKSCORE, *map(str, arguments)], capture_output=True, timeout=120, **options)
+    options = {"text": True, "timeout": 120, **options}
+    return subprocess.run([*TRACKSCORE, *map(str, arguments)], capture_output=True, **options)
 
 
 def wait_until(condition, seconds=90):

@@ -1,4 +1,4 @@
-"""The code blocks of docs/guides/training.md, so that the tests run what readers copy."""
+"""The code blocks of the docs, so that the tests run what readers copy."""
 
 import re
 import shlex
@@ -11,15 +11,15 @@ from tests.support.shared import ROOT
 PROMPT_TOKENS, COMPLETION_TOKENS = 24576, 2048
 
 
-def blocks(heading, language):
-    sections = re.split(r"^##+ ", (ROOT / "docs/guides/training.md").read_text(), flags=re.M)
+def blocks(heading, language, page="guides/training.md"):
+    sections = re.split(r"^##+ ", (ROOT / "docs" / page).read_text(), flags=re.M)
     (section,) = [text for text in sections if text.startswith(heading)]
     return re.findall(rf"```{language}\n(.*?)```", section, re.S)
 
 
-def commands(heading, target):
+def commands(heading, target, page="guides/training.md"):
     """Each shell command as its words, with `target` for the server's address."""
-    text = "".join(blocks(heading, "sh")).replace("\\\n", "").replace("reward-host:50051", target)
+    text = "".join(blocks(heading, "sh", page)).replace("\\\n", "").replace("reward-host:50051", target)
     return [
         shlex.split(line, comments=True)
         for line in text.replace("PATH/TO/trackscore", str(ROOT)).splitlines()

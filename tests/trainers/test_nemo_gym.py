@@ -8,7 +8,7 @@ import httpx
 import pytest
 import resources_servers.mcqa.app as mcqa
 from fastapi.testclient import TestClient
-from nemo_gym.base_resources_server import BaseVerifyResponse
+from nemo_gym.base_resources_server import BaseMultiRewardVerifyResponse, BaseVerifyResponse
 from nemo_gym.config_types import ROLLOUT_PATH_PREFIX, BaseServerConfig
 from nemo_gym.server_utils import ServerClient
 from omegaconf import OmegaConf
@@ -18,6 +18,8 @@ from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
     CLOSED,
     DRAFT,
+    GROUNDED,
+    GROUNDED_ROLLOUTS,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
@@ -28,9 +30,10 @@ from tests.client.integrations.samples import (
     SAMPLES,
     SUM_ROW,
 )
+from tests.support.judges import MockJudge, quoted_after
 from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
-from tests.support.servers import closed_port
+from tests.support.servers import Server, closed_port
 from tests.support.shared import ROOT, read_jsonl, shared
 from tests.trainers.gym_replies import PROMPT, make_response
 from trackscore import ServerUnavailableError
@@ -351,3 +354,37 @@ def test_rollouts_are_recorded_with_their_prompt_whichever_way_they_come(tmp_pat
     assert rollouts_in(tmp_path / "run") == [(HALF_BOX, 0.5)] * 2
     for group, row in groups_in(tmp_path / "run"):
         assert group.partial and row == {**BOX_ROW, "verifier": "tracks", "responses_create_params": PROMPT}
+
+
+@pytest.mark.parametrize("path", ["/verify", BY_FASTAPI])
+@pytest.mark.parametrize("format_weight", [0, 0.1])
+def test_the_components_sum_to_the_reward_and_the_parts_are_averaged_by_name(path, format_weight):
+    http, row = ours("parts"), {**GROUNDED, "format_weight": format_weight}
+    replies = [verify(http, row, text, path) for text in GROUNDED_ROLLOUTS]
+    others = [verify(http, SUM_ROW, r"\boxed{6}", path), verify(http, INVALID_ROW, "?", path)]
+    for reply in (*replies, *others):
+        # NeMo-RL's own tolerance.
+        components = BaseMultiRewardVerifyResponse(**reply).reward_components
+        assert sum(components.values()) == pytest.approx(reply["reward"], rel=1e-5, abs=1e-6)
+    paid = 1 - format_weight
+    assert [replies[1]["reward_components"][name] for name in ("answer", "evidence")] == pytest.approx(
+        [0, paid * 2 / 3]
+    )
+    assert [reply["reward_components"] for reply in others] == [{"whole": 1}, {}]
+    assert aggregate(http, [replies])["agent_metrics"]["mean/parts/evidence"] == 0.375
+
+
+@pytest.mark.parametrize("path", ["/verify", BY_FASTAPI])
+def test_gyms_judged_rows_are_judged_with_their_prompt_and_a_failure_is_masked(path):
+    with MockJudge(lambda call: call.send(400) if "poison" in call.prompt else call.say()) as judge:
+        with Server(*judge.flags()) as server:
+            http = ours("equivalence_llm_judge", client={"target": server.target})
+            prompt = {"input": [{"role": "user", "content": "What falls?"}]}
+            row = {"responses_create_params": prompt, "expected_answer": "rain"}
+            replies = [verify(http, row, text, path) for text in ("wet rain", "fog", "poison")]
+    assert [(reply["reward"], reply["mask_sample"]) for reply in replies] == [
+        (1, False),
+        (0, False),
+        (0, True),
+    ]
+    assert quoted_after("Question", judge.calls[0].prompt) == ["What falls?"]

@@ -3,12 +3,15 @@
 import dataclasses
 import importlib.machinery
 import json
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 from swift.arguments import RLHFArguments
 from swift.dataset import load_dataset
+from swift.rl_core.advantage import compute_advantages
 from swift.rl_core.data import GRPOSample
 from swift.rl_core.grpo_algorithm import compute_rewards_per_func
 from swift.rlhf_trainers.utils import resolve_reward_funcs
@@ -18,6 +21,8 @@ from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
     CLOSED,
     DRAFT,
+    GROUNDED,
+    GROUNDED_ROLLOUTS,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
@@ -27,6 +32,7 @@ from tests.client.integrations.samples import (
 )
 from tests.support.recordings import groups_in
 from tests.support.rows import BOX_ROW
+from tests.trainers.gdpo import gdpo_advantages
 from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands, flag, substituted
 from tests.trainers.tables import perfect_answer, write_parquet
 from trackscore import InvalidRowError
@@ -57,14 +63,19 @@ def rows_with(*columns):
 
 
 def rewards(rows, texts, finish_reason="stop"):
+    names, by_function = call([flag(LAUNCH, "--reward_funcs")], rows, texts, finish_reason)
+    assert names == ["Trackscore"]
+    return by_function[:, 0].tolist()
+
+
+def call(reward_funcs, rows, texts, finish_reason="stop"):
     samples = [GRPOSample.from_row(row) for row in rows]
     for index, (sample, text) in enumerate(zip(samples, texts, strict=True)):
         sample.messages.append({"role": "assistant", "content": text})
         sample.request_id, sample.response_token_ids = f"request {index}", [[index]]
         sample.finish_reason = finish_reason
-    functions, names = resolve_reward_funcs([flag(LAUNCH, "--reward_funcs")], args=object())
-    assert names == ["Trackscore"]
-    return compute_rewards_per_func(samples, functions, None, "cpu", trainer_state=object())[:, 0].tolist()
+    functions, names = resolve_reward_funcs(reward_funcs, args=object())
+    return names, compute_rewards_per_func(samples, functions, None, "cpu", trainer_state=object())
 
 
 @pytest.mark.parametrize("store", [json.dumps, dict], ids=["JSON", "struct"])
@@ -127,3 +138,20 @@ def test_reasoning_that_was_cut_off_is_not_paid():
     rows = rows_with({"ground_truth": json.dumps(SUM_ROW)}) * 3
     texts = [DRAFT, f"<think>{DRAFT}", f"<think>{CLOSED}"]
     assert [rewards(rows, texts, reason) for reason in ("stop", "length")] == [[1, 0, 1], [0, 0, 1]]
+
+
+def test_gdpo_gets_each_part_from_one_request_under_the_docs_flags(plugin, monkeypatch):
+    sizes, submit = [], BaseClient._submit
+    monkeypatch.setattr(BaseClient, "_submit", lambda *call: sizes.append(len(call[2])) or submit(*call))
+    (_, options), launch = commands("In each trainer", "", page="rewards/parts.md")[-2:]
+    monkeypatch.setenv(*options.split("="))
+    runpy.run_path(str(plugin / "trackscore_plugin.py"))
+    plain, grounded = rows_with(*({"ground_truth": json.dumps(row)} for row in (SUM_ROW, GROUNDED)))
+    texts, first = [r"\boxed{6}", "?", "?", "?", *GROUNDED_ROLLOUTS], launch.index("--reward_funcs") + 1
+    names, by_function = call(launch[first : first + 3], [plain] * 4 + [grounded] * 4, texts)
+    assert (names, sizes) == (["trackscore_answer", "trackscore_evidence", "trackscore_whole"], [4, 4])
+
+    weights, scale = [1.0, 2.0, 1.0], flag(launch, "--scale_rewards")
+    advantages, _ = compute_advantages(by_function, torch.tensor(weights), 4, scale_rewards=scale)
+    parts = [[(0, 0, 1), *[(0, 0, 0)] * 3], [(*own, 0) for own in GROUNDED_ROLLOUTS.values()]]
+    assert advantages.tolist() == pytest.approx(gdpo_advantages(parts, weights), abs=1e-4)

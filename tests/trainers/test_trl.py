@@ -16,6 +16,8 @@ from trl.data_utils import prepare_multimodal_messages
 from tests.client.integrations.samples import (
     CLOSED,
     DRAFT,
+    GROUNDED,
+    GROUNDED_ROLLOUTS,
     INVALID_CAUSE,
     INVALID_ROW,
     PLAIN,
@@ -24,9 +26,11 @@ from tests.client.integrations.samples import (
     SUM_ROW,
 )
 from tests.support.recordings import groups_in, rollouts_in
+from tests.trainers.gdpo import gdpo_advantages
 from tests.trainers.models import make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, blocks
 from tests.trainers.tables import perfect_answer, write_parquet
+from trackscore._base_client import BaseClient
 from trackscore.integrations.trl import Reward
 
 # Enough for every row to draw an answer that earns something.
@@ -38,7 +42,7 @@ LAYOUTS = {
 }
 
 
-def train(rows, reward, texts=tuple(text for _, text, _ in ROLLOUTS), *, limit=1, prompt_ending=""):
+def train(rows, reward, texts=tuple(text for _, text, _ in ROLLOUTS), *, limit=1, prompt_ending="", **more):
     """One step on all the rows, by a random model that has one token for each of `texts`, and no others."""
     tokenizer, texts = make_tokenizer(), list(texts)
     tokenizer.chat_template += prompt_ending
@@ -48,7 +52,7 @@ def train(rows, reward, texts=tuple(text for _, text, _ in ROLLOUTS), *, limit=1
     trainer = GRPOTrainer(
         model=Qwen2ForCausalLM(Qwen2Config(vocab_size=len(tokenizer), num_hidden_layers=1, **sizes)),
         processing_class=tokenizer,
-        reward_funcs=[reward],
+        reward_funcs=reward if isinstance(reward, list) else [reward],
         train_dataset=load_dataset(
             "parquet", data_files=write_parquet(rows), split="train", cache_dir="cache"
         ),
@@ -63,6 +67,7 @@ def train(rows, reward, texts=tuple(text for _, text, _ in ROLLOUTS), *, limit=1
             bf16=False,
             save_strategy="no",
             report_to="none",
+            **more,
         ),
     )
     trainer.train()
@@ -182,3 +187,26 @@ def test_a_completion_that_ran_into_the_token_limit_is_not_paid():
         (PLAIN * 2, 1),
         (PLAIN * 3, 0),
     }
+
+
+def test_gdpo_trains_on_each_part_and_on_the_rows_without_parts(monkeypatch):
+    sizes, submit = [], BaseClient._submit
+    monkeypatch.setattr(BaseClient, "_submit", lambda *call: sizes.append(len(call[2])) or submit(*call))
+    rows = [{"prompt": "grounded", "ground_truth": json.dumps(GROUNDED)}]
+    rows.append({"prompt": "sum", "ground_truth": json.dumps(SUM_ROW)})
+    options = {"reward_weights": [1, 2, 1], "multi_objective_aggregation": "normalize_then_sum"}
+    functions = Reward().parts("answer", "evidence", "whole")
+    trainer = train(rows, functions, [*GROUNDED_ROLLOUTS, r"\boxed{6}"], **options)
+
+    logs, metrics = trainer._logs, trainer.state.log_history[0]
+    parts = [
+        (*GROUNDED_ROLLOUTS.get(text, (0, 0)), None) if prompt == "grounded" else (None, None, "6" in text)
+        for prompt, text in zip(logs["prompt"], logs["completion"], strict=True)
+    ]
+    expected = gdpo_advantages([parts[:GENERATIONS], parts[GENERATIONS:]], [1, 2, 1])
+    assert list(logs["advantages"]) == pytest.approx(expected, abs=0.01)
+    evidence = fmean(one[1] for one in parts if one[1] is not None)
+    assert [metrics["rewards/evidence/mean"], metrics["trackscore/parts/evidence"]] == pytest.approx(
+        [evidence] * 2
+    )
+    assert sizes == [GENERATIONS] * 2 and metrics["grad_norm"] > 0

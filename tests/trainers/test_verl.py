@@ -8,6 +8,7 @@ import torch
 from hydra import compose, initialize_config_module
 from verl import DataProto
 from verl.experimental.reward_loop.reward_loop import RewardLoopWorker
+from verl.trainer.ppo.core_algos import get_adv_estimator_fn
 from verl.trainer.ppo.metric_utils import process_validation_metrics
 from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
 
@@ -15,6 +16,8 @@ from tests.client.integrations.samples import (
     CLIENT_OPTIONS,
     CLOSED,
     DRAFT,
+    GROUNDED,
+    GROUNDED_ROLLOUTS,
     HALF_BOX,
     INVALID_CAUSE,
     INVALID_ROW,
@@ -25,6 +28,7 @@ from tests.client.integrations.samples import (
 )
 from tests.support.recordings import groups_in, rollouts_in
 from tests.support.rows import BOX_ROW
+from tests.trainers.gdpo import gdpo_advantages
 from tests.trainers.models import make_processor, make_tokenizer
 from tests.trainers.recipes import COMPLETION_TOKENS, PROMPT_TOKENS, commands
 from tests.trainers.tables import perfect_answer, write_parquet
@@ -151,3 +155,30 @@ def test_reasoning_that_was_cut_off_is_not_paid_once_a_few_rollouts_have_closed_
     sample = dataset_of(config, [json.dumps(SUM_ROW)])[0]
     assert rewards(reward_loop(config, [sample] * 3, [CLOSED] * 3)) == [1] * 3
     assert rewards(reward_loop(config, [sample] * 2, [DRAFT, CLOSED])) == [0, 1]
+
+
+def test_gdpo_gets_each_part_from_a_mixed_batch_under_the_docs_flags(configure):
+    (flags,) = [
+        words for words in commands("In each trainer", "", page="rewards/parts.md") if "gdpo" in words[0]
+    ]
+    config = configure(*flags)
+    plain, grounded = dataset_of(config, [json.dumps(SUM_ROW), json.dumps(GROUNDED)])
+    texts = [r"\boxed{6}", "?", "?", "?", *GROUNDED_ROLLOUTS]
+    extras = [one["reward_extra_info"] for one in reward_loop(config, [plain] * 4 + [grounded] * 4, texts)]
+    stacked = {key: np.array([extra[key] for extra in extras]) for key in extras[0]}
+
+    ones = torch.ones(len(texts), 1, dtype=int)
+    advantages, _ = get_adv_estimator_fn(config.algorithm.adv_estimator)(
+        token_level_rewards=ones * 0.0,
+        response_mask=ones,
+        index=np.array([0] * 4 + [1] * 4),
+        config=config.algorithm,
+        non_tensor_batch=stacked,
+        batch={"prompts": ones, "attention_mask": torch.cat([ones, ones], dim=1)},
+    )
+    parts = [[(0, 0, 1), *[(0, 0, 0)] * 3], [(*own, 0) for own in GROUNDED_ROLLOUTS.values()]]
+    assert advantages[:, 0].tolist() == pytest.approx(gdpo_advantages(parts, [1, 2, 1]), abs=1e-4)
+    sources = ["sum"] * 4 + ["grounded"] * 4
+    assert (
+        process_validation_metrics(sources, sources, stacked)["grounded"]["parts/evidence"]["mean@4"] == 0.375
+    )

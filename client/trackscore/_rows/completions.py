@@ -17,6 +17,12 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _REASONING_TYPES = ("reasoning", "reasoning_text", "thinking")
 
 
+def as_completions(completions: Iterable[Completion]) -> list[Completion]:
+    if isinstance(completions, str | bytes):
+        raise TypeError("completions must be a list of completions, not one text")
+    return list(completions)
+
+
 def add_predictions(group: Group, completions: Iterable[Completion]) -> None:
     """Raises `TypeError` for what is no `Completion`."""
     add = group.predictions.add

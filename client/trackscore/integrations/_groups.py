@@ -95,6 +95,8 @@ def score_columns(
     if (step := step_in(columns)) is not None:
         # The trainer's processes may each have a part of a group.
         record_in_parts(client)
+        if client._recorder:
+            client._recorder.reach(step)
     return score_batch(client, samples, texts, prompts, step)
 
 

@@ -154,7 +154,7 @@ class _Forwarder:
             **{f"figures/{name}": value for name, value in score.figures.items()},
             **part_figures(score),
             # NeMo-RL insists that these sum to the reward.
-            "reward_components": score.weighted_parts or {WHOLE: score.reward},
+            "reward_components": {} if masked else score.weighted_parts or {WHOLE: score.reward},
         }
         # NeMo-RL looks for the mask here. If we set it on an earlier try, it may have to go.
         if masked or row.get("failure_kind") == _FAILURE_KIND:

@@ -20,7 +20,8 @@ _TURN_SECONDS = 2.0
 # A call keeps its thread until its accepted groups are answered, and only a few threads are spare.
 _MOST_LEAVING = 4
 # For each place, so many more calls may wait for a judge. They take a sleeping thread or two, and no CPU.
-_ASIDE_FOR_EACH_PLACE = 64
+# A stream counts as several, since it may yet send a message of the largest size.
+_ASIDE_FOR_EACH_PLACE, _CALLS_A_STREAM = 64, 16
 _BYTES_PER_MESSAGE = 64
 # Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
 _REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
@@ -43,7 +44,10 @@ class HandedBack(Abandoned):
 class AdmittedCall:
     """Its handler keeps `idle_since`, `sending_since` and `is_waiting` up to date."""
 
-    def __init__(self, hand_back: Callable[[str], None], cancel: Callable[[], object]) -> None:
+    def __init__(
+        self, hand_back: Callable[[str], None], cancel: Callable[[], object], *, is_stream: bool
+    ) -> None:
+        self.room_aside = _CALLS_A_STREAM if is_stream else 1
         self.hand_back = hand_back
         """Ends the call with a retryable status, once its accepted groups are answered."""
         self.cancel = cancel
@@ -58,7 +62,7 @@ class Admission:
     def __init__(self, limits: Limits, *, max_calls: int, threads: Threads) -> None:
         self._limits, self._max_calls, self._threads = limits, max_calls, threads
         # Where threads are too scarce even for `max_calls`, none are spent on waiting.
-        self._most_aside = _ASIDE_FOR_EACH_PLACE * max_calls if max_calls == limits.max_calls else 0
+        self._room_aside = _ASIDE_FOR_EACH_PLACE * max_calls if max_calls == limits.max_calls else 0
         self._changed = threading.Condition()
         self._calls: list[AdmittedCall] = []
         self._aside: set[AdmittedCall] = set()
@@ -82,6 +86,7 @@ class Admission:
             with self._changed:
                 if call in self._aside:
                     self._aside.remove(call)
+                    self._room_aside += call.room_aside
                     self._threads.add_handlers(-1)
                 else:
                     self._calls.remove(call)
@@ -90,9 +95,10 @@ class Admission:
     def step_aside(self, call: AdmittedCall) -> None:
         """Frees the place of a call that waits for another service, so that it keeps no other call out."""
         with self._changed:
-            if call in self._calls and not call.evicted and len(self._aside) < self._most_aside:
+            if call in self._calls and not call.evicted and call.room_aside <= self._room_aside:
                 self._calls.remove(call)
                 self._aside.add(call)
+                self._room_aside -= call.room_aside
                 self._threads.add_handlers(1)
 
     @contextmanager

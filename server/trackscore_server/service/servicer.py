@@ -102,7 +102,8 @@ class Servicer:
             return result
 
         # All its groups were accepted at once, so there is nothing to hand back.
-        call, started = AdmittedCall(hand_back=lambda why: None, cancel=context.cancel), list[Started]()
+        call = AdmittedCall(hand_back=lambda why: None, cancel=context.cancel, is_stream=False)
+        started: list[Started] = []
         with self._serving(call, context), ExitStack() as on_exit:
             with self._admission.work_on(call, request, pb.ScoreBatchRequest.FromString) as parsed:
                 for one in self._score(call, parsed.groups, keep_alive):

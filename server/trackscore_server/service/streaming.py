@@ -58,7 +58,7 @@ class _CpuWatch:
 class StreamSession:
     def __init__(self, context: Any, admission: Admission, threads: Threads, score: ScoreGroups) -> None:
         self._admission, self._threads, self._score = admission, threads, score
-        self.call = AdmittedCall(self._hand_back, context.cancel)
+        self.call = AdmittedCall(self._hand_back, context.cancel, is_stream=True)
         self._changed = threading.Condition()
         self._results: list[tuple[Started, int]] = []
         """Each with the bytes that it takes while it waits. They go to the outbox, and are then held."""

@@ -103,3 +103,17 @@ CLIENT_OPTIONS = {
     "format_weight": (0.5, HALF_BOX, 0.75),
     "prompt_opens_reasoning": (True, HALF_BOX, 0),
 }
+
+GROUNDED = {
+    "parts": {
+        "answer": {"options": ["fog", "rain"], "expected_answer": "B"},
+        "evidence": {"spans": [[12, 18]], "weight": 2},
+    }
+}
+GROUNDED_ROLLOUTS = {
+    "<answer>B</answer><glue>[(12, 15)]</glue>": (1, 0.5),
+    "<answer>A, from 12 to 18 seconds</answer>": (0, 1),
+    "<answer>B</answer>": (1, 0),
+    "I cannot tell": (0, 0),
+}
+"""What each earns for its answer and for its evidence."""

@@ -9,6 +9,7 @@ import pytest
 from tests.client.integrations.callers import by_easyr1, by_trl, by_verl, easyr1_module, together
 from tests.client.integrations.samples import CLOSED, DRAFT, PLAIN
 from tests.client.integrations.samples import SUM_ROW as ROW
+from trackscore import Client
 from trackscore.integrations import openrlhf, slime, swift, trl, verl
 from trackscore.integrations._groups import Merger
 
@@ -145,7 +146,7 @@ def test_a_group_that_is_cancelled_before_it_starts_does_not_hold_up_the_next():
         return rollouts
 
     async def main():
-        merger = Merger(score, 0)
+        merger = Merger(Client(), score, 0)
         first = merger.add(ROW, "lost")
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()

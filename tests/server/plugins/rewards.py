@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from beside import MOST_WORDS
 
 print("printed on import")
+_loops = set()
 
 
 @dataclass
@@ -75,3 +77,41 @@ def obey(row, completion):
     elif order == "return":
         return json.loads(rest)
     return 0.5
+
+
+def echoes_prompt(row, completion):
+    return completion in json.dumps(row["prompt"])
+
+
+def meet(row, completion):
+    """Waits until so many calls are under way, and gives how many there were."""
+    folder = Path(row["folder"])
+    (folder / completion).touch()
+    while len(list(folder.iterdir())) < row["calls"]:
+        time.sleep(0.05)
+    return {"reward": 1, "met": len(list(folder.iterdir()))}
+
+
+async def meet_async(row, completion):
+    import asyncio
+
+    _loops.add(asyncio.get_running_loop())
+    if completion == "raise":
+        raise KeyError("no such thing")
+    return await asyncio.to_thread(meet, row, completion) | {"loops": len(_loops)}
+
+
+def alone(row, completion):
+    """1 if no other call ran during its nap."""
+    (note := Path(row["folder"], completion)).touch()
+    time.sleep(0.2)
+    is_alone = len(list(note.parent.iterdir())) == 1
+    note.unlink()
+    return is_alone
+
+
+def halved(row, completion):
+    import trackscore
+
+    (score,) = trackscore.score(row["inner"], [completion])
+    return {"reward": score.reward / 2, "has_key": bool(os.environ["TRACKSCORE_JUDGE_KEY"])}

@@ -47,7 +47,7 @@ def test_a_function_scores_its_rows_among_others_and_gives_figures(client):
     assert second[0].figures == {}
 
 
-def test_it_gets_the_rows_own_fields_afresh_and_no_prompt_or_picture(client):
+def test_it_gets_the_rows_own_fields_afresh_and_its_prompt_without_pictures(client):
     own = {
         "verifier": "my.fields",
         "n": 2**60,
@@ -56,7 +56,9 @@ def test_it_gets_the_rows_own_fields_afresh_and_no_prompt_or_picture(client):
         "counts": "52207",
     }
     row = {**own, "array": np.array([1.5]), "counts": b"52207", "gap": float("nan"), "null": None}
-    bulk = {"prompt": "?", "images": [object()], "responses_create_params": {}, "completions": ["x"]}
+    prompt = [{"role": "user", "content": [{"type": "image", "image": object()}, {"text": "Why?"}]}]
+    bulk = {"prompt": prompt, "images": [object()], "completions": ["x"]}
+    own["prompt"] = [{"role": "user", "content": "Why?"}]
     texts = [json.dumps(own), json.dumps(own, indent=1), "{}"]
     assert rewards(client.score(row | bulk, texts)) == [1, 1, 0]
     assert "thing cannot be sent" in client.score({**own, "thing": object()}, texts)[0].error

@@ -49,7 +49,7 @@ def test_a_question_pays_for_its_evidence_only_with_the_right_choice(tmp_path, c
 def test_nextgqas_own_split_is_kept_and_its_bad_lines_are_named(tmp_path):
     lines = [
         f"{video},40,80,48,why,{gold},{id_},CW,a,b,c,d,e"
-        for video, gold, id_ in ("77 a 1".split(), "77 f 1".split(), "77 a 2".split(), "78 a 1".split())
+        for video, gold, id_ in (["77", "a", "1"], ["77", "f", "1"], ["77", "a", "2"], ["78", "a", "1"])
     ]
     (nextgqa(tmp_path / "gqa", *lines) / "train.csv").write_text(HEADER)
     result = run("build", "nextgqa", "gqa", "--video-files")

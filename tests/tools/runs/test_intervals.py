@@ -6,8 +6,8 @@ from trackscore import Score
 from trackscore._rows import Encoder
 from trackscore_tools.files.records import Record
 from trackscore_tools.runs.comparison import Side, compare
-from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.runs.intervals import VideoMean
+from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.runs.summary import Summary
 
 TRIALS = 2000

@@ -184,7 +184,7 @@ def what_got_worse(now: Totals, then: Totals | None) -> dict[str, float]:
     for name, share in now.shares().items():
         has_risen = bool(then and name in earlier and _has_risen(name, share, earlier[name], now, then))
         # A task that has been learnt has tied groups too.
-        is_mastered = name == "tied" and (now.reward or 0) >= (then and then.reward or 0)
+        is_mastered = name == "tied" and (now.reward or 0) >= ((then and then.reward) or 0)
         if (has_risen and not is_mastered) or (name != "tied" and share >= _ALWAYS_TOO_MANY):
             worse[name] = share / 2 if name == "tied" else share
     return worse
