@@ -3,17 +3,21 @@
 import argparse
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
+
+import psutil
 
 from benchmarks.servers import peak_megabytes
 from trackscore import Client
@@ -64,10 +68,12 @@ def record(folder: str, rollouts: int) -> int:
     return count
 
 
-def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
+@contextmanager
+def _viewing(folder: str, cache: str) -> Iterator[tuple[Callable[[str], Any], int]]:
+    """A way to ask the viewer as its page does, and its process's id."""
     command = [sys.executable, "-m", "trackscore_tools", "view", folder, "--port=0"]
-    started_at = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | {"XDG_CACHE_HOME": cache, "XDG_STATE_HOME": cache}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             assert process.stdout
             url = process.stdout.readline().strip()
@@ -76,26 +82,50 @@ def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
                 with _OPEN(f"{url}api/{address}") as response:
                     return json.load(response)
 
-            def timed(address: str, rounds: int = 3) -> list[str]:
-                seconds = []
-                for _ in range(rounds):
-                    asked_at, answer = time.perf_counter(), ask(address)
-                    seconds.append(time.perf_counter() - asked_at)
-                found = f"{answer['count']:,}" if address.startswith("rollouts") else ""
-                return [address, f"{statistics.median(seconds):.2f}", found]
+            yield ask, process.pid
+        finally:
+            process.terminate()
 
-            while ask("state")["rollouts"] < rollouts:
-                time.sleep(0.5)
-            yield ["request", "seconds", "found"]
-            yield ["(indexing)", f"{time.perf_counter() - started_at:.0f}", f"{rollouts:,}"]
+
+def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
+    def since_the_start(what: str, found: int) -> list[str]:
+        return [what, f"{time.perf_counter() - started_at:.1f}", f"{found:,}"]
+
+    def wait_for(count: int) -> int:
+        while (found := ask("state")["rollouts"]) < count:
+            time.sleep(0.1)
+        return int(found)
+
+    def timed(address: str, rounds: int = 3) -> list[str]:
+        seconds = []
+        for _ in range(rounds):
+            asked_at, answer = time.perf_counter(), ask(address)
+            seconds.append(time.perf_counter() - asked_at)
+        found = f"{answer['count']:,}" if address.startswith("rollouts") else ""
+        return [address, f"{statistics.median(seconds):.2f}", found]
+
+    yield ["request", "seconds", "found"]
+    with tempfile.TemporaryDirectory() as cache:
+        started_at = time.perf_counter()
+        with _viewing(folder, cache) as (ask, pid):
+            yield since_the_start("(the newest steps)", wait_for(1))
+            yield since_the_start("(indexing)", wait_for(rollouts))
+            yield ["(its processor time)", f"{sum(psutil.Process(pid).cpu_times()[:2]):.1f}", ""]
             yield from (timed(f"rollouts?{urlencode(query)}") for query in _FILTERS)
             entry = ask("rollouts")["rollouts"][-1]["address"]
             yield timed(f"rollouts?sort=reward&after={entry}")
             yield from map(timed, ["series", f"rollout/{entry}", f"group/{entry.partition('/')[0]}"])
-            yield timed("findings", rounds=1)
-            yield ["(peak memory, MB)", "", f"{peak_megabytes(process.pid):.0f}"]
-        finally:
-            process.terminate()
+            yield from (timed(f"{name}?task=tracks/box", rounds=1) for name in ("changes", "drift", "findings"))
+            yield ["(peak memory, MB)", "", f"{peak_megabytes(pid):.0f}"]
+        yield ["(the index, MB)", "", f"{_megabytes(cache):,.0f}"]
+        started_at = time.perf_counter()
+        with _viewing(folder, cache) as (ask, _):
+            shown = sum(task["scored"] for task in ask("series")["tasks"])
+            yield since_the_start("(reopening, to the overview)", shown)
+
+
+def _megabytes(folder: str) -> float:
+    return sum(file.stat().st_size for file in Path(folder).rglob("*")) / 1e6
 
 
 def main() -> None:
@@ -103,8 +133,7 @@ def main() -> None:
     parser.add_argument("--rollouts", type=int, default=1_000_000)
     with tempfile.TemporaryDirectory() as folder:
         rollouts = record(folder, parser.parse_args().rollouts)
-        size = sum(file.stat().st_size for file in Path(folder).rglob("*"))
-        print(f"{rollouts:,} rollouts recorded in {size / 1e6:,.0f} MB", flush=True)
+        print(f"{rollouts:,} rollouts recorded in {_megabytes(folder):,.0f} MB", flush=True)
         print(format_table(list(measure(folder, rollouts))))
 
 

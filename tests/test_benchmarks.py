@@ -74,5 +74,6 @@ def test_the_viewers_benchmark_finds_the_rollouts_that_it_recorded(tmp_path):
     assert viewer.record(str(tmp_path), 50) == 64
     found = {request: count for request, _, count in viewer.measure(str(tmp_path), 64)}
     assert found["(indexing)"] == found["rollouts?"] == found["rollouts?sort=reward"] == "64"
+    assert found["(reopening, to the overview)"] == "64"
     assert found["rollouts?id=follow+each+object"] == "64"
     assert found["rollouts?step=1"] == found["rollouts?text=unheard"] == "0"

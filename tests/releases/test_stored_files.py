@@ -8,7 +8,7 @@ import pytest
 from tests.support.shared import read_jsonl
 from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import run
-from trackscore_tools.view.following import RecordingSource
+from trackscore_tools.view.sources import RecordingSource
 
 STORED = Path(__file__).parent / "daf59c1"
 

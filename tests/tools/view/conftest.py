@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.tools.view.pages import Page
 from tests.tools.view.viewers import viewing
 
 
@@ -10,3 +11,16 @@ def view():
     """Starts `trackscore view`."""
     with ExitStack() as stack:
         yield lambda *arguments, **environment: stack.enter_context(viewing(*arguments, **environment))
+
+
+@pytest.fixture
+def page(browser, view):
+    yield Page(browser)
+    logged = [entry for entry in browser.get_log("browser") if entry["source"] != "network"]
+    loaded = browser.execute_script(
+        "return performance.getEntriesByType('resource').map((item) => item.name)"
+    )
+    # The page must not ask a viewer that has stopped, or the next test would see the errors.
+    browser.get("about:blank")
+    browser.get_log("browser")
+    assert logged == [] and all(address.startswith("http://127.0.0.1:") for address in loaded)

@@ -1,73 +1,14 @@
-import pytest
+from urllib.parse import urlencode
+
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from tests.support.recordings import write_groups
-from tests.support.rows import BOX_ROW, make_answer, unwrapped_answer
+from tests.support.rows import BOX_ROW, make_row
 from tests.support.servers import wait_until
 from tests.tools.datasets import sources as made
+from tests.tools.view.runs import box
 from trackscore import Client
-
-
-class Page:
-    """The page draws after it has asked for its data, so each look waits for what it expects."""
-
-    def __init__(self, browser):
-        self.browser = browser
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map((node) => node.textContent.trim())"
-        return self.browser.execute_script(script, selector)
-
-    def shows(self, selector, expected):
-        try:
-            return wait_until(lambda: self.texts(selector) == expected, 60)
-        finally:
-            assert self.texts(selector) == expected
-
-    def find(self, selector):
-        wait_until(lambda: self.texts(selector) and not self.texts('[aria-busy="true"]'))
-        return self.browser.find_element("css selector", selector)
-
-    def follow(self, selector):
-        """By its address, since a run that grows may redraw the link under the pointer."""
-        self.browser.execute_script(
-            "location.href = arguments[0]", self.find(selector).get_dom_attribute("href")
-        )
-
-
-@pytest.fixture
-def page(browser, view):
-    yield Page(browser)
-    assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
-    loaded = browser.execute_script(
-        "return performance.getEntriesByType('resource').map((item) => item.name)"
-    )
-    assert all(address.startswith("http://127.0.0.1:") for address in loaded)
-    # The page must not ask a viewer that has stopped, or the next test would see the errors.
-    browser.get("about:blank")
-    browser.get_log("browser")
-
-
-def box(reward):
-    return make_answer("box", (1, 1, [0, 0, round(reward * 1000), 1000]))
-
-
-def test_a_run_is_followed_from_its_first_step_with_its_findings(page, view, server, tmp_path):
-    page.browser.get(view(tmp_path).url)
-    page.shows("#state", ["0 rollouts, following"])
-    pairs = list(map(unwrapped_answer, range(20)))
-    with Client(server.target, record=tmp_path) as client:
-        list(client.score_groups([(row, [text] * 2) for row, text in pairs], step=1))
-        page.shows("#reward title", ["tracks/box, step 1: 0.000"])
-        list(client.score_groups([(row, [text, box(1)]) for row, text in pairs], step=2))
-    page.shows("#reward title", ["tracks/box, step 1: 0.000", "tracks/box, step 2: 0.020"])
-    page.shows("#rewards", ["Scored with trackscore's default rewards"])
-    page.shows("#failures title", ["tracks/box, step 1: 40 of 40", "tracks/box, step 2: 20 of 40"])
-    page.shows("#tied title", ["tracks/box, step 1: 20 of 20", "tracks/box, step 2: 0 of 20"])
-    wait_until(lambda: any("not 0.01: set parsing to lenient" in words for words in page.texts(".finding")))
-    page.find("#failures a:last-of-type circle").click()
-    page.shows("#count", ["20 found"])
 
 
 def test_every_view_survives_a_reload_and_back(page, view, server, tmp_path):
@@ -151,17 +92,22 @@ def test_markup_stays_text_in_every_view_and_a_wrong_filter_is_explained(page, v
     named = {"source_id": markup, "prompt": markup, "metadata": {"query": markup}}
     lines = [
         {**BOX_ROW, **named, "completion": markup + "\ud800"},
-        {"verifier": markup, "name": "\ud800", "completion": ""},
+        {"verifier": markup, "name": markup, "uuid": "\ud800", "completion": ""},
     ]
     file = made.write_lines(tmp_path / "<i id=x>$title.jsonl", lines)
     viewer = view(file, "--target", server.target).wait_for(2)
+    first, second = (line["address"] for line in viewer.ask("rollouts", sort="order")["rollouts"])
     for address, selector in (
         ("", "#tasks td"),
+        ("", "#now h3"),
+        ("", ".u-legend .u-label"),
+        ("", "#findings h3 a"),
+        (f"why?{urlencode({'task': markup})}", "#these .label"),
         ("rollouts", "#list .label"),
-        ("rollout/1/0", ".query"),
-        ("rollout/2/0", "article b"),
-        ("group/1", ".label"),
-        (f"prompt/{viewer.ask('rollout/1/0')['prompt']}", ".prompt pre"),
+        (f"rollout/{first}", ".query"),
+        (f"rollout/{second}", "article b"),
+        (f"group/{first.partition('/')[0]}", ".label"),
+        (f"prompt/{viewer.ask(f'rollout/{first}')['prompt']}", ".prompt pre"),
     ):
         page.browser.get(f"{viewer.url}#/{address}")
         wait_until(lambda selector=selector: markup in page.texts(selector))
@@ -184,3 +130,70 @@ def test_the_parts_and_the_judges_reply_are_on_a_card_and_in_its_group(page, vie
         page.follow(link)
         page.shows(f"{cards} article header .part", ["what 1.00", "when 0.50"])
         page.shows(f"{cards} article .judge pre", ["<b>Same.</b>"])
+
+
+def test_a_filter_that_is_wrong_says_why_and_one_that_is_left_is_applied(page, view, server, tmp_path):
+    with Client(server.target, record=tmp_path) as client:
+        for step in (1, 2, 3):
+            client.score(BOX_ROW, [box(step / 4)], step=step)
+    url = view(tmp_path).wait_for(3).url
+    for address, figures in (("", '#now [data-measure="reward"] b'), ("rollouts", "#list .reward")):
+        for typed, why in (
+            ("2-", "must be a number or a range"),
+            ("3-1", "ends before it starts: write 1-3"),
+        ):
+            page.browser.get(f"{url}#/{address}")
+            page.find(figures)
+            page.find("[name=step]").send_keys(typed, Keys.ENTER)
+            page.says("#trouble", why)
+            assert page.texts(f"{figures}, .chart, #tasks") == []
+    page.browser.get(f"{url}#/")
+    page.find("[name=step]").send_keys("1")
+    page.find("h1").click()
+    page.shows('#now [data-measure="reward"] b', ["0.250"])
+
+    page.browser.get(f"{url}#/rollouts")
+    page.find("[name=step]").send_keys("1-2")
+    page.find("#list th:nth-child(5) a").click()
+    page.shows("#list .reward", ["0.25", "0.50"])
+    assert page.find("[name=step]").get_property("value") == "1-2"
+    page.find("[name=low]").send_keys("0.9", Keys.ENTER)
+    page.shows("#list .empty", ["No rollout passes these filters."])
+
+
+def test_lookups_find_the_exact_id_the_match_the_whole_text_and_the_worst(page, view, server, tmp_path):
+    long = "Start. " + "so " * 9000 + "the Blue, door " + "on " * 9000 + "End."
+    # The object has left by the last frame, and the worst answer comes at a step in the middle.
+    leaving = {**make_row("box", [[0, 0, 1000, 1000], None]), "name": "clip-1"}
+    labelled = {**make_row("ref_box", [[0, 0, 1000, 1000]]), "name": "clip-10", "answer_format": "qwen"}
+    with Client(server.target, record=tmp_path) as client:
+        for step in range(10):
+            client.score(leaving, [box(0.9), box(0.1 if step == 5 else 0.5)], step=step)
+        client.score(
+            labelled, ['[{"time": 1.0, "bbox_2d": [0, 0, 900, 900], "label": "the duck"}]', long], step=9
+        )
+        client.score({**BOX_ROW, "name": "large"}, [box(n / 100) for n in range(1, 101)], step=9)
+    url = view(tmp_path).wait_for(122).url
+
+    page.browser.get(f"{url}#/rollouts?id=clip-1")
+    page.shows("#list .label", ["clip-1"] * 20 + ["clip-10"] * 2)
+    page.follow("#list td a")
+    page.follow(".links a:nth-child(2)")
+    page.shows(".worst .reward", ["0.50", "0.50", "0.10", "0.50", "0.50"])
+    assert (page.texts('#frames [aria-pressed="true"]'), len(page.texts(".worst rect.truth"))) == (["1"], 5)
+
+    page.browser.get(f"{url}#/rollouts?text=blue+door")
+    page.shows("#list .glimpse mark", ["Blue, door"])
+    page.follow("#list td a")
+    page.shows(".completion pre", [long])
+    page.follow(".links a")
+    page.shows(".side-by-side .pin", ["the duck"])
+    page.follow(".side-by-side header a")
+    page.shows(".assigned", ["as the duck"])
+
+    page.browser.get(f"{url}#/rollouts?id=large")
+    page.follow("#list td a")
+    page.follow(".links a")
+    page.shows(".side-by-side .reward", [f"{n / 100:.2f}" for n in (*range(100, 68, -1), *range(32, 0, -1))])
+    page.follow(".gap a")
+    page.shows("#count", ["100 found"])

@@ -20,9 +20,9 @@ from tests.tools.view.viewers import viewing
 from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf
 from trackscore_tools.view import listing
-from trackscore_tools.view.following import RecordingSource
 from trackscore_tools.view.index import Index
 from trackscore_tools.view.server import secret_for
+from trackscore_tools.view.sources import RecordingSource
 
 CHOICE = {"verifier": "mcqa", "options": [{"A": "no"}, {"B": "yes"}], "expected_answer": "B"}
 
@@ -103,7 +103,7 @@ def same(found, expected):
         ({"outcome": "failed"}, lambda r: r["reason"] == "no_answer"),
         ({"outcome": "invalid_row"}, lambda r: r["reward"] is None),
         ({"outcome": "tied"}, lambda r: r["tied"]),
-        ({"id": "CLIP_1"}, lambda r: r["number"] in (1, 10, 11)),
+        ({"id": "LIP_1"}, lambda r: r["number"] in (1, 10, 11)),
         ({"id": "v1x"}, lambda r: r["number"] % 2),
         ({"id": "the duck"}, lambda r: r["task"] != "mcqa" and r["number"] != 11),
         ({"text": "Red fen"}, lambda r: "red fence" in r["text"]),
@@ -120,8 +120,8 @@ def test_a_filter_finds_just_its_rollouts(run, query, wanted):
 @pytest.mark.parametrize("tried_first", [10, 1000])
 def test_a_common_phrase_is_paged_without_being_counted_to_its_end(run, tmp_path, monkeypatch, tried_first):
     viewer, _ = run
-    index = Index(tmp_path / "index")
-    for entry in RecordingSource(viewer.process.args[-2]).new_entries():
+    index = Index.new(tmp_path, source := RecordingSource(viewer.process.args[-1]))
+    for entry in source.new_entries():
         index.add(entry)
     index.commit()
     monkeypatch.setattr(listing, "_MOST_COUNTED", 60)
@@ -132,6 +132,7 @@ def test_a_common_phrase_is_paged_without_being_counted_to_its_end(run, tmp_path
         page = listing.page_of(db, {**query, "after": expected[9]})
     assert [f"{line['address']}/{line['place']}" for line in page.rollouts] == expected[10:60]
     assert (page.count, page.is_capped, page.has_more) == (60, True, True)
+    index.close()
 
 
 @pytest.mark.parametrize("text", ["", "answer"])
@@ -143,6 +144,17 @@ def test_pages_follow_each_other_in_either_order(run, key, text):
     )
     assert same(listed(viewer, sort=key, text=text), expected)
     assert same(listed(viewer, sort=f"-{key}", text=text), expected[::-1])
+
+
+@pytest.mark.parametrize("sort", ["order", "-reward"])
+def test_an_exact_id_comes_first_and_pages_lead_back_as_they_led_on(run, sort):
+    viewer, _ = run
+    labels = [line["label"] for line in listed(viewer, id="CLIP_1", sort=sort)]
+    assert (set(labels[:16]), set(labels[16:])) == ({"Name 1"}, {"Name 10", "Name 11"})
+    every = listed(viewer, sort=sort)
+    for start, expected in ((150, every[100:150]), (50, every[:50]), (20, every[:50])):
+        page = viewer.ask("rollouts", sort=sort, before=every[start]["address"])
+        assert (page["rollouts"], page["hasEarlier"]) == (expected, start > 50)
 
 
 def test_the_figures_over_steps(run):
@@ -173,7 +185,7 @@ def test_every_rollout_its_group_and_its_prompt_have_an_address(run):
             assert sorted(r["completion"] for r in group) == sorted(
                 r["text"] for r in rollouts[rollout["order"] :][:4]
             )
-            steps = [group["step"] for group in viewer.ask(f"prompt/{answer['prompt']}")["groups"]]
+            steps = [group["step"] for group in viewer.ask(f"prompt/{answer['prompt']}")["runs"][0]["groups"]]
             assert steps == ([0] if rollout["reward"] is None else [0, 1, 2, 3])
 
 
@@ -181,6 +193,10 @@ def test_every_rollout_its_group_and_its_prompt_have_an_address(run):
     ("address", "status", "words"),
     [
         ("/api/rollouts?step=soon", 400, "step must be a number"),
+        ("/api/rollouts?low=1&high=0", 400, "no reward is from 1"),
+        ("/api/rollouts?run=1", 400, "run must be one of 0"),
+        ("/api/changes?task=other", 400, "no task 'other'"),
+        ("/api/findings?task=mcqa&step=9", 400, "no rollouts at step 9"),
         ("/api/rollouts?low=nan", 400, "must be a number"),
         ("/api/rollouts?sort=r.id;DROP", 400, "sort must be one of"),
         ("/api/rollouts?text=%22*(", 400, "goes by words"),
@@ -289,7 +305,13 @@ def test_a_file_is_followed_through_half_a_line_and_a_rewrite(view, server, tmp_
         more.write(lines[1][20:] + "\nbroken\n" + lines[2].strip())
     viewer.wait_for(4)
     assert rewards() == [0.25, 0.5, None, 0.75]
-    assert viewer.ask("rollout/4/0")["row"]["line"] == 5
+    last = f"rollout/{listed(viewer)[0]['address']}"
+    assert viewer.ask(last)["row"]["line"] == 5
+
+    # `eval` puts the answers that it gets later between the others.
+    file.write_text("".join([lines[0], lines[0], lines[1], lines[1], lines[0], lines[2]]))
+    viewer.wait_for(6)
+    assert (viewer.ask(last)["row"]["line"], viewer.ask(last)["rollout"]["reward"]) == (6, 0.75)
 
     file.write_text(lines[2] * 5)
     viewer.wait_for(5)

@@ -10,13 +10,14 @@ from urllib.parse import urlencode, urlsplit
 
 from tests.support.servers import TRACKSCORE, wait_until
 
-# The viewers keep their key here, and not in the home of whoever runs the tests.
+# The viewers keep their key and their indexes here, and not in the home of whoever runs the tests.
 _STATE = tempfile.TemporaryDirectory()
 
 
 class Viewer:
     def __init__(self, process):
         self.process, self.url = process, process.stdout.readline().strip()
+        assert self.url, "the viewer ended without printing its address"
         self.port, self.root = urlsplit(self.url).port, urlsplit(self.url).path.rstrip("/")
 
     def get(self, address, *, root=None, **headers):
@@ -37,9 +38,9 @@ class Viewer:
 
 
 @contextmanager
-def viewing(path, *flags, **environment):
-    command = [*TRACKSCORE, "view", path, "--port=0", *flags]
-    environment = {"XDG_STATE_HOME": _STATE.name, **environment}
+def viewing(*arguments, **environment):
+    command = [*TRACKSCORE, "view", "--port=0", *arguments]
+    environment = {"XDG_STATE_HOME": _STATE.name, "XDG_CACHE_HOME": _STATE.name, **environment}
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
     ) as process:

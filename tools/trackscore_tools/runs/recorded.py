@@ -50,8 +50,8 @@ def read_rollouts(path: FilePath, tell: Callable[[str], None] = _to_stderr) -> I
             kept.append((number, place))
     for resume, count in left_out.items():
         tell(
-            f"{os.fspath(path)} was resumed at step {resume.step}, so the {count:,} rollouts of its abandoned "
-            f"steps {resume.step} to {resume.last_step} are left out. `trackscore view` shows them."
+            f"{os.fspath(path)} was resumed at step {resume.step}, so the {count:,} rollouts of its "
+            f"abandoned steps {resume.step} to {resume.last_step} are left out. `trackscore view` shows them."
         )
     return (record_of(recording, recording.group_at(at.file, at.offset), number) for number, at in kept)
 

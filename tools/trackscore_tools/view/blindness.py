@@ -60,7 +60,7 @@ def _like_blind_policies(row: ValidRow, rewards: list[float]) -> Counter[str]:
     answers, floor, found = row.blind_answers(), row.format_weight, Counter[str]()
     for policy, blind in zip(answers, row.rewards(list(answers.values())), strict=True):
         if _TELLING[0] < blind - floor < _TELLING[1]:
-            words = f"earn just what the blind answer \N{LEFT DOUBLE QUOTATION MARK}{policy.replace('_', ' ')}\N{RIGHT DOUBLE QUOTATION MARK} does"
+            words = f'score just like "{policy.replace("_", " ")}"'
             found[words] = sum(abs(reward - blind) <= _LIKE * (blind - floor) for reward in rewards)
     return found
 

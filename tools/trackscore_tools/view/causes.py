@@ -61,7 +61,7 @@ class Chosen(NamedTuple):
         where = filters.of_rollouts(self.run.db, {"task": self.task, "outcome": "failed", **stretch.query})
         reason = "CASE WHEN cut_off THEN 'cut_off' ELSE reason END"
         sql = f"SELECT {reason}, count(*) FROM rollouts r WHERE {where} GROUP BY 1"
-        return Counter({name: count for name, count in self.run.db.execute(sql, where.parameters)})
+        return Counter(dict(self.run.db.execute(sql, where.parameters).fetchall()))
 
 
 def drift(request: Request) -> Json:
@@ -151,7 +151,7 @@ def _blind_habit(chosen: Chosen) -> Json | None:
         what = f"The policy gives a blind answer: {what}"
     else:
         return None
-    remedy = "see what blind answers earn with `trackscore audit`, and drop the rows that pay them with --drop-easy"
+    remedy = "leave out the rows that pay for blind answers, with `trackscore audit --drop-easy`"
     return _finding(share, what, remedy)
 
 

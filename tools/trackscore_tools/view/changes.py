@@ -33,7 +33,7 @@ def changes(request: Request) -> Json:
 
 
 def _failures(chosen: Chosen, reason: str | None) -> list[Row]:
-    """One rollout each of a few groups: those without a reward, or with the fault that grew most, or worst."""
+    """Of a few groups, the worst rollout. First come those with no reward, or the fault that grew most."""
 
     def rank(line: Row) -> tuple[bool, bool, float]:
         own = "cut_off" if line["cut_off"] else line["reason"]

@@ -15,7 +15,7 @@ from trackscore_tools.view.filters import TIED, Query
 
 # The latest steps are the fewest that have so many groups and steps, and at most this share of the run.
 _LEAST_GROUPS, _LEAST_STEPS, _MOST_SHARE = 32, 3, 0.2
-# The best of many stretches is partly luck, so the usual two standard errors would often be reached by chance.
+# The best of many stretches is partly luck, so chance would often reach the usual two standard errors.
 _STANDARD_ERRORS = 4
 _LEAST_DROP, _LEAST_RISE = 0.05, 0.1
 _ALWAYS_TOO_MANY = 0.5
@@ -184,7 +184,7 @@ def what_got_worse(now: Totals, then: Totals | None) -> dict[str, float]:
     for name, share in now.shares().items():
         has_risen = bool(then and name in earlier and _has_risen(name, share, earlier[name], now, then))
         # A task that has been learnt has tied groups too.
-        is_mastered = name == "tied" and (now.reward or 0) >= (then and then.reward or 0)
+        is_mastered = name == "tied" and (now.reward or 0) >= ((then and then.reward) or 0)
         if (has_risen and not is_mastered) or (name != "tied" and share >= _ALWAYS_TOO_MANY):
             worse[name] = share / 2 if name == "tied" else share
     return worse

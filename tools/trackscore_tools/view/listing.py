@@ -35,7 +35,7 @@ class ListPage:
 
 
 def page_of(db: Connection, query: Query) -> ListPage:
-    """It starts `from` a rollout, or lies `after` or `before` one, so it stays the same while the run grows."""
+    """It starts `from` a rollout, or lies `after` or `before` one, and so stays put while the run grows."""
     search = _Search(db, query)
     cursor = next((name for name in ("from", "after", "before") if query.get(name)), None)
     start = queries.rollout_id(db, *query[cursor].rpartition("/")[::2]) if cursor else None

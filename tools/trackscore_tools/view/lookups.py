@@ -15,7 +15,7 @@ from trackscore_tools.view.queries import NotFound
 from trackscore_tools.view.request import Request, Run, address_of
 
 T = TypeVar("T")
-_CARDS_AT_EACH_END, _MOST_STEPS, _STEPS_DRAWN = 32, 500, 6
+_CARDS_AT_EACH_END, _MOST_STEPS, _STEPS_DRAWN = 32, 500, 4
 
 
 def rollouts(request: Request) -> Json:
@@ -76,7 +76,7 @@ def group(request: Request, address: str) -> Json:
 
 
 def prompt(request: Request, address: str) -> Json:
-    """Its groups in each run. `also` is another run's address for it, if nothing but their order pairs them."""
+    """Its groups in each run. `also` is its address in another, if only their order pairs the two."""
     runs = [_prompt_in(run, address, request.query.get("also", address)) for run in request.runs]
     if not any(run["count"] for run in runs):
         raise NotFound
@@ -86,9 +86,11 @@ def prompt(request: Request, address: str) -> Json:
 def _prompt_in(run: Run, *addresses: str) -> Json:
     """With the best and the worst rollout of a few groups. Each has a row of its own, which may differ."""
     every = queries.groups_of_prompt(run.db, *addresses)
-    listed, groups = _spaced(every, _MOST_STEPS), []
-    drawn = _spaced([group for group in listed if not group["history"]] or listed, _STEPS_DRAWN)
-    for group in listed:
+    live = [group for group in every if not group["history"]] or every
+    # Some that are spread over the run, and the one with the worst answer of all.
+    drawn = {*_spaced(live, _STEPS_DRAWN), *sorted(live, key=lambda group: group["lowest"])[:1]}
+    listed, groups = drawn.union(_spaced(every, _MOST_STEPS)), []
+    for group in filter(listed.__contains__, every):
         members = queries.members(run.db, group)
         groups.append(_figures(group, members))
         if group in drawn:

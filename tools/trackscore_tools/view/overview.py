@@ -39,7 +39,7 @@ def series(request: Request) -> Json:
     return {
         "axis": axis.name,
         "width": width,
-        "now": sorted(now, key=lambda line: -max(line["worse"].values(), default=0)),
+        "now": sorted(now, key=lambda line: (-max(line["worse"].values(), default=0), line["kind"])),
         "points": [point for point in points if not point["history"]],
         "abandoned": [point for point in points if point["history"]],
         "withoutRewards": [point for run in axes for point in _without_rewards(run, axis, query)],

@@ -45,8 +45,9 @@ def group_of(db: Connection, member: Row) -> Row:
 
 def members(db: Connection, group: Row) -> list[Row]:
     """The best first."""
-    sql = f"SELECT {_ROLLOUT} FROM entries e CROSS JOIN rollouts r ON {OF_ENTRY} WHERE e.grp = ? AND e.history = ?"
-    return db.execute(f"{sql} ORDER BY reward DESC, r.id", (group["grp"], group["history"])).fetchall()
+    sql = f"SELECT {_ROLLOUT} FROM entries e CROSS JOIN rollouts r ON {OF_ENTRY}"
+    sql += " WHERE e.grp = ? AND e.history = ? ORDER BY reward DESC, r.id"
+    return db.execute(sql, (group["grp"], group["history"])).fetchall()
 
 
 def groups_of_prompt(db: Connection, *addresses: str) -> list[Row]:

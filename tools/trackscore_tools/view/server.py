@@ -19,8 +19,9 @@ from trackscore_server.verifiers.rows import Json
 from trackscore_tools.pictures import MEDIA_TYPE
 from trackscore_tools.report.page import make_page
 from trackscore_tools.view import causes, changes, lookups, overview, verdicts
+from trackscore_tools.view.filters import BadQuery
 from trackscore_tools.view.following import Follower
-from trackscore_tools.view.queries import BadQuery, NotFound
+from trackscore_tools.view.queries import NotFound
 from trackscore_tools.view.request import reading
 
 log = logging.getLogger(__name__)

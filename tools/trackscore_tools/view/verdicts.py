@@ -44,7 +44,8 @@ def _verdict(a: Run, b: Run) -> Json:
 @lru_cache(8)
 def _side(name: str, index: Index, _rollouts: int) -> Side:
     """Only the end of a run counts, so no more of a recording is read. Raises `NotComparable`."""
-    sql = "SELECT id, g.step, g.time FROM entries e JOIN groups g USING (grp, history) WHERE e.scored AND NOT history"
+    sql = "SELECT id, g.step, g.time FROM entries e JOIN groups g USING (grp, history)"
+    sql += " WHERE e.scored AND history = 0"
     with index.reading() as db:
         moments = {id_: Moment(step, time if step is None else None) for id_, step, time in db.execute(sql)}
     end = start_of_the_end(set(moments.values())) if isinstance(index.source, RecordingSource) else None

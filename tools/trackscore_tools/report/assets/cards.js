@@ -60,8 +60,9 @@ function creditCell(entry) {
 
 function objectLine(rollout, row, object, index, film) {
   const credit = rollout.credit[index];
-  let assigned = credit?.assigned ? "" : row.freeIds ? "no id" : "no entry";
-  if (credit?.assigned && row.freeIds) assigned = `as id ${credit.assigned}`;
+  const label = credit?.assigned ?? null;
+  let assigned = label !== null ? "" : row.freeIds ? "no id" : "no entry";
+  if (label && row.freeIds) assigned = /^-?\d+$/.test(label) ? `as id ${label}` : `as ${label}`;
   const name = button(
     { class: "object", "aria-pressed": false }, () => film.choose(film.chosen === index ? null : index),
     swatch(index), `object ${object.id} `, html("span", { class: "assigned" }, assigned),

@@ -29,7 +29,7 @@ function toFirstPage() {
   scrollTo(0, 0);
   if (Object.keys(FIRST_PAGE).some((cursor) => cursor in query)) return amend({});
   delete currentPlace().top;
-  return show(false);
+  return show();
 }
 
 function pager({ rollouts, hasEarlier, hasMore }, query) {
@@ -66,7 +66,9 @@ function listView() {
       const here = currentPlace();
       const isInUse = here === place && (scrollY > 0 || body.matches(":hover") || !getSelection().isCollapsed);
       const from = isInUse ? top : here.top;
-      return ask("rollouts", from ? { ...query, ...FIRST_PAGE, from } : query);
+      const plain = () => ask("rollouts", query);
+      // That rollout is gone if the run was rewritten.
+      return from ? ask("rollouts", { ...query, ...FIRST_PAGE, from }).catch(plain) : plain();
     },
     clear({ query }) {
       bar.show(query);

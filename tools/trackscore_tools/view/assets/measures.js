@@ -11,9 +11,10 @@ const [REWARD] = MEASURES;
 // No red, which marks invalid rows.
 const LINE_COLOURS = ["#2f7fe0", "#e0821f", "#22a06b", "#8662e0", "#d6459b", "#14a3b8", "#a08c14", "#8a5a3c"];
 const RUN_DASHES = [undefined, [7, 4], [12, 3, 3, 3], [3, 3]];
-const [ABANDONED, WITHOUT_REWARD] = ["#8a94a6", "#e5382b"];
+const WITHOUT_REWARD = "#e5382b";
 
 const lineColour = (index) => LINE_COLOURS[index] ?? colourOf(index);
+const faded = (colour) => `color-mix(in srgb, ${colour} 45%, transparent)`;
 
 function valueOf(measure, sums) {
   const [part, whole] = measure.of(sums);
@@ -22,11 +23,11 @@ function valueOf(measure, sums) {
 
 const valueInWords = (measure, sums) => (measure === REWARD ? fixed(valueOf(measure, sums), 3) : share(...measure.of(sums)));
 
-// A stretch is a range of steps or, in a run without steps, of groups in their order.
+// A stretch is a range of steps or, in a run without steps, of the lines or messages in their order.
 const stretchQuery = ({ axis, first, last }) => ({ [axis]: first === last ? first : `${first}-${last}` });
 
 function stretchName({ axis, first, last }) {
-  const noun = axis === "step" ? "step" : "line";
+  const noun = axis === "step" ? "step" : "record";
   return first === last ? `${noun} ${first}` : `${noun}s ${first}\u2013${last}`;
 }
 
@@ -38,7 +39,7 @@ function taskLines(measure, series) {
 
   function pointOf(sums, open) {
     const counts = measure !== REWARD && ` (${measure.of(sums).map(counted).join(" of ")})`;
-    const when = series.axis !== "step" && sums.time !== null && clock(sums.time);
+    const when = series.axis !== "step" && (sums.time === null ? `from line ${sums.line}` : clock(sums.time));
     const words = [`${stretchName(stretchOf(sums))}: ${valueInWords(measure, sums)}${counts || ""}`, when].filter(Boolean);
     return { x: sums.start, y: valueOf(measure, sums), words, open: () => open(sums, stretchOf(sums)) };
   }
@@ -55,13 +56,14 @@ function taskLines(measure, series) {
 
   // A task has one colour, and a run one dash. Where only the runs differ, they get the colours.
   const isOneTask = runNames.length > 1 && new Set(series.points.map(({ kind }) => kind)).size === 1;
+  const colour = ({ run, kind }) => lineColour(isOneTask ? run : series.choices.tasks.indexOf(kind));
   const live = linesOf(series.points, why, (sums) => ({
     label: nameOf(sums),
-    colour: lineColour(isOneTask ? sums.run : series.choices.tasks.indexOf(sums.kind)),
+    colour: colour(sums),
     dash: isOneTask ? undefined : RUN_DASHES[sums.run % RUN_DASHES.length],
     openRange: (first, last) => why(sums, { axis: series.axis, first, last }),
   }));
-  const abandoned = linesOf(series.abandoned, listAbandoned, (sums) => ({ label: `${nameOf(sums)}, abandoned`, colour: ABANDONED, dash: [2, 3] }));
+  const abandoned = linesOf(series.abandoned, listAbandoned, (sums) => ({ label: `${nameOf(sums)}, abandoned`, colour: faded(colour(sums)), dash: [2, 3] }));
   const marks = new Map(series.withoutRewards.map((sums) => [sums.start, {
     x: sums.start, y: 0, open: () => why(sums, stretchOf(sums)),
     words: [`${nameOf(sums)}, ${stretchName(stretchOf(sums))}`, `${counted(sums.invalid)} of ${counted(sums.invalid + sums.scored)} rollouts have no reward`],
@@ -73,7 +75,7 @@ function taskLines(measure, series) {
 function drawMeasure(onto, measure, series, bands = []) {
   const invalid = series.withoutRewards.map(({ start, width }) => ({ from: start, to: start + width - 1, colour: `${WITHOUT_REWARD}26` }));
   onto.update(taskLines(measure, series), {
-    xTitle: series.axis === "step" ? "step" : "line",
+    xTitle: series.axis === "step" ? "step" : "record",
     yName: (y) => (measure === REWARD ? String(y) : `${Number((y * 100).toFixed(1))}%`),
     bands: [...bands, ...invalid],
   });

@@ -11,7 +11,7 @@ function findingNodes({ findings, examined, of }, hasDropped) {
   const nothing = hasDropped
     ? "No fault of form, and no blind answer, explains the drop: the answers are less accurate, or the prompts harder."
     : "No fault was found.";
-  return findings.length ? findings.map(findingNode) : [html("p", { class: "nothing" }, nothing), quiet(`Other readings were tried on ${sample} rollouts.`)];
+  return findings.length ? findings.map(findingNode) : [html("p", { class: "nothing" }, nothing), quiet(`Examined: ${sample} rollouts.`)];
 }
 
 // `then` is what the figures are set against, and `name` what that is called.

@@ -11,30 +11,44 @@ function promptLines(runs, query) {
         x, y: y(group), words: [`${groupName(group)}: ${fixed(y(group), 3)}`], open: () => go(`group/${group.address}`, { run, frame: query.frame }),
       })),
     });
-    const ends = { colour: `${lineColour(run)}70`, dash: [2, 3] };
+    const ends = { colour: faded(lineColour(run)), dash: [2, 3] };
     return live.length ? [lineOf("best", (group) => group.group[0], ends), lineOf("worst", (group) => group.group.at(-1), ends), lineOf("mean", (group) => group.mean)] : [];
   });
   return [lines, { xTitle: hasSteps ? "step" : "group", yName: String }];
 }
 
 function groupTable(runs, query) {
-  const lines = runs.flatMap(({ groups }, run) => groups.map((group) => [
+  const all = runs.flatMap(({ groups }, run) => groups.map((group) => [group, run])).sort(([a], [b]) => a.step - b.step);
+  const lines = all.map(([group, run]) => [
     link(`group/${group.address}`, { run, frame: query.frame }, runNames.length > 1 && `${runLetter(run)}: `, groupName(group), group.isAbandoned && ", abandoned"),
     fixed(group.mean, 3), groupStrip(group.group), `${counted(group.failures)} of ${counted(group.size)}`,
-  ]));
+  ]);
   return table(["group", "mean", "rewards, 0 to 1", "format failures"], lines);
 }
 
-// The best rollout of each of a few groups, above its worst.
-function endsOfGroups({ groups, count }, run, frame, part) {
+// A group's best rollout, above its worst.
+function pairOf(group, run, frame, ...heading) {
+  const card = (end) => group[end] && fill(smallCard(group[end], group.row, frame, html("span", { class: "quiet" }, end)), { class: end }, []);
+  const name = link(`group/${group.address}`, { run, frame }, groupName(group), group.isAbandoned && ", abandoned");
+  return html("div", { class: "pair" }, html("p", {}, name, " ", ...heading), card("best"), card("worst"));
+}
+
+function lastGroups(runs, row, frame, part) {
+  const pairs = runs.map(({ groups }, run) => {
+    const last = groups.findLast((group) => group.best);
+    return last && part(["last", last, frame], () => pairOf(last, run, frame, runChip(run)));
+  });
+  return [html("h2", { class: "title" }, "Its last group in each run"), fill(sideBySide(part, "last", row, pairs), { id: "last" }, [])];
+}
+
+function someGroups({ groups, count }, run, frame, part) {
   const drawn = groups.filter((group) => group.best);
-  const title = html("h2", { class: "title" }, `The best and the worst of ${drawn.length < count ? `${drawn.length} of its ${counted(count)} groups` : "each group"}`, runChip(run));
-  if (!drawn.length) return [html("h2", { class: "title" }, "Not asked in this run", runChip(run))];
-  const pairs = drawn.map((group) => part([group, frame], () => html(
-    "div", { class: "pair" }, link(`group/${group.address}`, { run, frame }, groupName(group), group.isAbandoned && ", abandoned"),
-    ...["best", "worst"].map((end) => group[end] && fill(smallCard(group[end], group.row, frame, html("span", { class: "quiet" }, end)), { class: end }, [])),
-  )));
-  return [title, sideBySide(part, run, drawn[0].row, pairs)];
+  const title = (words) => html("h2", { class: "title" }, words, runChip(run));
+  if (!drawn.length) return [title("Not asked in this run")];
+  return [
+    title(`The best and the worst of ${drawn.length < count ? `${drawn.length} of its ${counted(count)} groups` : "each group"}`),
+    sideBySide(part, run, drawn[0].row, drawn.map((group) => part([group, frame], () => pairOf(group, run, frame)))),
+  ];
 }
 
 function promptView() {
@@ -50,7 +64,8 @@ function promptView() {
     if (lines.length) course.update(lines, chartFrame);
     return [
       part({ ...row, step: null }, () => rowHeader(row)), panels, row.frames && part([row.frames, frame], () => frameChooser(row, frame)),
-      ...runs.flatMap((each, run) => endsOfGroups(each, run, frame, part)),
+      ...(runs.length > 1 ? lastGroups(runs, row, frame, part) : []),
+      ...runs.flatMap((each, run) => someGroups(each, run, frame, part)),
     ];
   });
 }

@@ -5,8 +5,7 @@ const POLL_MILLISECONDS = 1000;
 
 // Each view is made once, so that it is as it was left when the user comes back to it.
 const views = new Map();
-// `place` is null from a change of the address until its view has been drawn.
-const current = { view: null, place: null, scroll: 0 };
+const current = { view: null, place: null, isDrawn: false };
 let latestRequest = 0;
 let shownVersion = null;
 const troubles = { view: "", source: "" };
@@ -18,7 +17,7 @@ function showTrouble(kind, words) {
 }
 
 function leave() {
-  if (current.place) current.place.scroll = scrollY;
+  if (current.isDrawn) current.place.scroll = scrollY;
   savePlaces();
 }
 
@@ -29,7 +28,8 @@ function enter(address) {
   const view = views.get(name);
   leave();
   byId("enlarged")?.close();
-  Object.assign(current, { place: null, scroll: currentPlace().scroll ?? (view === current.view ? scrollY : 0) });
+  Object.assign(current, { place: currentPlace(), isDrawn: false });
+  current.place.scroll ??= view === current.view ? scrollY : 0;
   if (view !== current.view) {
     if (view.hash !== location.hash) view.clear(address);
     byId("view").replaceChildren(view.node);
@@ -40,22 +40,21 @@ function enter(address) {
   byId("view").setAttribute("aria-busy", true);
 }
 
-// `isNew` is false when only the data may have changed.
-async function show(isNew) {
+async function show() {
   const address = currentAddress();
-  if (isNew || current.view.hash !== location.hash) enter(address);
+  if (current.place !== currentPlace()) enter(address);
   const [{ view }, request] = [current, ++latestRequest];
   const data = await view.load(address).catch((error) => error);
   await released;
-  if (request !== latestRequest) return;
+  if (request !== latestRequest || current.place !== currentPlace()) return;
   const hasFailed = data instanceof Error;
   // What an earlier address showed must not pass for this one's.
   if (!hasFailed) view.draw(data, address);
-  else if (!current.place) view.clear(address);
+  else if (!current.isDrawn) view.clear(address);
   showTrouble("view", hasFailed ? data.message : "");
   restoreChoices(view.node);
-  if (!current.place) scrollTo(0, current.scroll);
-  current.place = currentPlace();
+  if (!current.isDrawn) scrollTo(0, current.place.scroll);
+  current.isDrawn = true;
   byId("view").setAttribute("aria-busy", false);
 }
 
@@ -74,13 +73,13 @@ async function follow() {
   try {
     if (state) showState(state);
     else showTrouble("source", "The viewer does not answer. This page carries on when it is started again.");
-    if (state && version !== shownVersion) await show(!current.view);
+    if (state && version !== shownVersion) await show();
   } finally {
     shownVersion = version;
     setTimeout(follow, POLL_MILLISECONDS);
   }
 }
 
-addEventListener("hashchange", () => show(true));
+addEventListener("hashchange", show);
 addEventListener("pagehide", leave);
 follow();
