@@ -15,7 +15,7 @@ from trackscore_tools.view.filters import TIED, Query
 
 # The latest steps are the fewest that have so many groups and steps, and at most this share of the run.
 _LEAST_GROUPS, _LEAST_STEPS, _MOST_SHARE = 32, 3, 0.2
-# The best of many stretches is partly luck, so the usual two standard errors would often be reached by chance.
+# The best of many stretches is partly luck, so chance would often reach the usual two standard errors.
 _STANDARD_ERRORS = 4
 _LEAST_DROP, _LEAST_RISE = 0.05, 0.1
 _ALWAYS_TOO_MANY = 0.5
