@@ -15,6 +15,7 @@ from typing import Any, Literal
 from trackscore._errors import InvalidRowError, JudgeFailedError
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Completion, Encoder, Row
+from trackscore._rows.completions import as_completions
 from trackscore._score import Score, read_score
 
 
@@ -62,9 +63,7 @@ def score(
     """
     if on_error not in ("raise", "mask"):
         raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")
-    if isinstance(completions, str | bytes):
-        raise TypeError("completions must be a list of completions, not one text")
-    completions = list(completions)
+    completions = as_completions(completions)
     encoder = Encoder(
         reward_rule=reward_rule,
         parsing=parsing,

@@ -16,7 +16,7 @@ from trackscore.v1 import judged_pb2 as pb
 
 MOST_GOLDS, MOST_QUESTIONS = 64, 256
 # CapRL puts each option on a line of the question, as "   - A) text".
-_OPTION_LINE = re.compile(r"^[ \t*-]{0,16}\(?([A-Z])[).:][ \t]*(.*)", re.MULTILINE)
+_OPTION_LINE = re.compile(r"^[ \t\xa0*\u2013\u2014-]{0,16}\(?([A-Z])[).:](.*)", re.MULTILINE)
 _ANSWER_TURN = re.compile(r'"role":\s*"answer"')
 _LIST_OF_QUESTIONS = re.compile(
     r"""\s*\[\s*(?:[\[(]\s*["'][^\n]{0,2000}?\\n|\{\s*["'](?:question|answer)["'])"""

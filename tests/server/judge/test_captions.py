@@ -100,6 +100,7 @@ def test_a_reply_is_read_as_mcqa_reads_one_and_a_derailed_question_is_not_right(
                 {"question": q["question"], "choices": q["options"], "answer": q["answer"]} for q in QUESTIONS
             ]
         },
+        {"qa_list": [[question.replace("   - ", "\xa0 \u2013\xa0"), letter] for question, letter in PAIRS]},
         {"qa_list": [{"question": question, "answer": letter} for question, letter in PAIRS]},
         {
             "message": json.dumps(

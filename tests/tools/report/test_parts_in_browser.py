@@ -74,11 +74,9 @@ def test_the_viewer_shows_them_with_no_judge_of_its_own(browser, recorded):
         browser.get(f"{viewer.url}#/rollout/{line['address']}")
         wait_until(lambda: texts(browser, "[data-part]"))
         check_parts_card(browser)
-        browser.save_screenshot("/tmp/parts.png")
         browser.get(f"{viewer.url}#/group/{line['address'].rpartition('/')[0]}")
         wait_until(
             lambda: not texts(browser, "[data-part] .film") and len(texts(browser, "[data-part]")) == 3
         )
-        browser.save_screenshot("/tmp/parts2.png")
         assert (browser.get_log("browser"), judge.calls) == ([], [])
         browser.get("about:blank")
