@@ -4,15 +4,15 @@ from scipy import stats
 
 from trackscore import Score
 from trackscore._rows import Encoder
-from trackscore_tools.files.records import Record
-from trackscore_tools.runs.comparison import Side, compare
-from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_server.metrics.overlaps import Detections, Overlaps
 from trackscore_server.metrics.tallies import Tally
 from trackscore_server.metrics.tracking import tracking_figures, tracking_sums
 from trackscore_server.verifiers.tracks.benchmarks import BENCHMARKS
+from trackscore_tools.files.records import Record
+from trackscore_tools.runs.comparison import Side, compare
 from trackscore_tools.runs.figures import Figures, Measured, sound_interval
 from trackscore_tools.runs.intervals import VideoMean
+from trackscore_tools.runs.rollouts import ScoredRecord
 from trackscore_tools.runs.summary import Summary
 
 TRIALS = 2000
