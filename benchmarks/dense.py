@@ -1,4 +1,4 @@
-"""DAVIS's J and F on bitmaps, written plainly from their definition: the yardstick for speed and for values."""
+"""DAVIS's J and F on bitmaps, plainly from their definition: the yardstick for speed and values."""
 
 import math
 from typing import Any

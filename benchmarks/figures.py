@@ -25,8 +25,8 @@ import cv2
 import numpy as np
 from PIL import Image
 from pycocotools import mask as coco
-from trackeval.datasets import MotChallenge2DBox
-from trackeval.metrics import HOTA
+from trackeval.datasets import MotChallenge2DBox  # type: ignore[import-untyped]
+from trackeval.metrics import HOTA  # type: ignore[import-untyped]
 
 from benchmarks import dense
 from benchmarks.measures import Plan
@@ -60,7 +60,7 @@ def perturbed(truth: Floats, seed: int = 0) -> Floats:
 
 
 def trackeval_reader(sequence: Path, results: Path, frames: int, benchmark: str = "MOT17") -> Any:
-    """`results` is a folder with the sequence's file. Its `get_raw_seq_data(results.name, NAME)` reads both."""
+    """Its `get_raw_seq_data(results.name, sequence.name)` reads the truth and the tracker's file."""
     folders = {"GT_FOLDER": str(sequence.parent), "TRACKERS_FOLDER": str(results.parent)}
     tracker = {"TRACKERS_TO_EVAL": [results.name], "TRACKER_SUB_FOLDER": "", "SKIP_SPLIT_FOL": True}
     rest = {"SEQ_INFO": {sequence.name: frames}, "BENCHMARK": benchmark, "PRINT_CONFIG": False}
@@ -81,16 +81,26 @@ def hota(plan: Plan) -> Lines:
         return reader.get_preprocessed_seq_data(raw | {"similarity_scores": list(similarities)}, "pedestrian")
 
     def our_pairs() -> Any:
-        (true, true_order), (said, order) = (as_detections(*side[:, :2].T.astype(int)) for side in (truth, lines))
-        a, b = (np.hstack([side[:, 2:4], side[:, 2:4] + side[:, 4:6]]).T for side in (truth[true_order], lines[order]))
+        (true, true_order), (said, order) = (
+            as_detections(*side[:, :2].T.astype(int)) for side in (truth, lines)
+        )
+        a, b = (
+            np.hstack([side[:, 2:4], side[:, 2:4] + side[:, 4:6]]).T
+            for side in (truth[true_order], lines[order])
+        )
         a, b, (flags, kinds) = a.copy(), b.copy(), truth[true_order, 6:8].T
-        overlaps = find_overlaps(truth=true, predicted=said, similarity=lambda i, j: iou(a.take(i, 1), b.take(j, 1)))
+        overlaps = find_overlaps(
+            truth=true, predicted=said, similarity=lambda i, j: iou(a.take(i, 1), b.take(j, 1))
+        )
         counted, distractors = (flags != 0) & (kinds == 1), np.isin(kinds, [2, 7, 8, 12])
         return tracking.without_ignored(overlaps, counted=counted, distractors=distractors)
 
     theirs, ours = their_pairs(), our_pairs()
-    values = HOTA().eval_sequence(theirs)["HOTA"].mean(), tracking.tracking_figures(tracking.tracking_sums(ours))["hota"]
-    works = {
+    values = (
+        HOTA().eval_sequence(theirs)["HOTA"].mean(),
+        tracking.tracking_figures(tracking.tracking_sums(ours))["hota"],
+    )
+    works: dict[str, tuple[Callable[[], object], ...]] = {
         "HOTA alone": (partial(HOTA().eval_sequence, theirs), partial(tracking.hota_sums, ours)),
         "with IoUs and preprocessing": (
             lambda: HOTA().eval_sequence(their_pairs()),
@@ -103,7 +113,7 @@ def hota(plan: Plan) -> Lines:
 
 
 def j_and_f(plan: Plan) -> Lines:
-    """J&F of OSVOS on DAVIS. The bitmaps are made beforehand, and ours start from COCO RLE. Target: 3 times."""
+    """J&F of OSVOS on DAVIS. Bitmaps are made beforehand; ours start from COCO RLE. Target: 3 times."""
     cv2.setNumThreads(1)
     pngs: defaultdict[str, defaultdict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
     with tarfile.open(_DATA / _OSVOS) as archive:
@@ -113,9 +123,13 @@ def j_and_f(plan: Plan) -> Lines:
     seconds, sums, frames = np.zeros(2), np.zeros(2), 0
     for sides in list(pngs.values())[: max(len(pngs) // plan.shrink, 1)]:
         true, said = (
-            [np.array(Image.open(io.BytesIO(png))) == 1 for png in sides[side][:: plan.shrink]] for side in ("true", "said")
+            [np.array(Image.open(io.BytesIO(png))) == 1 for png in sides[side][:: plan.shrink]]
+            for side in ("true", "said")
         )
-        works = partial(_on_bitmaps, true, said), partial(_on_runs, *([_as_mask(b) for b in side] for side in (true, said)))
+        works = (
+            partial(_on_bitmaps, true, said),
+            partial(_on_runs, *([_as_mask(b) for b in side] for side in (true, said))),
+        )
         seconds += _cpu_medians(replace(plan, rounds=min(plan.rounds, 3)), *works)
         sums, frames = sums + np.array([work() for work in works]), frames + len(true)
     yield ["frames", "dense ms", "ours ms", "times as fast", "dense mean", "ours"]
@@ -144,9 +158,18 @@ def seg_step(pt_step: Step) -> Step:
     def answer(targets: list[Any]) -> str:
         target = rng.choice([target for target in targets if target["visible"]] or targets)
         x, y = target.get("xy", (500, 500))
-        box = [x - rng.randint(30, 150), y - rng.randint(30, 150), x + rng.randint(30, 150), y + rng.randint(30, 150)]
-        on, off = ([[x + rng.randint(-far, far), y + rng.randint(-far, far)] for _ in range(3)] for far in (25, 200))
-        return json.dumps({"time": target["frame"], "boxes": box, "positive_points": on, "negative_points": off})
+        box = [
+            x - rng.randint(30, 150),
+            y - rng.randint(30, 150),
+            x + rng.randint(30, 150),
+            y + rng.randint(30, 150),
+        ]
+        on, off = (
+            [[x + rng.randint(-far, far), y + rng.randint(-far, far)] for _ in range(3)] for far in (25, 200)
+        )
+        return json.dumps(
+            {"time": target["frame"], "boxes": box, "positive_points": on, "negative_points": off}
+        )
 
     for row, completions in pt_step:
         answers = (f"<answer>{answer(row['objects'][0]['targets'])}</answer>" for _ in completions)
@@ -160,9 +183,15 @@ def seg(plan: Plan) -> Lines:
     same, typical = (plan.step(replace(TYPICAL, tasks=("pt",), objects=(1, most))) for most in (1, 4))
     steps = seg_step(same), same, typical
     with running(plan.workers) as server:
-        own, *others = plan.medians(*(partial(lambda s: list(server.client.score_groups(s)), step) for step in steps))
+        own, *others = plan.medians(
+            *(partial(lambda s: list(server.client.score_groups(s)), step) for step in steps)
+        )
     yield ["rollouts", "seg ms", "x pt on the same rows", "x pt with 1 to 4 objects"]
-    yield [f"{sum(len(texts) for _, texts in same):,}", f"{own * 1e3:.0f}", *(f"{own / other:.2f}" for other in others)]
+    yield [
+        f"{sum(len(texts) for _, texts in same):,}",
+        f"{own * 1e3:.0f}",
+        *(f"{own / other:.2f}" for other in others),
+    ]
 
 
 def _cpu_medians(plan: Plan, *works: Callable[[], object]) -> list[float]:
@@ -181,7 +210,9 @@ def _against(theirs: float, ours: float) -> list[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.figures", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="tiny sizes: shows that it runs, and measures nothing")
+    parser.add_argument(
+        "--quick", action="store_true", help="tiny sizes: shows that it runs, and measures nothing"
+    )
     chosen = Plan(rounds=1, shrink=32) if parser.parse_args().quick else Plan()
     for section, needs in ((hota, MOT17), (j_and_f, _OSVOS), (seg, None)):
         print(f"\n{section.__name__}: {section.__doc__}", flush=True)

@@ -18,4 +18,7 @@ def test_both_sides_of_each_timing_compute_the_same_figure():
 def test_the_timed_seg_step_has_answers_that_are_read_and_paid(client):
     step = figures.seg_step(list(make_step(Shape(groups=4, tasks=("pt",), objects=(1, 1)))))
     scores = [score for group in client.score_groups(step) for score in group]
-    assert sum(score.format_ok for score in scores) > 56 and 0.2 < sum(score.reward for score in scores) / 64 < 0.8
+    assert (
+        sum(score.format_ok for score in scores) > 56
+        and 0.2 < sum(score.reward for score in scores) / 64 < 0.8
+    )

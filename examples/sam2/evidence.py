@@ -76,7 +76,7 @@ def prompts_for(mask: Bitmap, rng: np.random.Generator, draws: int) -> Iterator[
 
 
 def orarl_reward(prompt: Json, mask: Bitmap, *, is_video: bool) -> float:
-    """From the description of its segmentation reward. Its format rule is waived for a prompt without points."""
+    """From a description of its reward, but for its format rule, which wants three points of each kind."""
     (height, width), true, box = mask.shape, np.array(box_of(mask)), np.array(prompt["bbox"])
     shared = np.prod(np.maximum(np.minimum(true[2:], box[2:]) - np.maximum(true[:2], box[:2]), 0))
     iou = float(shared / (np.prod(true[2:] - true[:2]) + np.prod(box[2:] - box[:2]) - shared))
@@ -179,7 +179,8 @@ def main() -> None:
         for reward in ("ours", "OraRL"):
             correlation, in_order = ranking(some, reward)
             print(
-                f"{words}, {len(some)} prompts, {reward}: Spearman {correlation:.3f}, pairs in order {in_order:.1%}"
+                f"{words}, {len(some)} prompts, {reward}: Spearman {correlation:.3f}, "
+                f"pairs in order {in_order:.1%}"
             )
 
 

@@ -37,28 +37,47 @@ def test_qwen_on_refcoco(tmp_path, route):
     for name in ("base", "grpo-500", "base-asked-for-tags"):
         with gzip.open(shared(f"data/refcoco/{name}.jsonl.gz"), "rt") as lines:
             runs[name] = [json.loads(line) for line in lines]
-    # The logs give no sizes, and compare the answers' pixels with the truth's. So a pixel is a grid unit here.
+    # The logs have no sizes, and compare the answers' pixels with the truth's. So a pixel is a grid unit.
     boxes = [[x1, y1, x2 - x1, y2 - y1] for x1, y1, x2, y2 in (item["bbox"] for item in runs["base"])]
     tables = {
-        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 1000, "height": 1000} for n in range(len(boxes))],
+        "images": [
+            {"id": n, "file_name": f"{n}.jpg", "width": 1000, "height": 1000} for n in range(len(boxes))
+        ],
         "categories": [{"id": 1, "name": "thing"}],
-        "annotations": [{"id": n, "image_id": n, "category_id": 1, "bbox": box} for n, box in enumerate(boxes)],
+        "annotations": [
+            {"id": n, "image_id": n, "category_id": 1, "bbox": box} for n, box in enumerate(boxes)
+        ],
     }
-    refs = [{"ann_id": n, "split": "val", "sentences": [{"sent": item["expression"]}]} for n, item in enumerate(runs["base"])]
-    write_json(tmp_path / "refcoco/instances.json", tables).with_name("refs(unc).p").write_bytes(pickle.dumps(refs))
+    refs = [
+        {"ann_id": n, "split": "val", "sentences": [{"sent": item["expression"]}]}
+        for n, item in enumerate(runs["base"])
+    ]
+    write_json(tmp_path / "refcoco/instances.json", tables).with_name("refs(unc).p").write_bytes(
+        pickle.dumps(refs)
+    )
     route.build("refcoco", tmp_path / "refcoco", "--answer-format=qwen")
     rows = read_jsonl(route.rows)
-    assert all(item["bbox"] == other["bbox"] for run in runs.values() for item, other in zip(run, runs["base"], strict=True))
+    assert all(
+        item["bbox"] == other["bbox"]
+        for run in runs.values()
+        for item, other in zip(run, runs["base"], strict=True)
+    )
     write_lines(
         route.answers,
-        ({**row, "run": name, "completion": item["completion"]} for name in runs for row, item in zip(rows, runs[name], strict=True)),
+        (
+            {**row, "run": name, "completion": item["completion"]}
+            for name in runs
+            for row, item in zip(rows, runs[name], strict=True)
+        ),
     )
     found = route.score("--by=run")["by"]
-    assert [found[name]["tracks/ref_box"]["acc@0.5"] for name in runs] == to_four_places(0.8975, 0.9025, 0.858)
+    assert [found[name]["tracks/ref_box"]["acc@0.5"] for name in runs] == to_four_places(
+        0.8975, 0.9025, 0.858
+    )
 
 
 def test_atom_on_lasot(tmp_path, route):
-    """All 280 sequences take minutes through the commands, so only two go that way, one of them the longest."""
+    """All 280 sequences take a minute through the commands, so two go that way: one is the longest."""
     folder, chosen = unpacked("lasot/lasot-test.tar.xz", tmp_path / "kit"), ("airplane-1", "spider-20")
     sums = {}
     for file in (folder / "annos").glob("*.txt"):
@@ -89,7 +108,10 @@ def test_osvos_on_davis(tmp_path, route):
     folder = unpacked("davis-osvos/davis-osvos.tar.xz", tmp_path / "davis")
     route.build("davis", folder)
     route.take(folder / "osvos")
-    summary, expected = route.score("--by=video_id"), json.loads(shared("data/davis-osvos/expected.json").read_text())
+    summary, expected = (
+        route.score("--by=video_id"),
+        json.loads(shared("data/davis-osvos/expected.json").read_text()),
+    )
     assert [summary["tasks"]["tracks/mask"][name] for name in "jf"] == to_four_places(0.8209, 0.8284)
     for name, published in expected["objects"].items():
         found = summary["by"][name.removesuffix("_1")]["tracks/mask"]

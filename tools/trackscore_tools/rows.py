@@ -85,7 +85,11 @@ def is_imported(row: values.Fields) -> bool:
     """
     is_picked = IMPORTED_FROM in row and values.get(row, "benchmark_rules") is None
     policies = row.get("policies")
-    return is_picked and isinstance(policies, list) and {str(p).partition(RUN)[0] for p in policies} == {str(row[IMPORTED_FROM])}
+    return (
+        is_picked
+        and isinstance(policies, list)
+        and {str(p).partition(RUN)[0] for p in policies} == {str(row[IMPORTED_FROM])}
+    )
 
 
 def plain_json(value: Any) -> Any:

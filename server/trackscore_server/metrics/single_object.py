@@ -40,7 +40,8 @@ def lasot_sums(*, truth: Floats, predicted: Floats | None) -> Floats:
     near = (np.sqrt((errors**2).sum(axis=0)) <= _NEAR_PIXELS).sum()
     scaled = _centres(said) / true[2:] - _centres(true) / true[2:]
     near_for_its_size = (np.sqrt((scaled**2).sum(axis=0)) <= _NEAR_SHARE).sum()
-    return np.array([frames, success, near + unsound, near_for_its_size + unsound], np.float64) / frames
+    sums: Floats = np.array([frames, success, near + unsound, near_for_its_size + unsound]) / frames
+    return sums
 
 
 def lasot_figures(sums: Floats) -> dict[str, Floats]:

@@ -26,18 +26,27 @@ def picture(name, *boxes, **fields):
     return make_row("ref_box", [TRUE], name=name, completion=answer, **fields)
 
 
-def test_accuracy_counts_one_box_whose_iou_is_above_a_half(route):
-    answers = {"near": [NEAR], "half": [HALF], "none": [], "hedged": [TRUE, [0, 0, 100, 20]]}
+def test_accuracy_counts_a_box_whose_iou_is_above_a_half(route):
+    answers = {"near": [NEAR], "half": [HALF], "none": [], "hedged": [TRUE, FAR], "twice": [TRUE, NEAR]}
     write_lines(route.answers, [picture(name, *boxes) for name, boxes in answers.items()])
-    found = {name: tasks["tracks/ref_box"]["acc@0.5"] for name, tasks in route.score("--by=name")["by"].items()}
-    assert found == {"near": 1, "half": 0, "none": 0, "hedged": 0}
+    found = {
+        name: tasks["tracks/ref_box"]["acc@0.5"] for name, tasks in route.score("--by=name")["by"].items()
+    }
+    assert found == {"near": 1, "half": 0, "none": 0, "hedged": 0, "twice": 1}
 
 
 def test_every_figure_is_given_by_task_and_by_a_field_as_json_and_as_a_table(route):
     splits = ["testA", "testA", "a|b\n", 7, None]
-    lines = [picture(str(n), FAR if n % 2 else TRUE, metadata={"split": split}) for n, split in enumerate(splits)]
-    parts = {"parts": {"answer": {"options": ["x", "y"], "expected_answer": "A"}, "when": {"spans": [[0, 4]]}}}
-    write_lines(route.answers, [*lines, {**parts, "split": "testA", "completion": "<answer>A, from 0 to 2 seconds</answer>"}])
+    lines = [
+        picture(str(n), FAR if n % 2 else TRUE, metadata={"split": split}) for n, split in enumerate(splits)
+    ]
+    parts = {
+        "parts": {"answer": {"options": ["x", "y"], "expected_answer": "A"}, "when": {"spans": [[0, 4]]}}
+    }
+    write_lines(
+        route.answers,
+        [*lines, {**parts, "split": "testA", "completion": "<answer>A, from 0 to 2 seconds</answer>"}],
+    )
     summary = route.score("--by=split")
     assert summary["tasks"]["tracks/ref_box"]["acc@0.5"] == 0.6
     assert {value: tasks["tracks/ref_box"]["acc@0.5"] for value, tasks in summary["by"].items()} == {
@@ -47,8 +56,17 @@ def test_every_figure_is_given_by_task_and_by_a_field_as_json_and_as_a_table(rou
     assert summary["intervals"]["tasks"]["tracks/ref_box"]["acc@0.5"] == [0, 1]
     assert summary["intervals"]["by"]["7"]["tracks/ref_box"] == {}
 
-    table = [line for line in route.printed.partition("| tracks/ref_box")[2].splitlines() if line.endswith("|")]
-    assert [line.split(" | ")[0].strip("| ") for line in table[2:]] == ["(none)", "7", r"a\|b\\n", "testA", "all", "95% interval"]
+    table = [
+        line for line in route.printed.partition("| tracks/ref_box")[2].splitlines() if line.endswith("|")
+    ]
+    assert [line.split(" | ")[0].strip("| ") for line in table[2:]] == [
+        "(none)",
+        "7",
+        r"a\|b\\n",
+        "testA",
+        "all",
+        "95% interval",
+    ]
     assert [line.split(" | ")[2].strip() for line in (table[0], table[-2])] == ["acc@0.5", "0.6000"]
 
 
@@ -82,16 +100,23 @@ def test_two_benchmarks_never_share_a_figure(route):
 
 
 def test_a_models_answers_get_a_trackers_figures(tmp_path, route, model, evaluate):
-    folder = made.mot(tmp_path / "data", [f"{n},{id_},{60 * id_ - 70},11,40,20,1,1,1" for n in (1, 2) for id_ in (1, 2)])
+    folder = made.mot(
+        tmp_path / "data", [f"{n},{id_},{60 * id_ - 70},11,40,20,1,1,1" for n in (1, 2) for id_ in (1, 2)]
+    )
     for frame in (1, 2):
         save(Image.new("RGB", (200, 100)), folder / f"img1/{frame:06d}.jpg")
     route.build("mot", folder, "--answer-format=qwen")
     boxes = [(1, 5, -12), (2, 5, -10), (1, 6, 55), (2, 7, 50)]
-    results = write_text(tmp_path / "SEQ-01.txt", [f"{n},{id_},{x},11,40,20,1,-1,-1,-1" for n, id_, x in boxes])
+    results = write_text(
+        tmp_path / "SEQ-01.txt", [f"{n},{id_},{x},11,40,20,1,-1,-1,-1" for n, id_, x in boxes]
+    )
     names = "hota", "mota", "idf1", "reward"
     expected = route.figures(results, *names)
 
-    said = [{"time": (n - 1) / 30, "bbox_2d": [(x - 1) * 5, 100, (x + 39) * 5, 300], "label": f"p{id_}"} for n, id_, x in boxes]
+    said = [
+        {"time": (n - 1) / 30, "bbox_2d": [(x - 1) * 5, 100, (x + 39) * 5, 300], "label": f"p{id_}"}
+        for n, id_, x in boxes
+    ]
     model.respond = lambda body: reply(f"<think>Two of them.</think>```json\n{json.dumps(said)}\n```")
     result = evaluate(route.rows, "--summary", tmp_path / "eval.json", "--by=video_id")
     found = json.loads((tmp_path / "eval.json").read_text())["by"]["SEQ-01"]["tracks/ref_box"]
@@ -103,9 +128,14 @@ def test_a_models_answers_get_a_trackers_figures(tmp_path, route, model, evaluat
 def test_a_row_that_eval_got_no_answer_to_never_raises_a_figure(tmp_path, model, evaluate, fails, cause):
     rows = [{**row, "prompt": row["name"]} for row in benchmark([1, 1])]
     rows[1]["prompt"] = "1" if fails else None
-    model.respond = lambda body: (400, "no") if body["messages"][0]["content"] == "1" else reply(rows[0]["completion"])
+    model.respond = lambda body: (
+        (400, "no") if body["messages"][0]["content"] == "1" else reply(rows[0]["completion"])
+    )
     assert evaluate(write_lines(tmp_path / "rows", rows), "--summary", tmp_path / "eval.json").status == 1
-    assert cause in json.loads((tmp_path / "eval.json").read_text())["left_out"]["tasks"]["tracks/ref_box"]["acc@0.5"]
+    assert (
+        cause
+        in json.loads((tmp_path / "eval.json").read_text())["left_out"]["tasks"]["tracks/ref_box"]["acc@0.5"]
+    )
 
 
 def compared(route, a, b):
@@ -128,7 +158,9 @@ def test_compare_gives_the_difference_in_a_pooled_figure(tmp_path, route):
 
     frames, before, after = np.arange(1, 7), np.array([0, *[0.5] * 5]), np.arange(28, 40, 2) / 40
     ao = result["figures"]["tracks/box"]["ao"]
-    assert [ao["a"], ao["b"], ao["difference"]] == pytest.approx(np.array([before, after, after - before]) @ frames / 21)
+    assert [ao["a"], ao["b"], ao["difference"]] == pytest.approx(
+        np.array([before, after, after - before]) @ frames / 21
+    )
     assert 0 < ao["interval"][0] < ao["difference"] < ao["interval"][1]
     assert result["missing"] == {"a": 1, "b": 0} and f"{ao['difference']:+.4f} |" in printed
 

@@ -34,7 +34,9 @@ def route(tmp_path, server):
     ],
 )
 def test_lasots_rules(tmp_path, route, truth, absent, said, success, precision):
-    assert "have no prompt for a model" in route.build("lasot", lasot_kit(tmp_path, "cat-1", truth, absent)).err
+    assert (
+        "have no prompt for a model" in route.build("lasot", lasot_kit(tmp_path, "cat-1", truth, absent)).err
+    )
     results = write_text(tmp_path / "results/cat-1.txt", said)
     assert route.figures(results, "success_auc", "precision") == pytest.approx([success, precision])
 
@@ -48,12 +50,17 @@ def test_a_missing_sequence_counts_as_0_and_is_counted(tmp_path, route):
     assert "results are missing for 1" in route.take(tmp_path / "results", status=1).err
     summary = route.score("--by=category")
     assert summary["tasks"]["tracks/box"]["precision"] == pytest.approx(2 / 3)
-    assert {value: tasks["tracks/box"]["precision"] for value, tasks in summary["by"].items()} == {"cat": 0.5, "dog": 1}
+    assert {value: tasks["tracks/box"]["precision"] for value, tasks in summary["by"].items()} == {
+        "cat": 0.5,
+        "dog": 1,
+    }
     assert summary["counts"]["tasks"]["tracks/box"]["missing"] == 1
     assert "missing or unreadable, counted as 0: 1" in route.printed
 
 
-@pytest.mark.parametrize(("lines", "cause"), [([BOX], "it has 1 lines"), ([BOX, "oops"], "cat-1.txt, line 2")])
+@pytest.mark.parametrize(
+    ("lines", "cause"), [([BOX], "it has 1 lines"), ([BOX, "oops"], "cat-1.txt, line 2")]
+)
 def test_damaged_results_leave_their_benchmark_without_figures(tmp_path, route, lines, cause):
     for name in ("cat-1", "dog-1"):
         annos = lasot_kit(tmp_path, name, [BOX, BOX])
@@ -129,7 +136,9 @@ def means(true, said):
 
 
 def test_davis_counts_the_first_frames_objects_without_the_end_frames(tmp_path, route):
-    true, said = (np.array([made.ring(s + shift) + 2 * made.block(s + shift) for s in range(2, 8)]) for shift in (0, 2))
+    true, said = (
+        np.array([made.ring(s + shift) + 2 * made.block(s + shift) for s in range(2, 8)]) for shift in (0, 2)
+    )
     true[:, -2:], said[:, -1], true[2:, :3, :3], said[[0, -1]] = 255, 1, 3, 0
     label_pngs(tmp_path / "davis/Annotations/480p/a", true)
     route.build("davis", tmp_path / "davis")
@@ -157,7 +166,9 @@ def test_an_object_that_appears_later_counts_from_then_on(tmp_path, route):
 
 def test_mevis_counts_every_expression_and_frame_and_a_missing_one_as_0(tmp_path, route):
     shapes = {"7": [made.ring(s) for s in range(4)], "8": [made.block(s) for s in range(4)]}
-    write_json(tmp_path / "mask_dict.json", {k: [rle(b) if b.any() else None for b in v] for k, v in shapes.items()})
+    write_json(
+        tmp_path / "mask_dict.json", {k: [rle(b) if b.any() else None for b in v] for k, v in shapes.items()}
+    )
     texts = {"0": ("both", [7, 8]), "1": ("it", [8]), "2": ("it", [7]), "3": ("unanswered", [8])}
     listed = {id_: {"exp": text, "anno_id": ids} for id_, (text, ids) in texts.items()}
     video = {"frames": [f"{n:05d}" for n in range(4)], "expressions": listed}
@@ -165,7 +176,10 @@ def test_mevis_counts_every_expression_and_frame_and_a_missing_one_as_0(tmp_path
     said = {"0": shapes["7"], "1": shapes["8"], "2": [made.ring(s + 1) for s in range(4)]}
     for id_, bitmaps in said.items():
         for number, bitmap in enumerate(bitmaps):
-            save(Image.fromarray(bitmap * np.uint8(90)).convert("RGB"), tmp_path / f"out/v/{id_}/{number:05d}.png")
+            save(
+                Image.fromarray(bitmap * np.uint8(90)).convert("RGB"),
+                tmp_path / f"out/v/{id_}/{number:05d}.png",
+            )
     route.take(tmp_path / "out", status=1)
     true = [np.logical_or(*shapes.values()), shapes["8"], shapes["7"]]
     found = route.score()["tasks"]["tracks/mask"]

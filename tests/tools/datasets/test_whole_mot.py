@@ -22,7 +22,9 @@ def by_trackeval(sequences, results, frames, benchmark):
     data = {}
     for folder in sequences:
         reader = trackeval_reader(folder, results, frames, benchmark)
-        data[folder] = reader.get_preprocessed_seq_data(reader.get_raw_seq_data(results.name, folder.name), "pedestrian")
+        data[folder] = reader.get_preprocessed_seq_data(
+            reader.get_raw_seq_data(results.name, folder.name), "pedestrian"
+        )
     for metric in metrics:
         found |= metric.combine_sequences({folder: metric.eval_sequence(data[folder]) for folder in data})
     return [np.mean(found[name]) for name in ("HOTA", "DetA", "AssA", "MOTA", "IDF1")]
@@ -35,7 +37,9 @@ def crowd(seed, frames=30):
         start, speed, flag = rng.uniform([-20, -10], [120, 40]), rng.normal(0, 2, 2), kind == 1 and id_ != 3
         for frame in range(rng.integers(1, 10), rng.integers(20, frames)):
             if frame != 15:
-                lines.append([frame, id_, *(start + speed * frame).round(2), 50, 60, flag, kind, rng.choice([0, 1])])
+                lines.append(
+                    [frame, id_, *(start + speed * frame).round(2), 50, 60, flag, kind, rng.choice([0, 1])]
+                )
     return np.array(lines, float)
 
 
@@ -59,12 +63,16 @@ def test_made_up_crowds_get_trackevals_pooled_figures(tmp_path, route, benchmark
     # TrackEval refuses a missing file. It counts here as the empty one did.
     (tmp_path / f"results/{folders[0].name}.txt").unlink()
     route.take(tmp_path / "results", status=1)
-    assert [route.score()["tasks"]["tracks/ref_box"][name] for name in NAMES[:1]] == pytest.approx(expected[:1])
+    assert [route.score()["tasks"]["tracks/ref_box"][name] for name in NAMES[:1]] == pytest.approx(
+        expected[:1]
+    )
 
 
 def test_mot17s_preprocessing_is_trackevals(tmp_path, route):
     folder = shared(f"data/{MOT17}")
-    results = write_lines(tmp_path / f"results/{folder.name}.txt", perturbed(np.loadtxt(folder / "gt/gt.txt", delimiter=",")))
+    results = write_lines(
+        tmp_path / f"results/{folder.name}.txt", perturbed(np.loadtxt(folder / "gt/gt.txt", delimiter=","))
+    )
     route.build("mot", folder)
     expected = by_trackeval([folder], results.parent, 525, "MOT17")
     assert route.figures(results, *NAMES) == pytest.approx(expected, abs=1e-9)

@@ -53,7 +53,9 @@ class Route:
     def score(self, *flags, status=0):
         """The summary's JSON. What was printed is kept in `printed`."""
         file = self._folder / "summary.json"
-        result = run("score", self.answers, "-o", self._folder / "scores", "--summary", file, *self.flags, *flags)
+        result = run(
+            "score", self.answers, "-o", self._folder / "scores", "--summary", file, *self.flags, *flags
+        )
         assert result.status == status, result.err
         self.printed = result.err
         return json.loads(file.read_text())

@@ -112,7 +112,9 @@ def tracked(rng):
     found = (rng.random(4 * frames) < skill).nonzero()[0]
     switched = true.frames[found] > frames * rng.uniform(skill, 1)
     predicted = Detections(true.frames[found], true.ids[found] + 4 * switched)
-    return tracking_sums(Overlaps(true, predicted, found, np.arange(len(found)), rng.uniform(skill * 0.8, 1, len(found))))
+    return tracking_sums(
+        Overlaps(true, predicted, found, np.arange(len(found)), rng.uniform(skill * 0.8, 1, len(found)))
+    )
 
 
 @pytest.mark.parametrize("videos", [4, 5, 20])
@@ -126,5 +128,4 @@ def test_a_pooled_figures_interval_covers_its_true_value(videos):
             figures.add(Measured(benchmark=benchmark, tallies=[Tally(sums)]), video)
         intervals = {name: sound_interval(estimate) for name, estimate in figures.estimates().items()}
         covered.append([ends[0] <= truth[name] <= ends[1] for name, ends in intervals.items() if ends])
-    print(videos, np.mean(covered, axis=0))
     assert [0.92 < share < 0.995 for share in np.mean(covered, axis=0)] == [True] * 5 * (videos >= 5)

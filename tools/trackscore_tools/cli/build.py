@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 
+from trackscore_server.verifiers.settings import Limits
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_LEAST_PIXELS
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.cli import status
@@ -42,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=list(LAYOUTS),
         help="; ".join(f"{name}: {words}" for name, words in LAYOUTS.items())
         + " (default: verl for a .parquet file, else gym)",
+    )
+    parser.add_argument(
+        "--whole",
+        action="store_true",
+        help="rows to evaluate on: each sequence with all that its benchmark counts",
     )
     parser.add_argument("--validation", metavar="FILE", help="write the rows of the held-out videos here")
     parser.add_argument(
@@ -114,7 +120,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     outputs, checkpoints = _outputs(arguments), Checkpoints(arguments.output)
     share = (arguments.validation_share or _DEFAULT_SHARE) if arguments.validation else 0
-    split = Split(share, is_for_training=side_in_name(os.path.basename(arguments.output or "")) is False)
+    is_for_training = side_in_name(os.path.basename(arguments.output or "")) is False
+    split = Split(share, is_for_training, is_for_evaluation=arguments.whole)
     counts, has_own_split = _BuildCounts(for_easyr1=arguments.format == "easyr1"), False
     with ExitStack() as stack:
         writers = {side: stack.enter_context(open_writer(*output)) for side, output in outputs.items()}
@@ -148,7 +155,7 @@ def run(arguments: argparse.Namespace) -> int:
     for message in missing:
         warn(f"warning: {message}")
     held_out = f"{arguments.path} is the dataset's own validation or test split"
-    if has_own_split and not arguments.validation:
+    if has_own_split and not (arguments.validation or arguments.whole):
         warn(f"{held_out}: these rows are for evaluation, and not to train on")
     for side in outputs:
         if not counts.count(side=side):
@@ -165,7 +172,7 @@ class _BuildCounts:
         """By kind and side."""
         self.left_out: Counter[str] = Counter()
         self.skipped = self.judged = 0
-        self._warns_of_size = for_easyr1
+        self._warns_of_size, self._warns_of_prompts = for_easyr1, True
         self._hints = {
             "pictures": "--frames-dir, or --videos-dir for frames of video files",
             "videos": "--videos-dir",
@@ -175,6 +182,8 @@ class _BuildCounts:
     def add(self, example: Example, side: str) -> None:
         self.rows[example.kind, side] += 1
         self.judged += example.needs_judge
+        if "benchmark_rules" in example.row:
+            self._warn_about_whole(example)
         size = example.row.get("answer_size")
         if self._warns_of_size and size and math.prod(size) < EASYR1_LEAST_PIXELS:
             self._warns_of_size = False
@@ -189,6 +198,26 @@ class _BuildCounts:
                 warn(
                     f"warning: {what} are missing, such as {path}. "
                     f"Rows name the places where they belong; see {self._hints.pop(what)}"
+                )
+
+    def _warn_about_whole(self, example: Example) -> None:
+        name, objects, limits = example.row["source_id"], example.row["objects"], Limits()
+        if not example.chat and self._warns_of_prompts:
+            self._warns_of_prompts = False
+            warn(
+                f"warning: the size of the pictures is unknown, as for {name}. Such rows can take a "
+                "tracker's results, but have no prompt for a model; see --frames-dir"
+            )
+        frames = [target["frame"] for item in objects for target in item["targets"]]
+        for what, count in (
+            ("objects", len(objects)),
+            ("targets", len(frames)),
+            ("frames", len(set(frames))),
+        ):
+            if count > getattr(limits, f"max_{what}"):
+                warn(
+                    f"warning: {name} has {count:,} {what}: "
+                    f"to score it, raise limits.max_{what} with --config"
                 )
 
     def take(self, notes: Notes) -> None:
@@ -224,9 +253,9 @@ def _why_none(arguments: argparse.Namespace, task: str | None, counts: _BuildCou
         return "no rows were built: every question was left out"
     if arguments.source not in SOURCES:
         return f"no {f'{task} ' * bool(counts.rows)}rows were built: every query was left out"
-    if task and not TASKS[task].has_reference:
+    if task and (TASKS[task].free_ids or (arguments.whole and task == "seg")):
         return f"no {task} rows were built: they need text, from {SOURCES[arguments.source].phrases_from}"
-    if counts.left_out.keys() - {NO_CLIP} and not counts.rows:
+    if (arguments.whole or counts.left_out.keys() - {NO_CLIP}) and not counts.rows:
         return "no rows were built: see what was left out"
     needs = "a mask" if task and TASKS[task].geometry.needs_masks else "a mask or a box"
     return (

@@ -48,7 +48,7 @@ def build_examples(
     path, extracted_dir = Path(os.path.abspath(arguments.path)), frames_dir or beside_output
     if videos_dir and not videos_dir.is_dir():
         raise CommandError(f"--videos-dir {arguments.videos_dir} is not a folder")
-    context = ReadContext(path, frames_dir, videos_dir, extracted_dir, arguments.masklets)
+    context = ReadContext(path, frames_dir, videos_dir, extracted_dir, arguments.masklets, arguments.whole)
 
     in_pixels = arguments.answer_format in IN_PIXELS
     if in_pixels and arguments.max_side and arguments.max_side < 4 * QWEN_CELL_PIXELS:
@@ -76,6 +76,8 @@ def build_examples(
         context=deepcopy(context),
     )
     name, unit = arguments.source, "videos"
+    if arguments.whole:
+        builder = _for_whole(arguments, builder)
     if name in SOURCES:
         jobs, looks_for = _tracking_jobs(arguments, context, builder), SOURCES[name].looks_for
     elif name in QUERY_SOURCES:
@@ -87,6 +89,43 @@ def build_examples(
         raise CommandError(f"no {unit} found in {arguments.path}: {name} reads {looks_for}")
     yield JobResult([], context.notes)
     yield from _run(jobs, unit, arguments, checkpoints)
+
+
+def _for_whole(arguments: argparse.Namespace, builder: Builder) -> Builder:
+    """With the one task and the rules of the source's benchmark."""
+    name, usual = arguments.source, Sampling()
+    # A query about time still shows a model some frames of its video.
+    sampling = ["rows_per_video"] if name in QUERY_SOURCES else [field.name for field in fields(Sampling)]
+    for flag in (
+        *(key for key in sampling if getattr(arguments, key) != getattr(usual, key)),
+        *["validation"] * bool(arguments.validation),
+    ):
+        raise CommandError(
+            f"--whole takes no --{flag.replace('_', '-')}: its rows hold everything, to evaluate on"
+        )
+    if arguments.format == "sft":
+        raise CommandError("--whole rows are to evaluate on, and --format sft is to train on")
+    if name in QUERY_SOURCES:
+        if QUERY_SOURCES[name].has_tubes:
+            raise CommandError(
+                f"{name} takes no --whole: with --video-files, its rows have every second of a tube"
+            )
+        return builder
+    offered = (SOURCES.get(name) or STILL_SOURCES[name]).whole
+    if not offered:
+        raise CommandError(
+            f"{name} takes no --whole: its benchmark's figure, mAP, needs a score for each box"
+        )
+    task, *more = dict.fromkeys(arguments.task or list(offered)[:1])
+    if more or task not in offered:
+        raise CommandError(f"with --whole, {name} gives rows of one task: {' or '.join(offered)}")
+    if why := builder.cannot_express(TASKS[task]):
+        raise CommandError(why)
+    if builder.answer_format.one_object and offered[task] == "mot":
+        raise CommandError(
+            f"--answer-format {builder.format_name} follows one object, and these rows have many"
+        )
+    return replace(builder, task_names=[task], benchmark_rules=offered[task])
 
 
 def _run(
@@ -115,7 +154,7 @@ def _tracking_jobs(arguments: argparse.Namespace, context: ReadContext, builder:
     )
 
     def obstacle(name: str) -> str | None:
-        if why := source.lacks(TASKS[name]):
+        if not arguments.whole and (why := source.lacks(TASKS[name])):
             return f"{arguments.source} cannot give {name} rows: {why}"
         return builder.cannot_express(TASKS[name])
 
@@ -123,7 +162,9 @@ def _tracking_jobs(arguments: argparse.Namespace, context: ReadContext, builder:
     if not possible or (arguments.task and possible != builder.task_names):
         raise CommandError("; ".join(filter(None, map(obstacle, builder.task_names))))
     if arguments.frames < 2 and any(TASKS[name].has_reference for name in possible):
-        raise CommandError("--frames must be at least 2 for pt and box rows: the first is the reference")
+        raise CommandError(
+            "--frames must be at least 2 for pt, box and mask rows: the first is the reference"
+        )
     builder = replace(builder, task_names=possible)
     try:
         videos = source.find_videos(context)
@@ -131,7 +172,7 @@ def _tracking_jobs(arguments: argparse.Namespace, context: ReadContext, builder:
         # Such as a list of the held-out videos, without which no row is safe to train on.
         raise CommandError(fault, status.PROBLEM_FOUND) from None
     # A user who names a test folder wants its rows. One whose videos are on a test list may not know that.
-    is_listed = any(video.is_held_out for video in videos)
+    is_listed = not arguments.whole and any(video.is_held_out for video in videos)
     split = replace(builder.split, is_for_training=True) if is_listed else builder.split
     sided = [(video, official_side(video, context.path)) for video in videos]
     return [Job(builder, video, side) for video, side in split.chosen(sided, "videos", context)]
@@ -165,7 +206,7 @@ def _still_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Bu
     # Boxes, unless the model can only point.
     names = arguments.task or ["ref" if builder.cannot_express(TASKS["ref_box"]) else "ref_box"]
     for task in map(TASKS.__getitem__, names):
-        if task.has_reference:
+        if task.has_reference and task.name != "mask":
             raise CommandError(f"{arguments.source} cannot give {task.name} rows: it has single pictures")
         if why := builder.cannot_express(task):
             raise CommandError(why)
@@ -191,7 +232,7 @@ def _questions(
     arguments: argparse.Namespace, split: Split, context: ReadContext, resizer: Resizer
 ) -> Iterator[JobResult]:
     why = "a question set has no tracks, and each question brings its own prompt and answer"
-    _refuse(arguments, "task", "answer_format", "prompt", why=why)
+    _refuse(arguments, "task", "answer_format", "prompt", "whole", why=why)
     written = {os.path.realpath(path) for path in (arguments.output, arguments.validation) if path}
     # Beside those, a .json file is a dataset's description or the like.
     found = find_files(context.path, ".parquet", ".jsonl", ".jsonl.gz", ".ndjson")

@@ -79,10 +79,14 @@ class _Importer:
             if values.get(record.fields, "benchmark_rules") is None and not record.error:
                 self.causes["left out {}", str(error)] += 1
             else:
-                # As a failed response, which is an error and never a reward. Its benchmark then gets no figure.
+                # A failed response is an error and never a reward, and its benchmark gets no figure.
                 self.causes["marked {} as failed", str(error)] += 1
-                row = {name: value for name, value in record.fields.items() if not name.startswith("completion")}
-                self._waiting.append(stored_json({**row, "response": {"status": "failed", "error": str(error)}}) + "\n")
+                row = {
+                    name: value for name, value in record.fields.items() if not name.startswith("completion")
+                }
+                self._waiting.append(
+                    stored_json({**row, "response": {"status": "failed", "error": str(error)}}) + "\n"
+                )
         while self.answered and self._waiting:
             self._write(self._waiting.pop(0))
 

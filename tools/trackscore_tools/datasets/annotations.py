@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,8 @@ from trackscore_server.verifiers.tracks.shapes import Box
 
 Size = tuple[int, int]
 """Height and width in pixels."""
+NO_SIZE = (1000, 1000)
+"""With this, a pixel is one unit of the grid."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Detection:
     """One object in one frame."""
 
     box: Box
-    """In the video's pixels, within the picture and not empty."""
+    """In the video's pixels, within the picture and not empty. For a whole sequence, as it stands."""
     mask: Mask | None = None
     """Valid, not empty, and of the video's size."""
 
@@ -45,6 +47,16 @@ class Phrase:
     """What the source's files call the text."""
 
 
+class IgnoredBox(NamedTuple):
+    """A true box that a benchmark does not count."""
+
+    place: int
+    """Of its frame."""
+    box: Box
+    is_distractor: bool
+    """Whether a prediction on it is passed over too."""
+
+
 @dataclass
 class Video:
     """A video whose objects are annotated frame by frame."""
@@ -65,7 +77,12 @@ class Video:
     source_id: str | None = None
     """Its id in the source's files, where trackers' results go by that and not by its name."""
     source_indices: Sequence[int] = ()
-    """With a `source_id`: each frame's place in those files' lists."""
+    """Each frame's place in the source's lists, where trackers' results go by that."""
+    has_size: bool = True
+    """If not, `size` is `NO_SIZE`. Such a video can be scored whole, but not shown to a model."""
+    ignored: Sequence[IgnoredBox] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """For the metadata of a whole sequence, such as its category."""
 
 
 @dataclass(frozen=True)

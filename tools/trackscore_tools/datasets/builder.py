@@ -14,16 +14,18 @@ from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.formats.base import AnswerFormat, Request
+from trackscore_server.verifiers.tracks.geometry import PROMPTS
 from trackscore_server.verifiers.tracks.options import Task
 from trackscore_server.verifiers.tracks.row import TrackingRow
 from trackscore_tools.datasets.annotations import QueriedVideo, Video
-from trackscore_tools.datasets.context import ReadContext
+from trackscore_tools.datasets.context import ReadContext, errors_in
 from trackscore_tools.datasets.pictures import Resizer
 from trackscore_tools.datasets.sampler import Sampling, whole_box
 from trackscore_tools.datasets.splits import Split
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import Message, Picture, VideoFile
 from trackscore_tools.files.records import Json
+from trackscore_tools.rows import unlimited_scorer
 
 DEFAULT_FORMAT = "tracks"
 IN_PIXELS = {"qwen2.5-vl": "qwen"}
@@ -53,6 +55,8 @@ class Builder:
     resizer: Resizer
     split: Split
     context: ReadContext
+    benchmark_rules: str | None = None
+    """For whole sequences, which are all of one task."""
 
     @property
     def answer_format(self) -> AnswerFormat:
@@ -60,7 +64,7 @@ class Builder:
 
     def cannot_express(self, task: Task) -> str | None:
         """Why the answer format cannot be asked for in such rows."""
-        if task.geometry in self.answer_format.geometries:
+        if self.answer_format.giving(task.geometry):
             return None
         return (
             f"--answer-format {self.format_name} has no {task.geometry.noun}, which {task.name} rows ask for"
@@ -91,7 +95,31 @@ class Builder:
         if row.why_unsolvable(answer := row.perfect_answer()):
             self.context.leave_out("rows that are not solvable")
             return None
-        return self.example(video, task.name, fields, self.tracking_prompt(row, fields, shown), answer)
+        chat = self.tracking_prompt(row, fields, shown)
+        return self.example(video, task.name, fields, chat, row.answer_to_imitate(answer))
+
+    def whole_example(
+        self,
+        video: Video,
+        task: Task,
+        objects: list[Json],
+        labels: Json,
+        seconds: Sequence[float],
+        *,
+        asks_for_one: bool = False,
+    ) -> Example:
+        """It stays even if nothing could earn 1, since its benchmark counts it. Raises `CorruptFile`."""
+        labels, times = (
+            {**labels, "benchmark_rules": self.benchmark_rules},
+            dict(enumerate(seconds, task.first_frame)),
+        )
+        if not video.has_size:
+            del labels["metadata"]["original_video_size"]
+        with errors_in(labels["source_id"]):
+            fields, row = self.tracking_row(video, task, objects, labels, times, asks_for_one=asks_for_one)
+        # A model answers on the grid, where a truth in pixels of an unknown size is not.
+        chat = self.tracking_prompt(row, fields, video.pictures) if video.has_size else []
+        return self.example(video, task.name, fields, chat, "")
 
     def tracking_row(
         self,
@@ -115,7 +143,9 @@ class Builder:
             "task": task.name,
             "coordinate_space": "grid1000",
             **labels,
-            "objects": [_in_pixels(item, task, sides) for item in objects] if sides else objects,
+            "objects": [_in_pixels(item, task, sides) for item in objects]
+            if sides and not self.benchmark_rules
+            else objects,
         }
         if self.format_name != DEFAULT_FORMAT:
             # These formats leave a hidden object out. Under the `gym` rule, which a server may have as its
@@ -128,7 +158,10 @@ class Builder:
         if asks_for_one or self.answer_format.one_object or (task.has_reference and len(objects) == 1):
             # Exactly one object is asked for. Under this rule, naming two earns no more than picking one.
             fields["reward_rule"] = "viou"
-        row = _scorer().row(fields)
+        if task.geometry is PROMPTS:
+            fields.pop("reward_rule", None)
+        # A whole sequence may need a server with higher limits, and must not go missing for that.
+        row = (unlimited_scorer() if self.benchmark_rules else _scorer()).row(fields)
         assert isinstance(row, TrackingRow)
         return fields, row
 
@@ -162,11 +195,17 @@ class Builder:
             counting = "\nCount each whole second of the video as a frame: frame 9 is at 9 seconds."
             return self.prompt([""], [shown], counting + instruction, query=query or "")
         pictures = [Picture(str(self.resizer.copy(path, sides))) for path in shown]
-        frames = range(row.task.first_frame, row.task.first_frame + len(pictures))
-        captions, instruction = row.answer_format.prompt(Request(frames, row.references, query), row.layout)
-        if not row.task.has_reference:
+        frames, marks = range(row.first_frame, row.first_frame + len(pictures)), row.references
+        if self.benchmark_rules:
+            # The row keeps every digit, and a model is given whole numbers.
+            marks = {
+                id_: row.layout.on_grid([round(v) for v in row.layout.written(at)])
+                for id_, at in marks.items()
+            }
+        captions, instruction = row.answer_format.prompt(Request(frames, marks, query), row.layout)
+        if not marks:
             return self.prompt(captions, pictures, instruction, query=query or "")
-        references = (f"{id_}: {json.dumps(row.layout.written(at))}" for id_, at in row.references.items())
+        references = (f"{id_}: {json.dumps(row.layout.written(at))}" for id_, at in marks.items())
         return self.prompt(captions, pictures, instruction, references="\n".join(references))
 
 

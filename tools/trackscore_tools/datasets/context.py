@@ -58,6 +58,8 @@ class ReadContext:
     extracted_dir: Path
     """Where pictures that have to be extracted go."""
     masklets: str
+    whole: bool = False
+    """Whether sequences are wanted as their benchmark counts them, and not as a policy should learn them."""
     notes: Notes = field(default_factory=Notes)
 
     @property

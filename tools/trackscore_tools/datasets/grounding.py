@@ -43,7 +43,7 @@ def query_examples(video: QueriedVideo, builder: Builder) -> Iterator[Example]:
 def _temporal_example(video: QueriedVideo, query: Query, builder: Builder) -> Example | None:
     spans, duration = query.spans, video.duration
     # No right answer goes past the end. A benchmark's scorer still counts that part, so its rows keep it.
-    if duration and spans and not video.is_held_out:
+    if duration and spans and not (video.is_held_out or builder.context.whole):
         spans = [(start, min(end, duration)) for start, end in spans if start < duration]
         if not spans:
             builder.context.leave_out("queries whose spans start after the end of their video")

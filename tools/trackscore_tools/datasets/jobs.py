@@ -24,6 +24,7 @@ from trackscore_tools.datasets.context import CorruptFile, FoundVideo, Notes, fi
 from trackscore_tools.datasets.grounding import query_examples
 from trackscore_tools.datasets.stills import still_examples
 from trackscore_tools.datasets.tracking import tracking_examples
+from trackscore_tools.datasets.whole import whole_examples
 from trackscore_tools.datasets.writers import Example
 from trackscore_tools.files.chats import pictures_of
 from trackscore_tools.files.text import replacing
@@ -52,7 +53,9 @@ class Job:
         # A copy, so that the notes are this video's alone.
         builder = deepcopy(self.builder)
         try:
-            if isinstance(self.video, FoundVideo):
+            if isinstance(self.video, FoundVideo) and builder.benchmark_rules:
+                examples = list(whole_examples(self.video, builder))
+            elif isinstance(self.video, FoundVideo):
                 examples = list(tracking_examples(self.video, self.is_held_out, builder))
             elif isinstance(self.video, QueriedVideo):
                 examples = list(query_examples(self.video, builder))

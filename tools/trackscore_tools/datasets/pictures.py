@@ -31,6 +31,7 @@ EASYR1_LEAST_PIXELS = 262_144
 def match_pictures(video: Video, context: ReadContext) -> None:
     """Finds each frame's picture, whatever its digits or ending, and drops the frames that have none.
 
+    A whole sequence keeps them, since its benchmark counts them.
     A video with no picture at all stays as it is: its rows name the places where they belong.
     Raises `CorruptFile` if the pictures are of other frames, or of another shape.
     """
@@ -59,7 +60,7 @@ def match_pictures(video: Video, context: ReadContext) -> None:
         return
     check_shapes(video, [found[min(found)]])
     video.pictures = [found.get(index, wanted) for index, wanted in enumerate(video.pictures)]
-    if (missing := len(video.pictures) - len(found)) and not video.movie:
+    if (missing := len(video.pictures) - len(found)) and not (video.movie or context.whole):
         context.leave_out("annotated frames that have no picture", missing)
         _keep_frames(video, list(found))
 

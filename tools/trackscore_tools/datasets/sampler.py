@@ -1,6 +1,7 @@
 """Chooses clips and objects from a video, and gives each object its truth on the grid."""
 
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -10,8 +11,10 @@ from pycocotools import mask as coco
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.arrays import GRID
 from trackscore_server.verifiers.settings import Limits
+from trackscore_server.verifiers.tracks.geometry import MASKS, PROMPTS
 from trackscore_server.verifiers.tracks.options import Task
-from trackscore_server.verifiers.tracks.shapes import Shapes
+from trackscore_server.verifiers.tracks.shapes import Box, Shapes
+from trackscore_tools.datasets import reading as read
 from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Phrase, Size, Video
 from trackscore_tools.files.records import Json
 
@@ -73,8 +76,12 @@ def _clips_for(video: Video, task: Task, sampling: Sampling, rng: random.Random)
     if not windows or len(windows[0]) < (2 if task.has_reference else 1):
         return
     rng.shuffle(windows)
+    if task.geometry is PROMPTS and not video.phrases:
+        yield from _pointed_clips(video, task, windows, rng)
+        return
     if not task.has_reference:
         phrases = rng.sample(video.phrases, len(video.phrases))
+        phrases = [phrase for phrase in phrases if len(phrase.tracks) <= 1 or task.geometry is not PROMPTS]
         yield from _in_turns(
             [described_clips(video, task, phrase, rng.sample(windows, len(windows))) for phrase in phrases]
         )
@@ -103,6 +110,17 @@ def _followed_clips(
             return
 
 
+def _pointed_clips(video: Video, task: Task, windows: list[range], rng: random.Random) -> Iterator[Clip]:
+    """Where no text describes the objects, one says where each starts. Percent suits any answer's scale."""
+    for window in windows:
+        shown = [track for track in video.tracks if window[0] in track.detections]
+        for track in rng.sample(shown, min(len(shown), 1)):
+            if point := reference_of(task, track, shown, window[0], video.size):
+                x, y = (f"{value / 10:g}%" for value in point)
+                text = f"the object {x} from the left and {y} from the top of the first frame"
+                yield from described_clips(video, task, Phrase(text, [track]), [window])
+
+
 def _windows(video: Video, sampling: Sampling) -> list[range]:
     """Every run of frames of the length and stride asked for, or the nearest that the video has room for."""
     last = len(video.frames) - 1
@@ -127,7 +145,9 @@ def _follow(video: Video, task: Task, window: range, count: int, rng: random.Ran
     tracks: list[ObjectTrack] = []
     objects: list[Json] = []
     for track in rng.sample(candidates, len(candidates)):
-        reference = reference_of(task, track, candidates, window[0], video.size)
+        reference: object = reference_of(task, track, candidates, window[0], video.size)
+        if task.geometry is MASKS and (mask := track.detections[window[0]].mask):
+            reference = as_rle(mask)
         targets, key = targets_of(task, track, window[1:], video) if reference else [], task.reference_key
         if targets and all(other[key] != reference for other in objects):
             tracks.append(track)
@@ -190,16 +210,30 @@ def _mask_targets(track: ObjectTrack, indices: range) -> list[Json]:
             mask = track.detections[index].mask
             if mask is None or not (point := Shapes([mask], Limits()).inner_point(0)):
                 return []
-            target |= {"xy": list(point), "mask": _as_rle(mask)}
+            target |= {"xy": list(point), "mask": as_rle(mask)}
         targets.append(target)
     return targets
 
 
-def _as_rle(mask: Mask) -> Json:
+def as_rle(mask: Mask) -> Json:
     size = [mask.height, mask.width]
     # Lists of runs are compressed too: a column cannot hold both forms, and not every reader takes lists.
     counts = mask.counts or coco.frPyObjects({"size": size, "counts": mask.runs[:]}, *size)["counts"].decode()
     return {"size": size, "counts": counts}
+
+
+def united(tracks: Sequence[ObjectTrack], size: Size) -> ObjectTrack:
+    """As one object, whose mask covers all of theirs."""
+    if len(tracks) == 1:
+        return tracks[0]
+    rles: defaultdict[int, list[Json]] = defaultdict(list)
+    for index, seen in (item for track in tracks for item in track.detections.items()):
+        rles[index] += [as_rle(seen.mask)] if seen.mask else []
+    merged = {index: coco.merge(masks) for index, masks in rles.items() if masks}
+    unknown = {index for track in tracks for index in track.unknown}
+    return ObjectTrack(
+        "+".join(track.name for track in tracks), read.mask_detections(merged, size, owner=None), unknown
+    )
 
 
 def box_target(frame: int, box: list[int] | None) -> Json:
@@ -207,8 +241,14 @@ def box_target(frame: int, box: list[int] | None) -> Json:
 
 
 def grid_box(detection: Detection, size: Size) -> list[int]:
-    extents = size[::-1] * 2
-    return whole_box([edge / extent * GRID for edge, extent in zip(detection.box, extents, strict=True)])
+    return whole_box(exact_box(detection.box, size))
+
+
+def exact_box(box: Box, size: Size) -> list[float]:
+    """On the grid. Where a pixel is one unit of that, every digit stays as it was."""
+    return [
+        edge if side == GRID else edge / side * GRID for edge, side in zip(box, size[::-1] * 2, strict=True)
+    ]
 
 
 def whole_box(edges: Sequence[float], sides: tuple[int, int] = (int(GRID), int(GRID))) -> list[int]:

@@ -65,6 +65,8 @@ class Split:
     """Of the videos, to hold out where the dataset does not. 0: there is no file for validation."""
     is_for_training: bool
     """Whether the main output's name says so."""
+    is_for_evaluation: bool = False
+    """Whether rows are wanted to evaluate on, for which a dataset has its own held-out split."""
 
     def holds_out(self, key: str | bytes, official: bool | None) -> bool:
         return is_validation(key, self.share) if official is None else official
@@ -77,6 +79,11 @@ class Split:
         if not held:
             # With the training split alone, the rows for validation have to come out of it.
             return [(item, None) for item, _ in sided]
+        if self.is_for_evaluation and not self.is_for_training:
+            context.leave_out(
+                f"{what} that are not of the dataset's own validation or test split", len(sided) - held
+            )
+            return [(item, side) for item, side in sided if side]
         # Whoever names nothing but a held-out split wants rows to evaluate on.
         if self.share or (held == len(sided) and not self.is_for_training):
             return list(sided)

@@ -37,6 +37,10 @@ def tracking_examples(found: FoundVideo, is_held_out: bool | None, builder: Buil
             context.leave_out(what, len(video.phrases) - len(singular))
         video.phrases = singular
 
+    elif TASKS["seg"] in tasks:
+        several = sum(len(phrase.tracks) > 1 for phrase in video.phrases)
+        context.leave_out("texts that describe several objects, as seg rows", several)
+
     clips = sample_clips(video, tasks, sampling)
     if keep_one_size(video, _used_frames(clips), context):
         clips = sample_clips(video, tasks, sampling)
@@ -92,12 +96,11 @@ def clip_metadata(video: Video, clip: Clip, dataset: str) -> Json:
         metadata["query"] = clip.phrase.text
     if any(track.covered for track in clip.tracks):
         metadata["has_covered_boxes"] = True
+    if video.source_indices:
+        metadata["frame_indices"] = [video.source_indices[i] for i in clip.indices]
     # A tracker's results for these sources go by their own ids.
     if video.source_id is not None:
-        metadata |= {
-            "source_video_id": video.source_id,
-            "frame_indices": [video.source_indices[i] for i in clip.indices],
-        }
+        metadata["source_video_id"] = video.source_id
         if clip.phrase:
             metadata["category_id"] = clip.phrase.category
     return metadata

@@ -41,11 +41,14 @@ def whole_examples(found: FoundVideo, builder: Builder) -> Iterator[Example]:
         }
         if video.ignored:
             labels["ignored"] = [
-                {"frame": index + task.first_frame, "bbox": exact_box(box, video.size), "distractor": distracts}
+                {
+                    "frame": index + task.first_frame,
+                    "bbox": exact_box(box, video.size),
+                    "distractor": distracts,
+                }
                 for index, box, distracts in video.ignored
             ]
-        if example := builder.whole_example(video, task, clip.objects, labels, seconds):
-            yield example
+        yield builder.whole_example(video, task, clip.objects, labels, seconds)
 
 
 def _metadata(video: Video, clip: Clip, builder: Builder) -> Json:
@@ -84,19 +87,27 @@ def _followed(video: Video, task: Task, builder: Builder) -> Clip | None:
     is_davis = builder.benchmark_rules == "davis"
     at_start = [place for place, track in enumerate(video.tracks) if 0 in track.detections]
     for place, track in enumerate(video.tracks):
-        first = 0 if is_davis and place <= max(at_start, default=-1) else min(track.detections, default=len(every))
+        first = (
+            0
+            if is_davis and place <= max(at_start, default=-1)
+            else min(track.detections, default=len(every))
+        )
         if not (targets := _targets(track, every[first + 1 :], task, video, shift=0)):
             builder.context.leave_out("objects that no frame but the last shows")
             continue
         tracks.append(track)
         objects.append({"id": len(tracks), "reference_frame": first, "targets": targets})
         if seen := track.detections.get(first):
-            mark = as_rle(seen.mask) if task.geometry is MASKS and seen.mask else exact_box(seen.box, video.size)
+            mark = (
+                as_rle(seen.mask) if task.geometry is MASKS and seen.mask else exact_box(seen.box, video.size)
+            )
             objects[-1][task.reference_key] = mark
     return Clip(task, every, tracks, objects) if objects else None
 
 
-def _targets(track: ObjectTrack, indices: Sequence[int], task: Task, video: Video, *, shift: int) -> list[Json]:
+def _targets(
+    track: ObjectTrack, indices: Sequence[int], task: Task, video: Video, *, shift: int
+) -> list[Json]:
     """A frame's number is its place plus `shift`. A frame of which the source says nothing is no target."""
     targets: list[Json] = []
     for index in indices:

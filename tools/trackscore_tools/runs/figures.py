@@ -88,8 +88,9 @@ class Figures:
         """The lines of a benchmark that lack an answer."""
 
     @property
-    def has_benchmark(self) -> bool:
-        return bool(self._sums)
+    def of_benchmarks(self) -> set[str]:
+        """The names of the figures that its rows' benchmarks define."""
+        return {name for benchmark in self._sums for name in benchmark.figures}
 
     def add(self, line: Measured, video: Hashable) -> None:
         for means in line.means:

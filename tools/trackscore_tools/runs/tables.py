@@ -54,7 +54,7 @@ def _counts(totals: Totals) -> dict[str, int]:
 
 def as_text(summary: Summary) -> str:
     """The rewards, and then a Markdown table for each task, if a benchmark or a flag calls for those."""
-    if not (summary.in_full or any(totals.figures.has_benchmark for totals in summary.by_kind.values())):
+    if not (summary.in_full or any(totals.figures.of_benchmarks for totals in summary.by_kind.values())):
         return str(summary)
     parts = [summary.rewards_in_words()]
     for kind, totals in sorted(summary.by_kind.items()):
@@ -71,6 +71,8 @@ def _table(summary: Summary, kind: str) -> str:
     ]
     # A benchmark's figures may stand for some values only, where the others have rows that were not scored.
     names = [*dict.fromkeys(name for *_, values in lines[::-1] for name in values if name != "format_ok")]
+    if wanted := summary.by_kind[kind].figures.of_benchmarks:
+        names = [name for name in names if name in wanted or name == "reward"]
     table = [[kind, "rows", *names]]
     for label, rows, values in lines:
         table.append(

@@ -21,17 +21,16 @@ def add_tube_figures(
     overlaps, invalid = tube_overlaps(truth, entries), integers([answer.invalid_count for answer in answers])
     rows = entries.rollout_rows
     is_one_box = (truth.target_counts[rows] == 1) & (truth.visible_counts[rows] == 1) & options.task.free_ids
-    # A second box, even a wrong one that could not be read, leaves it open which of them was the answer.
-    is_hit = (entries.located_counts() + invalid == 1) & (overlaps.credit > 0.5)
-    columns = truth.object_counts[rows], overlaps.viou(invalid), overlaps.tiou(invalid), is_one_box, is_hit
-    for score, answer, objects, viou, tiou, one_box, hit in zip(
+    columns = truth.object_counts[rows], overlaps.viou(invalid), overlaps.tiou(invalid), is_one_box
+    for score, answer, objects, viou, tiou, one_box in zip(
         scores, answers, *(c.tolist() for c in columns), strict=True
     ):
         if objects <= 1:
             zeroed = answer.is_zeroed(lenient=options.lenient)
             score.figures["viou"], score.figures["tiou"] = (0, 0) if zeroed else (viou, tiou)
             if one_box:
-                score.figures["acc@0.5"] = hit and not zeroed
+                # On one frame, vIoU is the box's IoU, or the mean of several.
+                score.figures["acc@0.5"] = viou > 0.5 and not zeroed
 
 
 def tube_figures(of_score: Mapping[str, float]) -> dict[str, float]:

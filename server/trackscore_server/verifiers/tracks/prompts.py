@@ -58,7 +58,9 @@ class Prompts:
 
         self.points = points = self._test_points(truth.shape_index[targets], answers, options)
         is_idle = ~points.is_positive & ~on_grid(points.places) & ~np.isnan(points.places).any(axis=0)
-        counted, right, idle = (np.bincount(points.owners, kind, len(targets)) for kind in (~is_idle, points.is_right, is_idle))
+        counted, right, idle = (
+            np.bincount(points.owners, kind, len(targets)) for kind in (~is_idle, points.is_right, is_idle)
+        )
         self.right_points: Floats = np.where(counted > 0, right / np.maximum(counted, 1), 1.0)
         self.right_points[idle > 0] *= _WITH_IDLE_POINTS
 

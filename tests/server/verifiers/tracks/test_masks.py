@@ -64,7 +64,10 @@ def test_a_bad_mask_is_one_invalid_entry(mask, fault):
 
 
 def test_structured_masks_earn_what_their_text_does(client):
-    frames = [TrackFrame(frame=1, mask=Mask(height=10, width=10, runs=[0, 100])), TrackFrame(frame=3, hidden=True)]
+    frames = [
+        TrackFrame(frame=1, mask=Mask(height=10, width=10, runs=[0, 100])),
+        TrackFrame(frame=3, hidden=True),
+    ]
     results = client.score(ROW, [[Track(id=1, frames=frames)], answer((1, 1, ALL))], details=True)
     assert [(r.reward, r.object_scores[0].frame_scores[0].iou) for r in results] == [(2 * 0.5 / 4, 0.5)] * 2
 
@@ -80,7 +83,9 @@ def test_the_true_masks_must_have_one_size():
     st.sampled_from([ROW, make_row("mask"), make_row("mask", [None], reward_rule="viou")]),
 )
 def test_any_mask_gets_a_reward(size, counts, row):
-    text = answer((1, 1, {"size": size, "counts": counts}), (1, 2, {"size": [10, 10], "counts": counts}), RIGHT[0])
+    text = answer(
+        (1, 1, {"size": size, "counts": counts}), (1, 2, {"size": [10, 10], "counts": counts}), RIGHT[0]
+    )
     check_parsings([score(row, text, parsing=parsing, details=True) for parsing in PARSINGS])
 
 
@@ -109,6 +114,13 @@ def test_j_and_f_are_those_of_the_bitmaps_where_the_tolerance_is_many_pixels(siz
 
 
 def test_runs_of_no_length_make_no_boundary():
-    plain, split = (Masks([Mask(height=10, width=10, runs=runs)], Limits()) for runs in ([0, 50, 50], [0, 23, 0, 27, 9, 0, 41]))
+    plain, split = (
+        Masks([Mask(height=10, width=10, runs=runs)], Limits())
+        for runs in ([0, 50, 50], [0, 23, 0, 27, 9, 0, 41])
+    )
     pairs = MaskPairs(plain.runs, np.array([0]), split.runs, np.array([0]), (10, 10))
-    assert (pairs.j().tolist(), pairs.f().tolist(), split.pixel_boxes.T.tolist()) == ([1], [1], [[0, 0, 5, 10]])
+    assert (pairs.j().tolist(), pairs.f().tolist(), split.pixel_boxes.T.tolist()) == (
+        [1],
+        [1],
+        [[0, 0, 5, 10]],
+    )

@@ -52,16 +52,17 @@ def test_the_reward_is_box_times_area_times_points(answer, reward):
 @pytest.mark.parametrize(
     ("name", "answer"),
     [
-        ("boxes", '{"time": 2.1, "boxes": [0, 0, 200, 1000], "positive_points": [[100, 900], [900, 100]]}'),
-        ("boxes", '{"boxes": {"2": [0, 0, 200, 1000]}, "positive_points": [[100, 900]], "negative_points": [0, 0]}'),
-        ("boxes", '{"time": "2s", "bbox": [0, 0, 200, 1000], "points_1": [100, 900], "points_2": [900, 100]}'),
-        ("qwen", "```json\n[{'time': 2, 'bbox_2d': [0, 0, 200, 1000], 'point_2d': [[9, 900], [900, 9]]}]\n```"),
-        ("gemini", '[{"time": 2, "box_2d": [0, 0, 1000, 200], "positive_points": [[900, 100], [100, 900]]}]'),
-        ("gemini", '[{"time": 2, "box_2d": [0, 0, 1000, 200], "point": [900, 9], "negative_points": [[900, 9]]}]'),
-        ("tracks", '<answer>{"tracks": [{"frame": 2, "bbox": [0, 0, 200, 1000], "negative_points": [[9, 9], [900, 9]]}]}</answer>'),
+        ("boxes", '{"time": 2.1, "boxes": BOX, "positive_points": [[100, 900], [900, 100]]}'),
+        ("boxes", '{"boxes": {"2": BOX}, "positive_points": [[100, 900]], "negative_points": [0, 0]}'),
+        ("boxes", '{"time": "2s", "bbox": BOX, "points_1": [100, 900], "points_2": [900, 100]}'),
+        ("qwen", "```json\n[{'time': 2, 'bbox_2d': BOX, 'point_2d': [[9, 900], [900, 9]]}]\n```"),
+        ("gemini", '[{"time": 2, "box_2d": BOX, "positive_points": [[900, 100], [100, 900]]}]'),
+        ("gemini", '[{"time": 2, "box_2d": BOX, "point": [900, 9], "negative_points": [[900, 9]]}]'),
+        ("tracks", '<answer>{"tracks":[{"frame":2,"bbox":BOX,"negative_points":[[9,9],[900,9]]}]}</answer>'),
     ],
-)  # fmt: skip
+)
 def test_each_format_is_read_with_its_points(name, answer):
+    answer = answer.replace("BOX", str([0, 0, 1000, 200] if name == "gemini" else FIFTH))
     result = score(ROW, f"<think>{prompt()}</think>{answer}", answer_format=name)
     assert (result.reward, result.format_ok) == (pytest.approx(2 / 5 / 2), True)
 
@@ -87,13 +88,20 @@ def test_giving_up_earns_nothing_for_its_format():
 def test_a_picture_needs_no_time_and_a_video_does():
     assert score(make_row("seg", [LEFT_HALF], answer_format="boxes"), json.dumps({"boxes": HALF})).reward == 1
     result = score(ROW, json.dumps({"boxes": HALF}))
-    assert (result.reward, result.reason_detail) == (0, "entry 1: it has no time, and the row has several frames")
+    assert (result.reward, result.reason_detail) == (
+        0,
+        "entry 1: it has no time, and the row has several frames",
+    )
 
 
 def test_a_point_that_is_no_point_is_a_wrong_one_and_a_fault():
     answer = prompt(on=[LEFT], off=[["a", 1]])
     results = [score(ROW, answer, parsing=parsing) for parsing in PARSINGS]
-    assert [(result.reward, result.format_ok) for result in results] == [(0, False), (0.5, False), (0.5, False)]
+    assert [(result.reward, result.format_ok) for result in results] == [
+        (0, False),
+        (0.5, False),
+        (0.5, False),
+    ]
 
 
 def test_details_give_the_prompt_on_the_grid_without_points_off_the_picture():
@@ -128,7 +136,18 @@ def test_a_row_that_does_not_suit_the_task_is_invalid(row, fault):
     assert fault in SCORER.score(ENCODER.group(row)).error.message
 
 
-KEYS = ["time", "frame", "boxes", "bbox", "box_2d", "tracks", "positive_points", "negative_points", "visible", "1"]
+KEYS = [
+    "time",
+    "frame",
+    "boxes",
+    "bbox",
+    "box_2d",
+    "tracks",
+    "positive_points",
+    "negative_points",
+    "visible",
+    "1",
+]
 NUMBERS = st.integers(-5, 1005) | st.floats() | st.sampled_from([1, 2, 1e308, -1e308, 10**30])
 VALUES = st.recursive(
     NUMBERS | st.lists(NUMBERS, min_size=2, max_size=4) | st.sampled_from([None, False, "1", HALF, [LEFT]]),
@@ -137,7 +156,11 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from(KEYS), VALUES), st.sampled_from(["tracks", "gemini", "boxes"]), st.integers(0, 3))
+@given(
+    st.dictionaries(st.sampled_from(KEYS), VALUES),
+    st.sampled_from(["tracks", "gemini", "boxes"]),
+    st.integers(0, 3),
+)
 def test_any_answer_gets_a_reward(value, name, cut):
     text = f"<answer>{json.dumps({'time': 1, 'bbox': HALF, **value})[: -cut or None]}</answer>"
     options = {"answer_format": name, "answer_size": [500, 1000], "details": True}

@@ -56,16 +56,21 @@ def reading_options(fields: values.Fields, *, to_write: bool = False) -> dict[st
     """
     if values.get(fields, "benchmark_rules") is None:
         return {}
-    return {"answer_format": "tracks", "answer_size": list((not to_write and video_sides(fields)) or GRID_SIZE)}
+    return {
+        "answer_format": "tracks",
+        "answer_size": list((not to_write and video_sides(fields)) or GRID_SIZE),
+    }
 
 
 def tracker_answers(row: TrackingRow, fields: values.Fields, results: Results) -> list[str]:
-    """One for each run. Raises `NoResults`, `CorruptFile`, or `InvalidRowError` for a row that cannot take any."""
+    """One for each run. Raises `NoResults`, `CorruptFile`, or `InvalidRowError` for an unfit row."""
     rules = row.options.benchmark_rules
     if row.task.geometry is PROMPTS:
         raise InvalidRowError("a seg row asks for a segmenter's prompt: build mask rows to score masks")
     if not (row.video_sides or rules):
-        raise InvalidRowError("metadata.original_video_size is missing: the rows must come from `trackscore build`")
+        raise InvalidRowError(
+            "metadata.original_video_size is missing: the rows must come from `trackscore build`"
+        )
     size = row.video_sides[::-1] if row.video_sides else (int(GRID), int(GRID))
     wanted = Wanted(values.as_mapping(fields.get("metadata"), "metadata"), size, rules, bool(row.references))
     runs = ([track for track in run if track.detections] for run in results.runs(wanted))
@@ -87,7 +92,9 @@ def _claims(row: TrackingRow, tracks: Run, wanted: Wanted) -> list[Claim]:
     else:
         followers = _followers(row, tracks, wanted.size, wanted.metadata.get("object_ids"))
     found = ((t, followers.get(t.id, _NO_TRACK).detections.get(t.frame)) for t in row.targets)
-    return [(target.id, target.frame, seen and _place(row, seen, wanted.size)) for target, seen in found]
+    return [
+        (target.id, target.frame, _place(row, seen, wanted.size) if seen else None) for target, seen in found
+    ]
 
 
 def _masks(row: MaskRow, tracks: Run, wanted: Wanted, *, keeps_ids: bool) -> str:
@@ -95,20 +102,26 @@ def _masks(row: MaskRow, tracks: Run, wanted: Wanted, *, keeps_ids: bool) -> str
     for seen in (seen for track in tracks for seen in track.detections.values()):
         if seen.mask is None or (seen.mask.height, seen.mask.width) != wanted.size:
             raise InvalidRowError("a mask row needs results that are masks of {1} x {0}".format(*wanted.size))
+    by_name = {track.name.lstrip("0"): track for track in tracks}
+    # SA-V's JSON files name their objects otherwise than its folders of masks do.
+    has_own_names = wanted.rules == "davis" or any(str(name).lstrip("0") in by_name for name in names)
     if not row.references:
         followers = {1: united(tracks, wanted.size)}
-    elif keeps_ids:
-        by_name = {track.name.lstrip("0"): track for track in tracks}
+    elif keeps_ids and has_own_names:
         followers = {id_: by_name.pop(str(name).lstrip("0"), _NO_TRACK) for id_, name in enumerate(names, 1)}
         if by_name and wanted.rules == "davis":
-            raise InvalidRowError(f"the results for {wanted.video} have an object {min(by_name)}, and it has none")
+            raise InvalidRowError(
+                f"the results for {wanted.video} have an object {min(by_name)}, and it has none"
+            )
     else:
         followers = _followers(row, tracks, wanted.size, names)
     # A row that describes its object, and so finds nothing to mark, numbers its pictures from 1.
     shift = row.first_frame
-    cells = [(t.id, t.frame) for t in row.targets] or [(1, place + shift) for place in followers[1].detections]
+    cells = [(t.id, t.frame) for t in row.targets] or [
+        (1, place + shift) for place in followers[1].detections
+    ]
     found = ((*cell, followers.get(cell[0], _NO_TRACK).detections.get(cell[1] - shift)) for cell in cells)
-    return row.write_masks((id_, frame, seen and seen.mask) for id_, frame, seen in found)
+    return row.write_masks((id_, frame, seen.mask if seen else None) for id_, frame, seen in found)
 
 
 def _followers(

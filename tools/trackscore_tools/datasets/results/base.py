@@ -30,7 +30,9 @@ class Wanted:
         return values.as_text(self.metadata.get("video_id"), "metadata.video_id")
 
     def integers(self, key: str) -> list[int]:
-        return [values.as_integer(item, key) for item in values.as_list(self.metadata.get(key), f"metadata.{key}")]
+        return [
+            values.as_integer(item, key) for item in values.as_list(self.metadata.get(key), f"metadata.{key}")
+        ]
 
 
 class Results(ABC):

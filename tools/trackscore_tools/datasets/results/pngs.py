@@ -17,7 +17,7 @@ from trackscore_tools.datasets.sources.png_masks import encode, read_objects
 
 
 class PngResults(Results):
-    """`VIDEO/FRAME.png` has object ids. `VIDEO/OBJECT/FRAME.png` and `VIDEO/EXPRESSION/FRAME.png` are binary."""
+    """`VIDEO/FRAME.png` holds object ids. In a folder for each object or expression, masks are binary."""
 
     keeps_ids = True
 
@@ -35,7 +35,9 @@ class PngResults(Results):
         inner = [folder for folder in self._by_parent.get(name, ()) if expression in (None, folder.name)]
         whole = [] if inner or expression is not None else self.folders.get(name, [])
         if len(places := sorted({*whole, *(folder.parent for folder in inner)})) > 1:
-            raise InvalidRowError(f"both {places[0]} and {places[1]} are for one video: name the folder of one")
+            raise InvalidRowError(
+                f"both {places[0]} and {places[1]} are for one video: name the folder of one"
+            )
         if not places:
             where = name if expression is None else f"{name}/{expression}"
             raise NoResults(f"there are no results for {where!r:.80}: they belong in {where:.80}/FRAME.png")
@@ -53,15 +55,19 @@ def _files(folder: Path, wanted: Wanted) -> dict[int, Path]:
     pngs, frames = read.numbered(folder, [".png"]), wanted.integers("frame_numbers")
     needed = frames
     if wanted.has_reference:
-        # An object's own folder may start where it first appears. Its benchmark does not count the last frame.
+        # An object's own folder may start where it first appears. No benchmark counts the last frame.
         start = min(pngs) if wanted.rules == "vos" else frames[0] + 1
         needed = [frame for frame in (frames[:-1] if wanted.rules else frames) if frame >= start]
     if missing := [frame for frame in needed if frame not in pngs]:
-        raise CorruptFile(folder, f"it lacks the masks of {len(missing):,} frames, such as frame {missing[0]}")
+        raise CorruptFile(
+            folder, f"it lacks the masks of {len(missing):,} frames, such as frame {missing[0]}"
+        )
     files = {place: pngs[frame] for place, frame in enumerate(frames) if frame in pngs}
     for file in files.values():
         if (size := read.picture_size(file) or (0, 0)) != wanted.size:
-            raise CorruptFile(file, "the mask is {1} x {0}, and the video {3} x {2}".format(*size, *wanted.size))
+            raise CorruptFile(
+                file, "the mask is {1} x {0}, and the video {3} x {2}".format(*size, *wanted.size)
+            )
     return files
 
 

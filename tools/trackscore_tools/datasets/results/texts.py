@@ -27,7 +27,9 @@ class TextResults(Results):
         others = [file for file in files if file.name != "gt.txt"]
         sequences = {sequence_folder(file).name for file in truths}
         # TrackEval's layout has the truth and the results under one folder.
-        self._is_truth = bool(truths) and not any(file.stem in sequences or _has_tracks(file) for file in others)
+        self._is_truth = bool(truths) and not any(
+            file.stem in sequences or _has_tracks(file) for file in others
+        )
         self._named: defaultdict[str, list[Path]] = defaultdict(list)
         self._in_folder: defaultdict[str, list[Path]] = defaultdict(list)
         self._runs: defaultdict[str, list[Path]] = defaultdict(list)
@@ -46,7 +48,9 @@ class TextResults(Results):
         if not files:
             raise NoResults(f"there are no results for {name!r:.80}: they belong in a file {name!s:.80}.txt")
         if len(files) > 1 and (files is not self._runs.get(name) or files[0].parent != files[-1].parent):
-            raise InvalidRowError(f"both {files[0]} and {files[-1]} are for one video: name the folder of one")
+            raise InvalidRowError(
+                f"both {files[0]} and {files[-1]} are for one video: name the folder of one"
+            )
         return [self._run(file, wanted) for file in files]
 
     def _run(self, file: Path, wanted: Wanted) -> Run:
@@ -60,7 +64,9 @@ class TextResults(Results):
             beyond = sorted({line.frame for line in lines if line.frame > max(places, default=0)})
             places |= {frame: place for place, frame in enumerate(beyond, len(places))}
         tracks: dict[int, ObjectTrack] = {}
-        for line in sorted((line for line in lines if line.frame in places), key=lambda line: places[line.frame]):
+        for line in sorted(
+            (line for line in lines if line.frame in places), key=lambda line: places[line.frame]
+        ):
             seen = Detection(line.corners) if wanted.rules else line.detection(wanted.size)
             if seen and self._counts(line, wanted):
                 tracks.setdefault(line.id, ObjectTrack(str(line.id))).detections[places[line.frame]] = seen
@@ -85,7 +91,7 @@ def _has_tracks(file: Path) -> bool:
 
 
 def _read(file: Path) -> tuple[list[SidedBox], list[MotLine]]:
-    """Whichever of the two it holds. Raises `CorruptFile`: a box that was passed over would count as a miss."""
+    """Whichever of the two it holds. Raises `CorruptFile`, since a box passed over would be a miss."""
     if not (texts := box_lines(file)):
         return [], []
     try:
@@ -116,7 +122,11 @@ def _single_track(boxes: list[SidedBox], file: Path, wanted: Wanted) -> ObjectTr
         # That is how a tracker says that it has lost the object.
         if not (math.isfinite(sum(box)) and width > 0 and height > 0):
             continue
-        seen = Detection((left, top, left + width, top + height)) if wanted.rules else read.box_detection(*box, wanted.size)
+        seen = (
+            Detection((left, top, left + width, top + height))
+            if wanted.rules
+            else read.box_detection(*box, wanted.size)
+        )
         if seen:
             track.detections[place] = seen
     return track

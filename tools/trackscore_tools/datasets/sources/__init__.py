@@ -1,6 +1,6 @@
 """One reader for each annotation format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from trackscore_server.verifiers.tracks.options import Task
@@ -27,6 +27,8 @@ class TrackSource:
 
     find_videos: Callable[[ReadContext], list[FoundVideo]]
     looks_for: str
+    whole: Mapping[str, str]
+    """The tasks that its whole sequences can have, the usual one first, each with its `benchmark_rules`."""
     has_masks: bool = True
     phrases_from: str | None = None
     """Where a dataset in this format may have text that describes its objects. None: it never has any."""
@@ -36,8 +38,8 @@ class TrackSource:
     def lacks(self, task: Task) -> str | None:
         """Why no dataset in this format can give the task."""
         if task.geometry.needs_masks and not self.has_masks:
-            return "it has boxes only, and a point is scored against a mask"
-        if not task.has_reference and not self.phrases_from:
+            return "it has boxes only, and these rows are scored against a mask"
+        if task.free_ids and not self.phrases_from:
             return "it has no text that describes its objects"
         return None
 
@@ -58,42 +60,56 @@ class StillSource:
 
     find_stills: Callable[[ReadContext, Sampling], list[Still]]
     looks_for: str
+    whole: Mapping[str, str]
+    """As for a `TrackSource`."""
 
 
 SOURCES = {
     "sa-v": TrackSource(
-        sa_v.find_videos, "*_manual.json, *_auto.json or Annotations_6fps/VIDEO/OBJECT/FRAME.png"
+        sa_v.find_videos,
+        "*_manual.json, *_auto.json or Annotations_6fps/VIDEO/OBJECT/FRAME.png",
+        {"mask": "vos", "ref_box": "mot"},
     ),
     "davis": TrackSource(
         davis.find_videos,
         "Annotations/[480p/]VIDEO/FRAME.png",
+        {"mask": "davis", "seg": "mevis"},
         phrases_from="a meta_expressions.json whose expressions have an obj_id",
     ),
     "youtube-vis": TrackSource(
         youtube_vis.find_videos,
         "a JSON file with videos and annotations",
+        {"mask": "vos", "ref_box": "mot", "seg": "mevis"},
         phrases_from="the video_np_pairs that SA-Co has",
     ),
-    "mot": TrackSource(mot.find_videos, "SEQUENCE/gt/gt.txt", has_masks=False),
+    "mot": TrackSource(mot.find_videos, "SEQUENCE/gt/gt.txt", {"ref_box": "mot"}, has_masks=False),
     "mevis": TrackSource(
         expressions.find_mevis_videos,
         "meta_expressions.json beside mask_dict.json",
+        {"mask": "mevis", "seg": "mevis"},
         phrases_from="expressions with an anno_id",
     ),
-    "got10k": TrackSource(single_object.GOT_10K.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False),
+    "got10k": TrackSource(
+        single_object.GOT_10K.find_videos, "SEQUENCE/groundtruth.txt", {"box": "got10k"}, has_masks=False
+    ),
     "lasot": TrackSource(
-        single_object.LASOT.find_videos, "SEQUENCE/groundtruth.txt", has_masks=False, phrases_from="nlp.txt"
+        single_object.LASOT.find_videos,
+        "SEQUENCE/groundtruth.txt, or its kit's annos/SEQUENCE.txt",
+        {"box": "lasot"},
+        has_masks=False,
+        phrases_from="nlp.txt",
     ),
     "cvat": TrackSource(
         cvat.find_videos,
         'exports as "CVAT for video 1.1", zipped or not',
+        {"ref_box": "mot", "mask": "vos"},
         phrases_from="the tracks' labels",
         names_movies=True,
     ),
 }
 STILL_SOURCES = {
-    "coco": StillSource(coco.read_coco, "a JSON file with images, categories and annotations"),
-    "refcoco": StillSource(coco.read_refcoco, "refs(NAME).p beside instances.json"),
+    "coco": StillSource(coco.read_coco, "a JSON file with images, categories and annotations", {}),
+    "refcoco": StillSource(coco.read_refcoco, "refs(NAME).p beside instances.json", {"ref_box": "refcoco"}),
 }
 QUERY_SOURCES = {
     "charades": QuerySource(queries.read_charades, "text files of VIDEO START END##sentence"),

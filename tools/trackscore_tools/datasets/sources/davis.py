@@ -11,7 +11,12 @@ from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
 from trackscore_tools.datasets.annotations import Video
 from trackscore_tools.datasets.context import FoundVideo, ReadContext
-from trackscore_tools.datasets.sources.expressions import EXPRESSIONS, as_phrases, ids_by_text, read_entries
+from trackscore_tools.datasets.sources.expressions import (
+    EXPRESSIONS,
+    as_phrases,
+    read_entries,
+    read_expressions,
+)
 from trackscore_tools.datasets.sources.png_masks import read_label_folder, read_object_folders
 
 _FRAMES_PER_SECOND = 24
@@ -130,5 +135,5 @@ def _load(
     if texts is not None:
         with context.skipping(f"{text_file}, video {place.masks.name}"):
             tracks = {track.name.lstrip("0") or "0": track for track in video.tracks}
-            video.phrases = as_phrases(ids_by_text(texts, "obj_id", context), tracks, "obj_id", context)
+            video.phrases = as_phrases(read_expressions(texts, "obj_id", context), tracks, "obj_id", context)
     return video

@@ -4,9 +4,10 @@ Ref-YouTube-VOS and Ref-DAVIS add it to their PNG masks. MeViS has its masks in 
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trackscore._rows import values
 from trackscore_tools.datasets import reading as read
@@ -24,29 +25,39 @@ def read_entries(file: Path) -> values.Fields:
     return values.as_mapping(values.as_mapping(read.read_json(file), "the file").get("videos"), "videos")
 
 
-def ids_by_text(entry: Any, id_key: str, context: ReadContext) -> dict[str, list[str]]:
-    """One text may be listed once for each object that it fits, and then it asks for them all."""
+class Expression(NamedTuple):
+    text: str
+    objects: list[str]
+    """A list, since a resumed build compares pickles, and a set's order differs from process to process."""
+    id: str | None
+
+
+def read_expressions(entry: Any, id_key: str, context: ReadContext) -> list[Expression]:
+    """One text may be listed once for each object that it fits. To train on, it then asks for them all."""
     listed = values.as_mapping(entry, "the entry").get("expressions")
-    items = listed if isinstance(listed, list) else values.as_mapping(listed, "expressions").values()
-    by_text: defaultdict[str, set[str]] = defaultdict(set)
-    for item in items:
+    items = (
+        enumerate(listed) if isinstance(listed, list) else values.as_mapping(listed, "expressions").items()
+    )
+    objects: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
+    for name, item in items:
         fields = values.as_mapping(item, "an expression")
         text, ids = read.as_phrase(fields.get("exp"), "exp"), fields.get(id_key)
         if ids is None or not text:
             context.leave_out(f"expressions without text or {id_key}")
         else:
-            by_text[text].update(read.as_name(id_, id_key) for id_ in (ids if type(ids) is list else [ids]))
-    # Lists, since a resumed build compares pickles, and a set's order differs from process to process.
-    return {text: sorted(ids) for text, ids in by_text.items()}
+            names = (read.as_name(id_, id_key) for id_ in (ids if type(ids) is list else [ids]))
+            objects[text, str(name) if context.whole else None].update(names)
+    expressions = [Expression(text, sorted(ids), id_) for (text, id_), ids in objects.items()]
+    return expressions if context.whole else sorted(expressions)
 
 
 def as_phrases(
-    by_text: dict[str, list[str]], tracks: dict[str, ObjectTrack], id_key: str, context: ReadContext
+    listed: Sequence[Expression], tracks: dict[str, ObjectTrack], id_key: str, context: ReadContext
 ) -> list[Phrase]:
     phrases = []
-    for text, names in sorted(by_text.items()):
+    for text, names, id_ in listed:
         if set(names) <= tracks.keys():
-            phrases.append(Phrase(text, [track for name, track in tracks.items() if name in names]))
+            phrases.append(Phrase(text, [track for name, track in tracks.items() if name in names], id_))
         else:
             context.leave_out(f"expressions whose {id_key} is in no mask")
     return phrases
@@ -63,8 +74,12 @@ def find_mevis_videos(context: ReadContext) -> list[FoundVideo]:
                 masks = values.as_mapping(read.read_json(masks_file), "the file")
             for name, entry in read_entries(file).items():
                 with context.skipping(f"{file}, video {name}"):
-                    texts = ids_by_text(entry, "anno_id", context)
-                    own = {id_: masks[id_] for id_ in sorted(set().union(*texts.values())) if id_ in masks}
+                    texts = read_expressions(entry, "anno_id", context)
+                    own = {
+                        id_: masks[id_]
+                        for id_ in sorted({id_ for text in texts for id_ in text.objects})
+                        if id_ in masks
+                    }
                     videos.append(
                         FoundVideo(file, partial(_load, file, name, entry.get("frames"), texts, own))
                     )
@@ -75,7 +90,7 @@ def _load(
     file: Path,
     name: str,
     frames: Any,
-    texts: dict[str, list[str]],
+    texts: list[Expression],
     masks: dict[str, Any],
     context: ReadContext,
 ) -> Video | None:

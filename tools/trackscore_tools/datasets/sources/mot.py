@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trackscore._rows import values
+from trackscore_server.verifiers.tracks.shapes import Box
 from trackscore_tools.datasets import reading as read
-from trackscore_tools.datasets.annotations import Detection, ObjectTrack, Size, Video
+from trackscore_tools.datasets.annotations import NO_SIZE, Detection, ObjectTrack, Size, Video
 from trackscore_tools.datasets.context import CorruptFile, FoundVideo, ReadContext, errors_in
+from trackscore_tools.datasets.sources.mot_whole import add_tracks
 
 # MOT17 has each video three times, once for each detector.
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
@@ -37,6 +39,14 @@ class MotLine(NamedTuple):
     flag: float
     """In the truth, 1 for a box that counts. In results, the tracker's confidence."""
     is_hidden: bool
+    kind: float
+    """The class of a true box. -1 where the file has none."""
+
+    @property
+    def corners(self) -> Box:
+        """In pixels that count from 0, and not clipped."""
+        left, top, width, height = self.box
+        return left - 1, top - 1, left - 1 + width, top - 1 + height
 
     def detection(self, size: Size) -> Detection | None:
         left, top, width, height = self.box
@@ -57,6 +67,8 @@ def _load(file: Path, context: ReadContext) -> Video | None:
     folder, info_file = sequence_folder(file), sequence_folder(file) / "seqinfo.ini"
     context.depend_on(info_file)
     lines, faults = read_lines(file)
+    if faults and context.whole:
+        raise faults[0]
     context.skip(*faults)
     with errors_in(info_file):
         info = _read_info(info_file)
@@ -68,25 +80,37 @@ def _load(file: Path, context: ReadContext) -> Video | None:
     own_folder = context.frames_dir / folder.name if context.frames_dir else folder
     pictures_dir = own_folder / info.get("imdir", "img1")
     context.depend_on(pictures_dir)
-    if not (size := size or read.first_size(pictures_dir)):
+    if not (size := size or read.first_size(pictures_dir)) and not context.whole:
         why = f"{info_file} does not give it, and {pictures_dir} has none"
         raise CorruptFile(file, f"the picture's size is unknown: {why}")
-    if not (lines := _usable(lines, math.inf if length is None else length, context)):
+    if context.whole:
+        lines = [line for line in lines if line.id != UNTRACKED]
+        last = max((line.frame for line in lines), default=1)
+        if not last <= (length := length or last) <= _MOST_FRAMES:
+            raise CorruptFile(file, f"it has a box in frame {last}, and seqLength is {length:g}")
+        frames = list(range(1, int(length) + 1))
+    elif lines := _usable(lines, math.inf if length is None else length, context):
+        # A frame with no line at all may never have been annotated, so it is not one of the video's.
+        frames = sorted({line.frame for line in lines})
+    else:
         return None
 
-    # A frame with no line at all may never have been annotated, so it is not one of the video's.
-    frames = sorted({line.frame for line in lines})
-    tracks = _tracks(lines, frames, size, context, file)
-    for track in tracks if faults else ():
-        # An unreadable line may have been this object's, so the frames next to its own are unknown.
-        beside = {index + step for index in track.detections for step in (-1, 1)}
-        track.unknown |= beside - track.detections.keys()
     # Frames count from 1, even where an exporter numbered its pictures 0, 1, 2...
     shift = list(read.numbered(pictures_dir))[:2] == [0, 1]
     pictures = [pictures_dir / f"{frame - shift:06d}{info.get('imext', '.jpg')}" for frame in frames]
     name = info.get("name") or folder.name
     per_second = (rate if rate and rate > 0 else _FRAMES_PER_SECOND) / read.usual_gap(frames)
-    return Video(name, size, frames, pictures, per_second, tracks, original=_DETECTOR.sub("", name))
+    video = Video(name, size or NO_SIZE, frames, pictures, per_second, [], has_size=bool(size))
+    video.original = _DETECTOR.sub("", name)
+    if context.whole:
+        add_tracks(video, lines, file)
+        return video
+    video.tracks = _tracks(lines, frames, video.size, context, file)
+    for track in video.tracks if faults else ():
+        # An unreadable line may have been this object's, so the frames next to its own are unknown.
+        beside = {index + step for index in track.detections for step in (-1, 1)}
+        track.unknown |= beside - track.detections.keys()
+    return video
 
 
 def _usable(lines: list[MotLine], last_frame: float, context: ReadContext) -> list[MotLine]:
@@ -174,7 +198,8 @@ def _line(number: int, cells: list[str], width: int) -> MotLine:
         raise ValueError(f"the box {[left, top, wide, high]} is not left, top, width and height")
     is_hidden = width == _COLUMNS_WITH_VISIBILITY and more[2] == 0
     box, flag = (left, top, wide, high), more[0] if more else 1
-    return MotLine(number, int(frame), values.as_integer(id_, "the id"), box, flag, is_hidden)
+    kind = more[1] if width == _COLUMNS_WITH_VISIBILITY else -1
+    return MotLine(number, int(frame), values.as_integer(id_, "the id"), box, flag, is_hidden, kind)
 
 
 def _cells(line: str) -> list[str]:

@@ -25,7 +25,9 @@ def add_tracks(video: Video, lines: Sequence["MotLine"], file: Path) -> None:
     for line in without_repeats(lines, file):
         kind = line.kind if has_classes and line.kind > 0 else _PEDESTRIAN
         if line.flag and kind == _PEDESTRIAN:
-            tracks.setdefault(line.id, ObjectTrack(str(line.id))).detections[line.frame - 1] = Detection(line.corners)
+            tracks.setdefault(line.id, ObjectTrack(str(line.id))).detections[line.frame - 1] = Detection(
+                line.corners
+            )
         else:
             ignored.append(IgnoredBox(line.frame - 1, line.corners, kind in distractors))
     video.tracks, video.ignored = [tracks[id_] for id_ in sorted(tracks)], ignored
@@ -34,9 +36,11 @@ def add_tracks(video: Video, lines: Sequence["MotLine"], file: Path) -> None:
 
 
 def without_repeats(lines: Sequence["MotLine"], file: Path) -> list["MotLine"]:
-    """A repeated line is harmless. Raises `CorruptFile` if an id has two boxes in a frame, as TrackEval does."""
+    """A repeated line is harmless. Raises `CorruptFile` if an id has two boxes in a frame."""
     seen: dict[tuple[int, int], MotLine] = {}
     for line in lines:
         if seen.setdefault((line.frame, line.id), line)[1:] != line[1:]:
-            raise CorruptFile(f"{file}, line {line.number}", f"id {line.id} has two boxes in frame {line.frame}")
+            raise CorruptFile(
+                f"{file}, line {line.number}", f"id {line.id} has two boxes in frame {line.frame}"
+            )
     return list(seen.values())

@@ -28,7 +28,7 @@ def read_label_folder(folder: Path, pictures_dir: Path, annotations_per_second: 
         video = _without_tracks(folder, pngs, pictures_dir, annotations_per_second)
         video.tracks = [
             ObjectTrack(str(id_), read.mask_detections(rles, video.size, owner=f"object {id_}"))
-            for id_, rles in sorted(_read_objects(list(pngs.values()), video.size).items())
+            for id_, rles in sorted(read_objects(list(pngs.values()), video.size).items())
         ]
     return video
 
@@ -62,7 +62,7 @@ def _without_tracks(
 
 def _read_track(name: str, pngs: Mapping[int, Path], video: Video) -> ObjectTrack:
     rles = {
-        index: _encode(_read_labels(pngs[frame], video.size)[0] > 0)
+        index: encode(_read_labels(pngs[frame], video.size)[0] > 0)
         for index, frame in enumerate(video.frames)
         if frame in pngs
     }
@@ -71,7 +71,7 @@ def _read_track(name: str, pngs: Mapping[int, Path], video: Video) -> ObjectTrac
     return ObjectTrack(name, read.mask_detections(rles, video.size, owner=f"object {name}"), unknown)
 
 
-def _read_objects(pngs: Sequence[Path], size: Size) -> dict[int, dict[int, Any]]:
+def read_objects(pngs: Sequence[Path], size: Size) -> dict[int, dict[int, Any]]:
     """For each id, its RLE by the place of the frame. Raises `CorruptFile`."""
     rles: defaultdict[int, dict[int, Any]] = defaultdict(dict)
     # Smoothing a mask's edges makes new greys, which lie in a rim round an object and are none themselves.
@@ -86,7 +86,7 @@ def _read_objects(pngs: Sequence[Path], size: Size) -> dict[int, dict[int, Any]]
         if not real.issuperset(ids):
             real.update(ids if is_palette else set(ids) - _rims(labels, ids))
         for id_ in ids:
-            rles[1 if id_ == _WHITE and not is_palette else id_][index] = _encode(labels == id_)
+            rles[1 if id_ == _WHITE and not is_palette else id_][index] = encode(labels == id_)
 
     if _WHITE in rles:
         # In a palette it marks the void between objects. With no other index, it is a black-and-white mask.
@@ -123,5 +123,5 @@ def _read_labels(path: Path, size: Size) -> tuple[NDArray[Any], bool]:
         return labels, image.mode == "P"
 
 
-def _encode(bitmap: Bools) -> Any:
+def encode(bitmap: Bools) -> Any:
     return coco.encode(np.asfortranarray(bitmap, np.uint8))
