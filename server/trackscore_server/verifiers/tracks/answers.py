@@ -1,6 +1,7 @@
 """An answer once it has been read, whatever its format: a list of entries with plain types."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,6 +10,9 @@ from trackscore.v1.tracks_pb2 import Mask, TrackFrame, TrackSet
 from trackscore_server.answers.json_values import number
 from trackscore_server.verifiers.tracks.geometry import MASKS, PROMPTS, Geometry, Location
 from trackscore_server.verifiers.tracks.layout import TrackIds
+
+if TYPE_CHECKING:
+    from trackscore_server.verifiers.tracks.formats.native import Mention
 
 
 class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -22,10 +26,10 @@ class Entry(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
 
 class NamedEntry(Entry, gc=False):
-    """From a format in which the policy names its tracks as it likes. Drawings show these as they came."""
+    """From a format in which the policy names its tracks as it likes."""
 
-    label: str = ""
-    written_id: int | str | None = None
+    mention: "Mention | None" = None
+    """Drawings show its label and its id as they came."""
 
 
 class PromptEntry(Entry, gc=False):

@@ -183,9 +183,9 @@ def prompt_drawing(row: "TrackingRow", prompts: Prompts) -> Json:
 
 def _label(entry: Entry) -> str:
     """As the policy wrote it. The ids that stand for labels mean nothing to a reader."""
-    if not isinstance(entry, NamedEntry):
+    if not (isinstance(entry, NamedEntry) and entry.mention):
         return str(entry.id)
-    words = entry.label, "" if entry.written_id is None else str(entry.written_id)
+    words = entry.mention.label, "" if entry.mention.id is None else str(entry.mention.id)
     return shorten(" ".join(filter(None, words)), _LABEL_CHARACTERS)
 
 

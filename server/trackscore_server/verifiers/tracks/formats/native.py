@@ -180,7 +180,7 @@ def resolve(mentions: Sequence[Mention], layout: Layout, answer: Answer) -> Answ
             key = (label := labels[mention.label]), frame
             uses[key] = use = uses.get(key, 0) + 1
             id_ = track_ids[label if use == 1 else (label, use)]
-        entries.append(NamedEntry(id_, frame, mention.location, True, mention.label, mention.id))
+        entries.append(NamedEntry(id_, frame, mention.location, True, mention))
     # A text such as [1] locates nothing, and must not pass for the claim that every object is hidden.
     answer.entries, answer.silence_is_absence = entries, any(mention.location for mention in mentions)
     answer.track_ids = track_ids
