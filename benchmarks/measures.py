@@ -131,11 +131,10 @@ def text(plan: Plan) -> Lines:
 
 
 def parts(plan: Plan) -> Lines:
-    """Rows of two parts, against the same answers scored for each part in turn. Target: 1.2 or less."""
+    """Rows of two parts, against each part as a row of its own. Target: 1.2 or less."""
     yield ["a letter and", "ms", "x separately"]
     with running(plan.workers) as server:
-        for name, step in parts_steps(128 // plan.shrink).items():
-            separately = [(part, completions) for row, completions in step for part in row["parts"].values()]
+        for name, (step, separately) in parts_steps(128 // plan.shrink).items():
             seconds, base = plan.medians(_scoring(server.client, step), _scoring(server.client, separately))
             yield [name, f"{seconds * 1e3:.0f}", f"{seconds / base:.2f}"]
 

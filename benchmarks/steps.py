@@ -4,6 +4,7 @@ import json
 import random
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from trackscore_server.verifiers.rows import Json
 from trackscore_server.verifiers.tracks.formats import format_named
@@ -84,30 +85,41 @@ def parsing_alone(step: Step) -> Callable[[], None]:
     return parse
 
 
-def parts_steps(groups: int) -> dict[str, Step]:
-    """A letter with its evidence, in the ways that models write the two."""
+def parts_steps(groups: int) -> dict[str, tuple[Step, Step]]:
+    """A letter with its evidence, in the ways that models write the two.
+
+    Each step comes with its parts as rows of their own, whose completions hold only their own answers.
+    """
     rng, choice = random.Random(0), {"options": ["fog", "rain", "snow", "hail"], "expected_answer": "B"}
+    spans = [
+        (
+            row,
+            [(text.rpartition("<answer>")[0], (rng.randrange(20), rng.randrange(20, 60))) for text in texts],
+        )
+        for row, texts in text_step("temporal", groups)
+    ]
+    boxes = [
+        (row, [(thought, (rest.partition("</answer>")[0],)) for thought, _, rest in map(_at_answer, texts)])
+        for row, texts in make_step(replace(TYPICAL, groups=groups))
+    ]
 
-    def with_spans(form: str) -> Step:
-        step: Step = []
-        for row, completions in text_step("temporal", groups):
-            thoughts = (text.rpartition("<answer>")[0] for text in completions)
-            texts = [
-                t + form.format(rng.choice("ABCD"), rng.randrange(20), rng.randrange(20, 60))
-                for t in thoughts
-            ]
-            step.append(({"parts": {"answer": choice, "evidence": row}}, texts))
-        return step
-
-    def with_letter(text: str) -> str:
-        fenced = text.replace("</answer>", "\n```</answer>")
-        return fenced.replace("<answer>", f"<answer>{rng.choice('ABCD')}\n```json\n")
+    def steps(rows: list[Any], both: str, evidence: str) -> tuple[Step, Step]:
+        together: Step = []
+        apart: Step = []
+        for row, rollouts in rows:
+            written = [(thought, rng.choice("ABCD"), evidence.format(*own)) for thought, own in rollouts]
+            parts = {"parts": {"answer": choice, "evidence": row}}
+            together.append((parts, [thought + both.format(*answers) for thought, *answers in written]))
+            apart.append((choice, [f"{thought}<answer>{letter}</answer>" for thought, letter, _ in written]))
+            apart.append((row, [f"{thought}<answer>{own}</answer>" for thought, _, own in written]))
+        return together, apart
 
     return {
-        "a span in glue": with_spans("<answer>{}</answer><glue>[({}, {})]</glue>"),
-        "a span on its line": with_spans("<answer>{}, from {} to {} seconds</answer>"),
-        "fenced boxes": [
-            ({"parts": {"answer": choice, "where": row}}, [with_letter(text) for text in completions])
-            for row, completions in make_step(replace(TYPICAL, groups=groups))
-        ],
+        "a span in glue": steps(spans, "<answer>{}</answer><glue>{}</glue>", "[({}, {})]"),
+        "a span on its line": steps(spans, "<answer>{}, {}</answer>", "from {} to {} seconds"),
+        "fenced boxes": steps(boxes, "<answer>{}\n{}</answer>", "```json\n{}\n```"),
     }
+
+
+def _at_answer(text: str) -> tuple[str, str, str]:
+    return text.rpartition("<answer>")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.rows import LEFT_HALF, make_row
 from tests.support.scoring import ENCODER, SCORER, score
 from trackscore._rows import Encoder
 from trackscore._rows.reasoning import with_facts
@@ -118,6 +119,12 @@ def test_a_letter_and_boxes_are_both_read_and_a_label_is_no_hedge(form, answer_f
     row = {**row_of(answer=CHOICE, where=BOXES), "answer_format": answer_format, "require_answer_tags": False}
     result = score(row, form.format(boxes))
     assert (result.parts, result.format_ok) == ({"answer": 1, "where": 0.5}, True)
+
+
+def test_a_letter_and_molmos_points_are_both_read():
+    row = {**row_of(answer=CHOICE, where=make_row("ref", [LEFT_HALF])), "answer_format": "molmo"}
+    result = score(row, 'B <tracks coords="1.0 1 250 500">fog</tracks>')
+    assert (result.parts, result.format_ok) == ({"answer": 1, "where": 1}, True)
 
 
 @pytest.mark.parametrize(
@@ -276,3 +283,13 @@ def test_any_text_gets_the_same_finite_reward_alone_and_among_other_groups(texts
     together = list(SCORER.start_all(groups))
     assert together == [SCORER.score(group) for group in groups]
     assert all(one.HasField("reward") and 0 <= one.reward <= 1 for one in together[0].scores)
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize(
+    "loop", ["1 to 2, ", "[", '{"', "```", "<glue>", "<answer>", " ", ", from ", "<tracks coords="]
+)
+def test_a_loop_is_read_in_linear_time(loop):
+    """Quadratic time would take hours."""
+    row = row_of(answer=CHOICE, when=SPANS, where=BOXES)
+    assert score(row, "<answer>B, " + loop * (300_000 // len(loop)) + "</answer>").parts["where"] == 0

@@ -24,6 +24,10 @@ GLUE = "glue"
 
 _OBJECT = re.compile(r'(?:\[\s{0,40})?\{\s*"')
 _OBJECT_OR_LIST = re.compile(r'\{\s*"|\[\s*[\[{0-9\]]')
+_PLACES = re.compile(rf"```|{_OBJECT_OR_LIST.pattern}")
+# Molmo writes its places in tags, with a label between them.
+_TAGGED_PLACES = re.compile(r"<(points?|tracks) [^<>]*>[^<>]*</\1>")
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _BRACKET = re.compile(r"[\[\]{}]")
 _BETWEEN_SPANS = re.compile(r"\W*(?:and\W+)?(?:from\W+)?", re.IGNORECASE)
 _BEFORE_EVIDENCE = re.compile(
@@ -33,7 +37,7 @@ _BEFORE_EVIDENCE = re.compile(
 )
 _AFTER_EVIDENCE = re.compile(r"[ )\]>.]*")
 _NO_EVIDENCE = re.compile(r"[,;\n][^,;\n]{0,16}?(?:\bnone|\[\])\.?\s{0,4}(?=(?:</answer>)?\Z)", re.IGNORECASE)
-_REACH = 40
+_REACH, _SHORT = 40, 256
 _FIRST_PHRASE = re.compile(r"[^\n,;]*[\n,;]")
 
 
@@ -57,6 +61,8 @@ class Sharing:
                 own = [text and _in_tag(text, tag, is_plugin=kind is None) for text in texts]
             elif kind == "temporal":
                 own = [_as_answer(glue[2]) if glue else None for glue in glues]
+            elif kind == "tracks":
+                own = [text and _from_first_place(text) for text in texts]
             elif kind in WORDS:
                 own = [text and self._words(text, glue) for text, glue in zip(texts, glues, strict=True)]
             else:
@@ -80,9 +86,7 @@ class Sharing:
             found = text[pair.end :]
         else:
             answer = text[pair.inner_start : pair.inner_end].strip() if pair else text
-            value = self.kinds[part] == "tracks" and _OBJECT_OR_LIST.search(answer)
-            phrase = _FIRST_PHRASE.match(answer)
-            found = answer[value.start() :] if value else answer[phrase.end() :] if phrase else ""
+            found = answer[phrase.end() :] if (phrase := _FIRST_PHRASE.match(answer)) else ""
         # Without answer tags it gets none now, since the part may require them.
         return (_as_answer(found.strip()) if pair else _read_once(found.strip())) if found.strip() else None
 
@@ -135,20 +139,41 @@ def _read_once(text: str) -> str:
     return with_facts(text, reasoning_removed=True) if "think" in text else text
 
 
+def _from_first_place(text: str) -> str | None:
+    """The tagged answer without the words before its JSON. None if it has no such words."""
+    start, end = text.rfind("<answer>") + len("<answer>"), text.rfind("</answer>")
+    found = len("<answer>") <= start < end and _PLACES.search(text, start, end)
+    return _as_answer(text[found.start() : end]) if found and text[start : found.start()].strip() else None
+
+
 def _without_evidence(text: str, *, spans: bool, boxes: bool) -> str:
-    place = _json_place(text, _OBJECT_OR_LIST if boxes else _OBJECT)
-    # One JSON object may hold the words too, and their verifier can read that.
-    if place and '"answer"' not in text[place[0] : place[1]]:
-        text = _without(text, *place)
-    elif place:
-        return text
-    if spans and (places := list(span_places(text))):
-        start, end = places.pop()
-        while places and _BETWEEN_SPANS.fullmatch(text, places[-1][1], min(start, places[-1][1] + _REACH)):
-            start = places.pop()[0]
-        return _without(text, start, end)
+    if place := _json_place(text, _OBJECT_OR_LIST if boxes else _OBJECT):
+        # One JSON object may hold the words too, and their verifier can read that.
+        if '"answer"' in text[place[0] : place[1]]:
+            return text
+        text = _without(text, *_widened(text, *place))
+    elif boxes and " coords=" in text:
+        text = _TAGGED_PLACES.sub("", text)
+    if spans:
+        # Where the spans are does not depend on their digits, and rollouts repeat the same few forms.
+        form = text.translate(_DIGITS_AS_ZEROS)
+        if last := (_last_short_spans if len(form) < _SHORT else _last_spans)(form):
+            return _without(text, *last)
     none = not place and _NO_EVIDENCE.search(text, max(len(text) - _REACH, 0))
     return text[: none.start()] + text[none.end() :] if none else text
+
+
+def _last_spans(text: str) -> tuple[int, int] | None:
+    """Where the last run of spans is."""
+    if not (places := list(span_places(text))):
+        return None
+    start, end = places.pop()
+    while places and start - places[-1][1] < _REACH and _BETWEEN_SPANS.fullmatch(text, places[-1][1], start):
+        start = places.pop()[0]
+    return _widened(text, start, end)
+
+
+_last_short_spans = lru_cache(maxsize=4096)(_last_spans)
 
 
 def _json_place(text: str, opening: re.Pattern[str]) -> tuple[int, int] | None:
@@ -166,11 +191,15 @@ def _json_place(text: str, opening: re.Pattern[str]) -> tuple[int, int] | None:
     return found.start(), end if (end := text.find("</answer>", found.start())) >= 0 else len(text)
 
 
-def _without(text: str, start: int, end: int) -> str:
-    """Without that stretch, and without the words and punctuation that lead up to it."""
+def _widened(text: str, start: int, end: int) -> tuple[int, int]:
+    """The stretch with the words and punctuation that lead up to it, and the brackets that close it."""
     floor = len("<answer>") if text.startswith("<answer>") else 0
     before = _BEFORE_EVIDENCE.search(text, min(max(start - _REACH, floor), start), start)
     after = _AFTER_EVIDENCE.match(text, end)
     assert before and after
-    head, tail = text[: before.start()], text[after.end() :].lstrip(" ,;:")
-    return head + tail if len(head) <= floor or tail.startswith(("<", "\n")) else f"{head} {tail}"
+    return before.start(), after.end()
+
+
+def _without(text: str, start: int, end: int) -> str:
+    head, tail = text[:start], text[end:].lstrip(" ,;:")
+    return head + tail if head in ("", "<answer>") or tail.startswith(("<", "\n")) else f"{head} {tail}"

@@ -20,6 +20,7 @@ from trackscore_server.verifiers.parts.recipe import Recipe
 from trackscore_server.verifiers.parts.row import RowOfParts
 from trackscore_server.verifiers.parts.sharing import UNREAD, Sharing
 from trackscore_server.verifiers.waiting import Waiting
+from trackscore_server.verifiers.workspace import workspace
 
 
 @dataclass
@@ -50,8 +51,10 @@ class PartsVerifier(Verifier):
         assert context.scorer
         prepared = [_prepare(row, predictions, context) for row, predictions in groups]
         valid = [group for group in prepared if isinstance(group, _Group)]
-        jobs = [job for group in valid for job in zip(group.rows, group.shares, strict=True)]
-        outcomes = iter(context.scorer.start_parts(jobs, context.keep_alive))
+        distinct = [_distinct(share) for group in valid for share in group.shares]
+        rows = [row for group in valid for row in group.rows]
+        jobs = [(row, texts) for row, (texts, _) in zip(rows, distinct, strict=True)]
+        outcomes = map(_repeated, context.scorer.start_parts(jobs, context.keep_alive), distinct)
         for group in valid:
             group.outcomes = [next(outcomes) for _ in group.rows]
         _look_again(valid, context)
@@ -67,7 +70,30 @@ def _prepare(row: pb.PartsRow, predictions: Sequence[Prediction], context: Conte
         return error
     rows = [part.group for part in row.parts]
     sharing = Sharing([*map(context.scorer.built_in_for, rows)], [part.tag for part in row.parts])
-    return _Group(recipe, sharing, rows, predictions, sharing.share(predictions))
+    with workspace(predictions, context.keep_alive):
+        return _Group(recipe, sharing, rows, predictions, sharing.share(predictions))
+
+
+def _distinct(share: Sequence[Prediction]) -> tuple[list[Prediction], list[int]]:
+    """Without their evidence, most of a group's answers are equal. Gives each once, and where each one went."""
+    places: dict[object, int] = {}
+    texts: list[Prediction] = []
+    order = []
+    for one in share:
+        # Other kinds of text carry facts, such as that they were cut off.
+        order.append(places.setdefault(one if type(one) is str else id(one), len(texts)))
+        if len(places) > len(texts):
+            texts.append(one)
+    return texts, order
+
+
+def _repeated(outcome: Outcome, distinct: tuple[object, list[int]]) -> Outcome:
+    def repeat(scores: list[pb.Score]) -> list[pb.Score]:
+        return [scores[place] for place in distinct[1]]
+
+    if isinstance(outcome, Waiting):
+        return outcome.then(repeat)
+    return repeat(outcome) if isinstance(outcome, list) else outcome
 
 
 def _look_again(groups: Sequence[_Group], context: Context) -> None:
