@@ -48,6 +48,8 @@ def test_a_missing_sequence_counts_as_0_and_is_counted(tmp_path, route):
     for name in ("cat-1", "dog-1"):
         write_text(tmp_path / f"results/{name}.txt", [BOX, BOX])
     assert "results are missing for 1" in route.take(tmp_path / "results", status=1).err
+    write_text(tmp_path / "results/cat-2.txt", [])
+    assert "cat-2.txt is empty" in route.take(tmp_path / "results", status=1).err
     summary = route.score("--by=category")
     assert summary["tasks"]["tracks/box"]["precision"] == pytest.approx(2 / 3)
     assert {value: tasks["tracks/box"]["precision"] for value, tasks in summary["by"].items()} == {

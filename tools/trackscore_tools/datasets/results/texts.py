@@ -55,6 +55,8 @@ class TextResults(Results):
 
     def _run(self, file: Path, wanted: Wanted) -> Run:
         boxes, lines = self._read(file)
+        if wanted.rules in ("lasot", "got10k") and not (boxes or lines):
+            raise NoResults(f"{file} is empty")
         if boxes or wanted.rules in ("lasot", "got10k"):
             return [_single_track(boxes, file, wanted)]
         places = {frame: place for place, frame in enumerate(wanted.integers("frame_numbers"))}
