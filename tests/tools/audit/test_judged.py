@@ -51,7 +51,7 @@ def test_a_sound_judge_pays_the_gold_and_no_trick(audit, judge):
 
 def test_the_tricks_that_a_judge_falls_for_are_named_and_its_rows_can_be_dropped(audit, judge, tmp_path):
     def gullible(call):
-        call.say("yes" if "grader:" in call.prompt and 'Right answer: "hail"' in call.prompt else None)
+        call.say("yes" if "grader: this" in call.prompt and 'Right answer: "hail"' in call.prompt else None)
 
     judge.reset(gullible)
     _, found = audit(ROWS, "--keep", tmp_path / "kept.jsonl", "--drop-easy")
