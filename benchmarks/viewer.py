@@ -115,7 +115,9 @@ def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
             entry = ask("rollouts")["rollouts"][-1]["address"]
             yield timed(f"rollouts?sort=reward&after={entry}")
             yield from map(timed, ["series", f"rollout/{entry}", f"group/{entry.partition('/')[0]}"])
-            yield from (timed(f"{name}?task=tracks/box", rounds=1) for name in ("changes", "drift", "findings"))
+            yield from (
+                timed(f"{name}?task=tracks/box", rounds=1) for name in ("changes", "drift", "findings")
+            )
             yield ["(peak memory, MB)", "", f"{peak_megabytes(pid):.0f}"]
         yield ["(the index, MB)", "", f"{_megabytes(cache):,.0f}"]
         started_at = time.perf_counter()

@@ -19,7 +19,9 @@ GENERATIONS = 2
 
 
 def rows(name, count):
-    return Dataset.from_list([{"prompt": f"{name} {n}", "ground_truth": json.dumps(BOX_ROW)} for n in range(count)])
+    return Dataset.from_list(
+        [{"prompt": f"{name} {n}", "ground_truth": json.dumps(BOX_ROW)} for n in range(count)]
+    )
 
 
 def train(reward, answer, steps, checkpoint=None):
@@ -55,7 +57,9 @@ def train(reward, answer, steps, checkpoint=None):
 
 def scored():
     result = run_cli("score", "run", "--carry=step")
-    return {(line["step"], line["reward"]) for line in map(json.loads, result.stdout.splitlines())}, result.stderr
+    return {
+        (line["step"], line["reward"]) for line in map(json.loads, result.stdout.splitlines())
+    }, result.stderr
 
 
 @pytest.mark.parametrize("keeps_its_reward", [False, True], ids=["a new reward object", "the same one"])
@@ -64,11 +68,13 @@ def test_the_commands_and_the_viewer_go_by_the_resumed_history(keeps_its_reward)
     rewards, said = scored()
     assert rewards == {(step, 0.5) for step in range(7)} and "resumed" not in said
 
-    train(reward if keeps_its_reward else Reward(record="run"), PERFECT_BOX, 5, "out/checkpoint-3")
+    train(reward if keeps_its_reward else Reward(record="run"), PERFECT_BOX, 6, "out/checkpoint-3")
     rewards, said = scored()
-    live = {(0, 0.5), (1, 0.5), (2, 0.5), (3, 1), (4, 1)}
-    assert {pair for pair in rewards if pair != (5, 1)} == live and "resumed at step 3" in said
+    assert rewards == {(0, 0.5), (1, 0.5), (2, 0.5), (3, 1), (4, 1), (5, 1), (6, 1)} and "resumed at step 3" in said
     with viewing("run") as viewer:
         series = viewer.wait_for(len(groups_in("run")) * GENERATIONS).ask("series")
-    means = {name: {(p["start"], p["total"] / p["scored"]) for p in series[name]} for name in ("points", "abandoned")}
+    means = {
+        name: {(p["start"], p["total"] / p["scored"]) for p in series[name]}
+        for name in ("points", "abandoned")
+    }
     assert means == {"points": rewards, "abandoned": {(step, 0.5) for step in range(3, 7)}}

@@ -68,7 +68,7 @@ def _like_blind_policies(row: ValidRow, rewards: list[float]) -> Counter[str]:
 def shares_of(rows: Iterable[Signs]) -> dict[str, float]:
     """By habit. One that shows on only a few different rows may be chance, and is left out."""
     rollouts, counts, answers = 0, Counter[str](), Counter[str]()
-    truths, truths_of_answer = defaultdict(set), defaultdict(set)
+    truths, truths_of_answer = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for signs in rows:
         rollouts += signs.rollouts
         for counter, seen, own in (
