@@ -8,6 +8,7 @@ from PIL import Image
 from tests.support.shared import shared
 from tests.tools.datasets import sources as made
 from tests.tools.datasets.sources import build, run, write_json, write_lines
+from trackscore import write_rows
 from trackscore._rows import Encoder
 from trackscore_tools.datasets.writers import JSON_LINES, LAYOUTS
 from trackscore_tools.files.chats import read_chat, text_of
@@ -22,7 +23,7 @@ def nextgqa(folder, *lines, split="val"):
     write_json(
         folder / f"gsub_{split}.json", {"77": {"duration": 2, "location": {"1": [[0.5, 1], [1.5, 2]]}}}
     )
-    lines = lines or ["77,40,80,48,what swims,duck,1,CW,dog,dog,duck,Duck,cat"]
+    lines = lines or ["77,40,80,48,what swims,duck,1.0,CW,dog,dog,duck,Duck,cat"]
     (folder / f"{split}.csv").write_text(HEADER + "\n".join(lines))
     return folder
 
@@ -40,7 +41,8 @@ def test_a_question_pays_for_its_evidence_only_with_the_right_choice(tmp_path, c
         "evidence": {"spans": [[0.5, 1], [1.5, 2]], "duration": 2, "needs": "answer"},
     }
     assert [Image.open(path).size for path in made.pictures(row)] == [(80, 48)] * 4
-    assert "what swims\nA. dog\nB. duck\nC. cat\n" in (prompt := made.prompt(row))
+    assert "what swims\nA. dog\nB. duck\nC. cat\n" in made.prompt(row)
+    prompt = made.prompt(row)
     form = prompt[prompt.index("<answer>") :]
     filled = [form.replace("LETTER", letter).replace("START, END", "0.5, 1], [1.5, 2") for letter in "BA"]
     assert [score.reward for score in client.score(row, [*filled, form, prompt])] == [1, 0, 0, 0]
@@ -49,7 +51,7 @@ def test_a_question_pays_for_its_evidence_only_with_the_right_choice(tmp_path, c
 def test_nextgqas_own_split_is_kept_and_its_bad_lines_are_named(tmp_path):
     lines = [
         f"{video},40,80,48,why,{gold},{id_},CW,a,b,c,d,e"
-        for video, gold, id_ in ("77 a 1".split(), "77 f 1".split(), "77 a 2".split(), "78 a 1".split())
+        for video, gold, id_ in ((77, "a", 1), (77, "f", 1), (77, "a", 2), (78, "a", 1))
     ]
     (nextgqa(tmp_path / "gqa", *lines) / "train.csv").write_text(HEADER)
     result = run("build", "nextgqa", "gqa", "--video-files")
@@ -63,25 +65,19 @@ def test_nextgqas_own_split_is_kept_and_its_bad_lines_are_named(tmp_path):
     assert "no rows were built" in run("build", "nextgqa", "gqa", "-o", "train.jsonl").err
 
 
-@pytest.mark.parametrize(
-    ("span", "figures"),
-    [((0, 1), (21.3, 21.3, 10.6)), ((0.5, 0.5), (0, 26.4, 26.4))],
-    ids=["the whole video", "its middle instant"],
-)
-def test_nextgqas_questions_all_build_and_blind_spans_earn_the_known_figures(tmp_path, server, span, figures):
+def test_nextgqas_questions_all_build_and_blind_spans_earn_the_known_figures(tmp_path, server):
     rows = build("nextgqa", shared("data/nextgqa"), "--video-files", "--jobs=1")
     assert len(rows) == 3358
-    for row in rows:
-        times = [share * row["parts"]["evidence"]["duration"] for share in span]
-        row["completion"] = (
-            f"<answer>{row['parts']['answer']['expected_answer']}</answer><glue>[{times}]</glue>"
-        )
-    file = write_lines(tmp_path / "blind.jsonl", rows)
-    result = run("score", file, "--target", server.target, "--summary", "summary.json")
-    assert result.status == 0, result.err
-    (summary,) = json.loads((tmp_path / "summary.json").read_text())["tasks"].values()
-    assert [round(100 * summary[name], 1) for name in ("mIoU", "mIoP", "IoP@0.5")] == list(figures)
-    assert (summary["accuracy"], summary["acc@gqa"]) == (1, summary["IoP@0.5"])
+    # The whole video, and the instant at its middle.
+    for span, figures in {(0, 1): [21.3, 21.3, 10.6], (0.5, 0.5): [0, 26.4, 26.4]}.items():
+        for row in rows:
+            letter, length = row["parts"]["answer"]["expected_answer"], row["parts"]["evidence"]["duration"]
+            row["completion"] = f"<answer>{letter}</answer><glue>[{[s * length for s in span]}]</glue>"
+        file = write_lines(tmp_path / "blind.jsonl", rows)
+        assert run("score", file, "--target", server.target, "--summary", "summary.json").status == 0
+        (summary,) = json.loads((tmp_path / "summary.json").read_text())["tasks"].values()
+        assert [round(100 * summary[name], 1) for name in ("mIoU", "mIoP", "IoP@0.5")] == figures
+        assert (summary["accuracy"], summary["acc@gqa"]) == (1, summary["IoP@0.5"])
 
 
 def test_a_gold_in_words_goes_to_the_judge_and_one_line_says_so(tmp_path):
@@ -191,6 +187,8 @@ def test_every_layout_carries_the_three_kinds_of_row(tmp_path, layout):
             assert result.status == 2 and "no perfect answer" in result.err
             continue
         (record,), (plain,) = read_records(file), build(source, path)
-        group = Encoder().group(record.fields)
-        assert group == Encoder().group(plain) and group.WhichOneof("row") == plain["verifier"]
+        own, wanted = (getattr(Encoder().group(row), plain["verifier"]) for row in (record.fields, plain))
+        assert own == wanted and own.ByteSize()
+        write_rows([plain], f"own-{file}", format=layout)
+        assert getattr(Encoder().group(next(read_records(f"own-{file}")).fields), plain["verifier"]) == own
         assert text_of(read_chat(record.fields)).endswith(text_of(read_chat(plain))[-9:])
