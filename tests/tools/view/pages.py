@@ -31,15 +31,15 @@ class Page:
 
     def shows(self, selector, expected):
         try:
-            return wait_until(lambda: self.texts(selector) == expected, 60)
+            wait_until(lambda: self.texts(selector) == expected, 60)
         finally:
-            assert self.texts(selector) == expected
+            assert self.texts(selector) == expected, self.texts(selector)
 
     def says(self, selector, words):
         try:
             wait_until(lambda: words in " ".join(self.texts(selector)), 60)
         finally:
-            assert words in " ".join(self.texts(selector))
+            assert words in " ".join(self.texts(selector)), self.texts(selector)
 
     def find(self, selector):
         # The page is busy only from the event that follows a change of its address.

@@ -1,11 +1,13 @@
 from urllib.parse import urlencode
 
+import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-from tests.support.recordings import write_groups
-from tests.support.rows import BOX_ROW, make_row
-from tests.support.servers import wait_until
+from tests.support.judges import MockJudge
+from tests.support.rows import BOX_ROW, LEFT_HALF, make_answer, make_row
+from tests.support.servers import Server, wait_until
+from tests.support.shared import ROOT
 from tests.tools.datasets import sources as made
 from tests.tools.view.runs import box
 from trackscore import Client
@@ -116,20 +118,50 @@ def test_markup_stays_text_in_every_view_and_a_wrong_filter_is_explained(page, v
     page.shows("#trouble", ["step must be a number or a range such as 10-20, not '<b id=x>'"])
 
 
-def test_the_parts_and_the_judges_reply_are_on_a_card_and_in_its_group(page, view, tmp_path):
-    score = {
-        "reward": 0.75,
-        "format_ok": True,
-        "parts": {"what": 1, "when": 0.5},
-        "judge_reply": "<b>Same.</b>",
-    }
-    fields = {"predictions": [{"text": "A duck."}], "scores": [score]}
-    write_groups(tmp_path, "one", [({"verifier": "math", "expected_answer": "1"}, fields)])
-    page.browser.get(f"{view(tmp_path).wait_for(1).url}#/rollouts")
-    for link, cards in (("#list td a", ".detail >"), (".links a", ".side-by-side")):
-        page.follow(link)
-        page.shows(f"{cards} article header .part", ["what 1.00", "when 0.50"])
-        page.shows(f"{cards} article .judge pre", ["<b>Same.</b>"])
+def visit_every_page(page, viewer):
+    """Of each task, and of its last rollout. Gives the tasks."""
+    tasks = viewer.ask("series")["choices"]["tasks"]
+    for task in tasks:
+        address = viewer.ask("rollouts", task=task)["rollouts"][0]["address"]
+        for path, last in (
+            (f"why?{urlencode({'task': task})}", "#causes :is(.finding, .nothing)"),
+            (f"rollout/{address}", "article.whole"),
+            (f"group/{address.partition('/')[0]}", ".side-by-side article"),
+            (f"prompt/{viewer.ask(f'rollout/{address}')['prompt']}", ".best"),
+        ):
+            page.browser.get(f"{viewer.url}#/{path}")
+            page.find(last)
+        assert viewer.ask("drift", task=task) == {"warning": None}
+    return tasks
+
+
+def test_parts_and_judged_rows_are_drawn_and_diagnosed_without_the_judge(page, view, tmp_path):
+    asked = {"verifier": "judge", "question": "What swims?", "expected_answer": "duck"}
+    parts = {"parts": {"what": asked, "where": make_row("ref_box", [[0, 0, 1000, 1000]])}}
+    answer = make_answer("ref_box", (1, 1, [0, 0, 500, 1000])).replace("<answer>", "<answer>A duck. ")
+    with MockJudge() as judge:
+        with Server(*judge.flags()) as own, Client(own.target, record=tmp_path) as client:
+            client.score(asked, ["A duck.", "A dog."], step=1)
+            client.score(make_row("seg", [LEFT_HALF]), ["?", "[]"], step=1)
+            client.score(parts, [answer], step=1)
+        judge.reset()
+        assert visit_every_page(page, viewer := view(tmp_path).wait_for(5)) == [
+            "judge",
+            "parts",
+            "tracks/seg",
+        ]
+        page.browser.get(f"{viewer.url}#/rollouts")
+        for link, cards in (("#list td a", ".detail >"), (".links a", ".side-by-side")):
+            page.follow(link)
+            page.shows(f"{cards} article header .part", ["what 1.00", "where 0.50"])
+            page.says(f"{cards} article .judge pre", "I compared them.")
+        assert (page.texts("#frames button"), judge.calls) == (["1"], [])
+
+
+@pytest.mark.parametrize(("name", "rollouts"), [("d24310e-recording", 10), ("recording-1", 34)])
+def test_the_recordings_of_earlier_releases_open_whole(page, view, name, rollouts):
+    viewer = view(ROOT / "tests/releases" / name).wait_for(rollouts)
+    assert viewer.ask("rollouts")["count"] == rollouts and visit_every_page(page, viewer)
 
 
 def test_a_filter_that_is_wrong_says_why_and_one_that_is_left_is_applied(page, view, server, tmp_path):

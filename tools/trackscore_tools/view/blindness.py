@@ -17,7 +17,7 @@ _RIGHT = 0.9
 _LIKE = 0.06
 # If a blind policy earns less than the first, so does any miss. If it earns more, so does a good answer.
 _TELLING = 0.02, 0.7
-_LEAST_ROWS = 3
+_LEAST_ROWS, _LEAST_ROLLOUTS = 3, 8
 _HABITS = {"one_position": "keep one fixed position in every frame"}
 _GAVE_UP, _SAME = (
     "say that nothing is visible, or that nothing happens",
@@ -78,6 +78,8 @@ def shares_of(rows: Iterable[Signs]) -> dict[str, float]:
             counter += own
             for name in +own:
                 seen[name].add(signs.truth)
+    if rollouts < _LEAST_ROLLOUTS:
+        return {}
     # To give up is blind on any row that has something to find.
     shares = {h: n / rollouts for h, n in counts.items() if h == _GAVE_UP or len(truths[h]) >= _LEAST_ROWS}
     for answer, count in answers.most_common(1):

@@ -23,10 +23,14 @@ function detailView(draw, load = ({ path, query }) => ask(path, query)) {
   };
 }
 
+// What has the frames: the row itself, or one of its parts.
+const filmOf = (row) => [row, ...(row.parts ?? [])].find((some) => some.frames);
+
 // The frame that the address names, or else the last of those that show the most objects.
 function frameOf(row, wanted) {
-  const numbers = row.frames?.map((frame) => frame.number) ?? [];
-  const visible = (number) => row.objects.filter((object) => object.shapes[number]).length;
+  const film = filmOf(row);
+  const numbers = film?.frames.map((frame) => frame.number) ?? [];
+  const visible = (number) => film.objects.filter((object) => object.shapes[number]).length;
   return numbers.includes(wanted) ? wanted : numbers.reduce((best, number) => (visible(number) >= visible(best) ? number : best), numbers[0]);
 }
 
@@ -39,9 +43,10 @@ function rowHeader(row) {
   );
 }
 
-function frameChooser(row, chosen) {
-  const frames = row.frames.map(({ number }) => button({ "aria-pressed": number === chosen }, () => amend({ frame: number }), number));
-  return html("div", {}, html("div", { class: "toolbar", id: "frames" }, "Frame", ...frames), legend());
+function frameChooser(part, row, chosen) {
+  const frames = filmOf(row)?.frames;
+  const choice = ({ number }) => button({ "aria-pressed": number === chosen }, () => amend({ frame: number }), number);
+  return frames && part([frames, chosen], () => html("div", {}, html("div", { class: "toolbar", id: "frames" }, "Frame", ...frames.map(choice)), legend()));
 }
 
 function smallCard(rollout, row, frameNumber, ...words) {
@@ -62,7 +67,7 @@ function sideBySide(part, name, row, cards) {
 
 const rolloutView = () => detailView(({ row, rollout, prompt, isAbandoned }, { parts: [entry], query }, part) => [
   html("nav", { class: "links" }, link(`group/${entry}`, { run: query.run }, "Its group, side by side"), promptLink(prompt, query), runChip(rollout.run)),
-  isAbandoned && abandonedNotice(), row.frames && legend(), missingPictures(row),
+  isAbandoned && abandonedNotice(), filmOf(row) && legend(), missingPictures(row),
   part([rollout, row], () => fill(card(rollout, row, { open: true }), { class: "whole", "data-address": `${rollout.run} ${rollout.address}` }, [])),
 ]);
 
@@ -84,6 +89,6 @@ const groupView = () => detailView((group, { query }, part) => {
     html("nav", { class: "links" }, promptLink(group.prompt, query), turn("earlier", "\u2190 Its earlier group"), turn("later", "Its later group \u2192")),
     group.isAbandoned && abandonedNotice(),
     html("h2", { class: "title" }, html("span", { id: "summary" }, summary), groupStrip(group.group), runChip(rollouts[0].run)),
-    part(row, () => rowHeader(row)), row.frames && part([row.frames, frame], () => frameChooser(row, frame)), sideBySide(part, "group", row, cards),
+    part(row, () => rowHeader(row)), frameChooser(part, row, frame), sideBySide(part, "group", row, cards),
   ];
 });

@@ -63,7 +63,7 @@ function promptView() {
     course.node.parentNode.hidden = !lines.length;
     if (lines.length) course.update(lines, chartFrame);
     return [
-      part({ ...row, step: null }, () => rowHeader(row)), panels, row.frames && part([row.frames, frame], () => frameChooser(row, frame)),
+      part({ ...row, step: null }, () => rowHeader(row)), panels, frameChooser(part, row, frame),
       ...(runs.length > 1 ? lastGroups(runs, row, frame, part) : []),
       ...runs.flatMap((each, run) => someGroups(each, run, frame, part)),
     ];
