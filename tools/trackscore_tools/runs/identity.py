@@ -3,6 +3,9 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
+
+import msgspec
 
 from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore.v1.scoring_pb2 import Group
@@ -18,13 +21,19 @@ MOST_SHOWN = 256
 """Of one group's rollouts, on a page."""
 # Where no step is known: longer than a group takes to generate, and shorter than an epoch.
 _GROUP_SECONDS = 300
+_SORTED_JSON = msgspec.json.Encoder(enc_hook=repr, order="sorted")
 
 
 def prompt_key(item: ScoredRecord, encoder: Encoder) -> bytes | None:
     """Equal for one prompt at every step. None if nothing shows that another line has the same."""
-    if item.error or not (row_class(item.verifier).TRUTH_IS_UNIQUE or _name(item)):
+    kind, fields = row_class(item.verifier), item.record.fields
+    if item.error or not (kind.TRUTH_IS_UNIQUE or _name(item)):
         return None
-    group = encoder.group(item.record.fields)
+    if kind.TRUTH_IS_UNIQUE:
+        # Such a truth is large, and to make its message would be a third of the work of indexing a run.
+        with suppress(UnicodeError):
+            return _key(item, _SORTED_JSON.encode([fields.get(name) for name in kind.TRUTH_FIELDS]))
+    group = encoder.group(fields)
     # A recorded row can have been scored, and yet hold something that JSON could not store.
     return None if group.HasField("unreadable_row") else row_key(item, group)
 
@@ -52,7 +61,13 @@ def row_key(item: ScoredRecord, group: Group) -> bytes:
         names = row_class(item.verifier).TRUTH_FIELDS
         kept = type(row)(**{field.name: value for field, value in row.ListFields() if field.name in names})
         truth = kept.SerializeToString(deterministic=True)
-    return hashlib.sha256(ascii((item.kind, video_id(fields), _name(item))).encode() + truth).digest()
+    return _key(item, truth)
+
+
+def _key(item: ScoredRecord, truth: bytes) -> bytes:
+    return hashlib.sha256(
+        ascii((item.kind, video_id(item.record.fields), _name(item))).encode() + truth
+    ).digest()
 
 
 def stands_alone(item: ScoredRecord) -> bool:
