@@ -93,7 +93,7 @@ def measure(folder: str, rollouts: int) -> Iterator[list[str]]:
 
     def wait_for(count: int) -> int:
         while (found := ask("state")["rollouts"]) < count:
-            time.sleep(0.1)
+            time.sleep(0.25)
         return int(found)
 
     def timed(address: str, rounds: int = 3) -> list[str]:

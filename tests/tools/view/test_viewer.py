@@ -1,10 +1,8 @@
 """The viewer over HTTP, without a browser."""
 
-import gzip
 import io
 import json
 import random
-import shutil
 from statistics import fmean
 
 import psutil
@@ -14,11 +12,11 @@ from PIL import Image
 
 from tests.support.recordings import written
 from tests.support.rows import BOX_ROW, make_answer
-from tests.support.servers import run_cli, wait_until
+from tests.support.servers import run_cli
 from tests.tools.datasets import sources as made
-from tests.tools.view.viewers import viewing
+from tests.tools.view.viewers import listed, viewing
 from trackscore import Client
-from trackscore.integrations import easyr1, openrlhf
+from trackscore.integrations import easyr1
 from trackscore_tools.view import listing
 from trackscore_tools.view.index import Index
 from trackscore_tools.view.server import secret_for
@@ -72,18 +70,6 @@ def run(server, tmp_path_factory):
                 ]
     with viewing(folder) as viewer:
         yield viewer.wait_for(len(rollouts)), rollouts
-
-
-def listed(viewer, **query):
-    """Over all pages."""
-    found, after = [], ""
-    while True:
-        page = viewer.ask("rollouts", **query, after=after)
-        found += page["rollouts"]
-        if not page["hasMore"]:
-            assert page["count"] == len(found)
-            return found
-        after = found[-1]["address"]
 
 
 def same(found, expected):
@@ -285,52 +271,6 @@ def test_only_pictures_that_a_row_names_are_served(view, server, tmp_path, monke
         assert viewer.get(f"/picture/{address}")[0] == 404
 
 
-def test_rollouts_that_come_singly_make_one_group_and_keep_their_addresses(view, server, tmp_path):
-    viewer, reward = view(tmp_path), openrlhf.Reward(server.target, record=tmp_path)
-    for count, earned in enumerate((0.5, 0.5, 1), 1):
-        reward([f"Go.{earning(earned)}"], ["Go."], [BOX_ROW])
-        (task,) = viewer.wait_for(count).ask("series")["tasks"]
-        assert (task["groups"], task["tied"]) == (1, count == 2)
-    assert listed(view(tmp_path).wait_for(3)) == listed(viewer)
-
-
-def test_a_file_is_followed_through_half_a_line_and_a_rewrite(view, server, tmp_path):
-    def rewards():
-        return [line["reward"] for line in listed(viewer, sort="order")]
-
-    lines = [json.dumps({**BOX_ROW, "step": n, "completion": earning(n / 4)}) + "\n" for n in (1, 2, 3)]
-    (file := tmp_path / "rollouts.jsonl").write_text(lines[0] + lines[1][:20])
-    viewer = view(file, "--target", server.target, TMPDIR=str(tmp_path)).wait_for(1)
-    with file.open("a") as more:
-        more.write(lines[1][20:] + "\nbroken\n" + lines[2].strip())
-    viewer.wait_for(4)
-    assert rewards() == [0.25, 0.5, None, 0.75]
-    last = f"rollout/{listed(viewer)[0]['address']}"
-    assert viewer.ask(last)["row"]["line"] == 5
-
-    # `eval` puts the answers that it gets later between the others.
-    file.write_text("".join([lines[0], lines[0], lines[1], lines[1], lines[0], lines[2]]))
-    viewer.wait_for(6)
-    assert (viewer.ask(last)["row"]["line"], viewer.ask(last)["rollout"]["reward"]) == (6, 0.75)
-
-    file.write_text(lines[2] * 5)
-    viewer.wait_for(5)
-    assert rewards() == [0.75] * 5
-    with file.open("r+") as same_length:
-        same_length.write(lines[0])
-    wait_until(lambda: b'"reward": 0.25' in viewer.get("/api/rollouts")[1])
-    (tmp_path / "new").write_bytes(gzip.compress(lines[0].encode() * 2))
-    (tmp_path / "new").replace(file)
-    viewer.wait_for(2)
-    assert rewards() == [0.25] * 2
-    file.unlink()
-    assert "No such file" in wait_until(lambda: viewer.ask("state")["error"])
-
-    assert list(tmp_path.glob("trackscore-view-*/*.sqlite"))
-    viewer.process.terminate()
-    assert (viewer.process.wait(), list(tmp_path.glob("trackscore-view-*"))) == (0, [])
-
-
 def test_what_cannot_be_viewed_is_refused(run, tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n" * 9)
     (tmp_path / "empty").mkdir()
@@ -342,21 +282,3 @@ def test_what_cannot_be_viewed_is_refused(run, tmp_path):
     ):
         result = run_cli("view", *arguments)
         assert result.returncode == 2 and cause in result.stderr
-
-
-def test_a_deleted_run_gives_way_to_the_next_and_each_id_and_wording_is_found(view, server, tmp_path):
-    with Client(server.target, record=tmp_path / "run") as client:
-        client.score(BOX_ROW, ["?"] * 3)
-    viewer = view(tmp_path / "run").wait_for(3)
-    shutil.rmtree(tmp_path / "run")
-    viewer.wait_for(0)
-    with Client(server.target, record=tmp_path / "run") as client:
-        for step, words in ((-1, "alpha"), (2, "beta")):
-            client.score(
-                {**BOX_ROW, "name": "x", "prompt": words, "extra_info": {"index": 70 + step}},
-                ["?"],
-                step=step,
-            )
-    viewer.wait_for(2)
-    queries = {"id": "beta"}, {"id": "69"}, {"step": "-1"}, {"id": "3"}
-    assert [[line["step"] for line in listed(viewer, **query)] for query in queries] == [[2], [-1], [-1], []]

@@ -48,3 +48,15 @@ def viewing(*arguments, **environment):
             yield Viewer(process)
         finally:
             process.terminate()
+
+
+def listed(viewer, **query):
+    """Over all pages."""
+    found, after = [], ""
+    while True:
+        page = viewer.ask("rollouts", **query, after=after)
+        found += page["rollouts"]
+        if not page["hasMore"]:
+            assert page["count"] == len(found)
+            return found
+        after = found[-1]["address"]

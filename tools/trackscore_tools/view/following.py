@@ -68,8 +68,9 @@ class Follower:
         self._stack.close()
 
     def _catch_up(self, source: RolloutSource, stop: threading.Event) -> None:
-        commit_at = time.monotonic() + _FIRST_COMMIT_SECONDS
+        commit_at = 0.0
         for entry in source.new_entries():
+            commit_at = commit_at or time.monotonic() + _FIRST_COMMIT_SECONDS
             self.index.add(entry)
             if stop.is_set() or self.index.is_stale:
                 return
@@ -100,7 +101,8 @@ class Follower:
 
     def _open_recording(self) -> Index:
         source = RecordingSource(self.path)
-        if not self._kept:
+        # Somebody may have emptied the cache since the start.
+        if not (self._kept and self._kept.is_dir()):
             return Index.new(self._scratch, source)
         if index := Index.kept(self._kept):
             with suppress(Rewritten):

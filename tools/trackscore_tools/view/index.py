@@ -47,9 +47,8 @@ class Index:
         self._path, self._memory, self._keep = folder / _FILE, memory, keep
         self._db = sqlite3.connect(self._path, check_same_thread=False, cached_statements=16)
         # A kill loses only what was not committed. A power cut may damage the index, which `verify` finds.
-        self._db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000"
-        )
+        for pragma in ("page_size = 16384", "journal_mode = WAL", "synchronous = OFF", "cache_size = -32000"):
+            self._db.execute(f"PRAGMA {pragma}")
         self._db.create_function("history_of", 2, self._history_of)
         # SQLite takes as long over the words as Python takes over all the rest, so they work side by side.
         self._helper = ThreadPoolExecutor(1, "index-words")

@@ -10,7 +10,8 @@ PLACE_BITS = 20
 # `grp` is a hash that the entries of one group share. `history` is 0, or the number of the resume that
 # abandoned them, so it takes both to name a group. `groups` only adds up `entries`.
 # Filters scan `rollouts`, so its lines are short, and repeat what would take a join to find.
-# The two tables of words are contentless: they only say which line has a phrase.
+# The two tables of words are contentless: they only say which line has a phrase. The larger one
+# merges its pieces less often than SQLite would, which saves a quarter of the time that filling it takes.
 _FIGURES = "scored INT, total REAL, lowest REAL, highest REAL, failures INT, cut_off INT, invalid INT"
 SCHEMA = f"""
 CREATE TABLE kept (id INTEGER PRIMARY KEY, version TEXT, memory BLOB);
@@ -36,7 +37,8 @@ CREATE INDEX rollouts_by_step ON rollouts (ifnull(step, -1));
 CREATE INDEX rollouts_by_label ON rollouts (label);
 CREATE VIRTUAL TABLE completion_words USING fts5(text, content='', columnsize=0);
 CREATE VIRTUAL TABLE prompt_words USING fts5(text, content='', columnsize=0);
-INSERT INTO completion_words (completion_words, rank) VALUES ('hashsize', 16000000);
+INSERT INTO completion_words (completion_words, rank)
+    VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
 """
 ADD_TO_GROUPS = """
 INSERT INTO groups
