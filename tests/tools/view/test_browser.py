@@ -145,11 +145,8 @@ def test_parts_and_judged_rows_are_drawn_and_diagnosed_without_the_judge(page, v
             client.score(make_row("seg", [LEFT_HALF]), ["?", "[]"], step=1)
             client.score(parts, [answer], step=1)
         judge.reset()
-        assert visit_every_page(page, viewer := view(tmp_path).wait_for(5)) == [
-            "judge",
-            "parts",
-            "tracks/seg",
-        ]
+        viewer = view(tmp_path).wait_for(5)
+        assert visit_every_page(page, viewer) == ["judge", "parts", "tracks/seg"]
         page.browser.get(f"{viewer.url}#/rollouts")
         for link, cards in (("#list td a", ".detail >"), (".links a", ".side-by-side")):
             page.follow(link)

@@ -5,7 +5,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.support.rows import make_answer
+from tests.support.recordings import write_groups
+from tests.support.rows import BOX_ROW, make_answer
 from tests.support.servers import wait_until
 from tests.tools.datasets.sources import run as run_command
 from tests.tools.view import runs
@@ -134,6 +135,30 @@ def test_it_waits_for_its_folder_and_the_diagnosis_follows_a_fault_that_is_mende
             record_step(client, step, boxes_earning(0.5))
     page.shows("#findings .nothing, #findings .finding", ["No fault was found."])
     assert page.texts(f"{REWARDS} b") == ["0.500"]
+
+
+@pytest.mark.parametrize("has_steps", [True, False])
+def test_in_a_long_run_a_point_has_many_groups_and_a_few_invalid_ones_still_stand_out(
+    page, view, tmp_path, has_steps
+):
+    def group(number):
+        reward = 0.25 if number >= 940 else 0.75
+        outcome = (
+            {"error": "no"} if number in invalid else {"scores": [{"reward": reward, "format_ok": True}]}
+        )
+        when = {"time": number, "step": number if has_steps else None}
+        return BOX_ROW, {**when, "predictions": [{"text": runs.box(reward)}], **outcome}
+
+    invalid = [501] if has_steps else range(496, 512)
+    write_groups(tmp_path, "one", map(group, range(1, 1001)))
+    page.browser.get(view(tmp_path).wait_for(1000).url)
+    page.shows(".status", ["reward down 67%: why?"])
+    assert page.lines("#reward")["invalid rows"] == {invalid[0]: 0}
+    page.point("#reward", 960, 0.25, click=True)
+    page.says("#chosen", "steps 960\N{EN DASH}963" if has_steps else "records 960\N{EN DASH}975")
+    page.says("#causes", "the answers are less accurate")
+    page.follow("#chosen a")
+    page.shows("#count", ["4 found" if has_steps else "16 found"])
 
 
 def test_a_drift_towards_each_kind_of_blind_answer_is_warned_of(page, view, server, tmp_path):
