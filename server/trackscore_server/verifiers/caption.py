@@ -117,7 +117,6 @@ def _refers_to_others(options: Sequence[str]) -> bool:
 class CaptionedRow(ValidRow):
     WARNINGS: ClassVar[Mapping[str, str]] = {"needs_no_video": "a question can be answered with no caption"}
     TRUTH_FIELDS = ("questions",)
-    TRUTH_IS_UNIQUE = True
     asks_judge = True
 
     def blind_answers(self) -> dict[str, str]:
