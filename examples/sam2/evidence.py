@@ -24,7 +24,7 @@ from examples.sam2.segmenter import Bitmap, Clip, Json, as_rle, load
 _VOID = 255
 # Two masks whose IoUs are closer than this are equally good.
 _CLEARLY = 0.05
-_OFF_THE_PICTURE = [[-50, -50]] * 3
+_OFF_THE_PICTURE = [[-50.0, -50.0]] * 3
 
 
 def box_of(mask: Bitmap) -> list[float]:

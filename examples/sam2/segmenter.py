@@ -36,7 +36,6 @@ class Clip:
             max_vision_features_cache_size=len(pictures),
         )
 
-    @torch.inference_mode()
     def segment(self, prompt: Json, at: int, *, propagate: bool = True) -> dict[int, Bitmap]:
         """The masks by picture: for the one that is prompted, and then both ways through the clip."""
         session, (left, top, right, bottom) = self._session, prompt["bbox"]
@@ -55,7 +54,10 @@ class Clip:
         others = [*range(at + 1, self._count), *range(at - 1, -1, -1)] if propagate else []
         masks = {}
         for index in (at, *others):
-            output = self._model(session, frame_idx=index, reverse=index < at, run_mem_encoder=bool(others))
+            with torch.inference_mode():
+                output = self._model(
+                    session, frame_idx=index, reverse=index < at, run_mem_encoder=bool(others)
+                )
             logits = torch.nn.functional.interpolate(output.pred_masks, self._size, mode="bilinear")
             masks[index] = (logits[0, 0] > 0).cpu().numpy()
         return masks
