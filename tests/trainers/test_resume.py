@@ -70,7 +70,8 @@ def test_the_commands_and_the_viewer_go_by_the_resumed_history(keeps_its_reward)
 
     train(reward if keeps_its_reward else Reward(record="run"), PERFECT_BOX, 6, "out/checkpoint-3")
     rewards, said = scored()
-    assert rewards == {(0, 0.5), (1, 0.5), (2, 0.5), (3, 1), (4, 1), (5, 1), (6, 1)} and "resumed at step 3" in said
+    assert rewards == {(0, 0.5), (1, 0.5), (2, 0.5), (3, 1), (4, 1), (5, 1), (6, 1)}
+    assert "resumed at step 3" in said
     with viewing("run") as viewer:
         series = viewer.wait_for(len(groups_in("run")) * GENERATIONS).ask("series")
     means = {

@@ -103,7 +103,9 @@ def test_a_toy_verifier_is_diagnosed(trackscore, mirrors):
 
 def test_a_toy_verifier_has_a_card_in_the_viewer(copy, mirrors, browser):
     with viewing(mirrors, PYTHONPATH=copy) as viewer:
-        browser.get(f"{viewer.wait_for(64).url}#/rollout/2/1")
+        lines = viewer.wait_for(64).ask("rollouts", sort="order")["rollouts"]
+        second_rows_second = [line["address"] for line in lines if line["address"].endswith("/1")][1]
+        browser.get(f"{viewer.url}#/rollout/{second_rows_second}")
         (reading,) = wait_until(lambda: browser.find_elements("css selector", "[data-kind=mirror] .reading"))
         assert [part.text for part in reading.find_elements("tag name", "span")] == [
             "gold 0kcud",

@@ -138,10 +138,12 @@ def visit_every_page(page, viewer):
 def test_parts_and_judged_rows_are_drawn_and_diagnosed_without_the_judge(page, view, tmp_path):
     asked = {"verifier": "judge", "question": "What swims?", "expected_answer": "duck"}
     parts = {"parts": {"what": asked, "where": make_row("ref_box", [[0, 0, 1000, 1000]])}}
-    answer = make_answer("ref_box", (1, 1, [0, 0, 500, 1000])).replace("<answer>", "<answer>A duck. ")
+    answer = make_answer("ref_box", (1, 1, [0, 0, 500, 1000])).replace(
+        "<answer>", "<answer>It is a small duck. "
+    )
     with MockJudge() as judge:
         with Server(*judge.flags()) as own, Client(own.target, record=tmp_path) as client:
-            client.score(asked, ["A duck.", "A dog."], step=1)
+            client.score(asked, ["It is a small duck.", "A dog."], step=1)
             client.score(make_row("seg", [LEFT_HALF]), ["?", "[]"], step=1)
             client.score(parts, [answer], step=1)
         judge.reset()
