@@ -5,7 +5,7 @@ VENV := .venv/.installed
 PROTOC := .envs/protoc/.installed
 OLDEST := .envs/oldest/.installed
 
-.PHONY: demo test test-quick lint format stubs check-stubs test-oldest test-install bench bench-view fuzz clean
+.PHONY: demo test test-quick lint format stubs check-stubs test-oldest test-install bench bench-view bench-figures bench-data fuzz clean
 
 demo: $(VENV)
 	$(BIN)/trackscore demo
@@ -53,6 +53,12 @@ bench: .venv/.dev-installed
 
 bench-view: .venv/.dev-installed
 	$(BIN)/python -m benchmarks.viewer $(BENCH_ARGS)
+
+bench-figures: .venv/.dev-installed
+	$(BIN)/python -m benchmarks.figures
+
+bench-data: .venv/.dev-installed
+	$(BIN)/python -m benchmarks.own_data $(BENCH_ARGS)
 
 fuzz: .venv/.dev-installed
 	$(BIN)/pip install --quiet -c constraints.txt atheris

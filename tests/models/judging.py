@@ -1,4 +1,4 @@
-"""How well a model judges: `python -m tests.models.judging MODEL` serves it on the CPU, and prints its figures.
+"""How well a model judges: `make try-judge JUDGE=MODEL` serves it on the CPU, and prints its figures.
 
 The questions, answers and captions below are model-labelled.
 """

@@ -28,6 +28,7 @@ test-example: $(VENV) $(MODELS)
 # The model is fetched first. The tests then have only loopback, where the page's ports are free.
 test-walkthrough: $(VENV) $(MODELS)
 	$(DOWNLOAD) $(SMOLVLM)
+	$(DOWNLOAD) --exclude '*.pt' facebook/sam2.1-hiera-tiny
 	$(ISOLATED) .envs/models/bin/pytest tests/models --ignore=tests/models/test_example.py --ignore=tests/models/test_judge.py $(PYTEST_ARGS)
 
 # torch goes first and with its dependencies, which differ between its CPU and CUDA builds.

@@ -1,4 +1,4 @@
-"""A stand-in for a judge's model, which speaks the OpenAI protocol on loopback. It needs only the standard library.
+"""A stand-in for a judge's model, which speaks the OpenAI protocol on loopback.
 
 It judges by a plain rule, and obeys the orders that a test gives it.
 """
@@ -21,7 +21,7 @@ def quoted_after(label, prompt):
 
 
 def fair_reply(prompt):
-    """An answer is right if it holds a gold, and an option if the caption holds it. With no caption, "red" is."""
+    """An answer is right if it holds a gold, and an option if the caption does. Its guess is "red"."""
     if answers := quoted_after("Student's answer", prompt):
         is_right = any(gold.lower() in answers[0].lower() for gold in quoted_after("Right answer", prompt))
         return f"I compared them.\nVerdict: {'yes' if is_right else 'no'}"

@@ -75,7 +75,7 @@ def _prepare(row: pb.PartsRow, predictions: Sequence[Prediction], context: Conte
 
 
 def _distinct(share: Sequence[Prediction]) -> tuple[list[Prediction], list[int]]:
-    """Without their evidence, most of a group's answers are equal. Gives each once, and where each one went."""
+    """Without their evidence, most of a group's answers are equal. Gives each once, and each one's place."""
     places: dict[object, int] = {}
     texts: list[Prediction] = []
     order = []
