@@ -19,7 +19,7 @@ from trackscore_tools.view.sources import RecordingSource, RolloutSource
 
 _LOOK_EVERY_SECONDS, _RETRY_SECONDS = 0.5, 3.0
 # The first groups are shown soon. After that, fewer commits make the indexing quicker.
-_FIRST_COMMIT_SECONDS, _COMMIT_EVERY_SECONDS = 0.3, 2.0
+_FIRST_COMMIT_SECONDS, _COMMIT_EVERY_SECONDS = 0.3, 4.0
 
 
 class Follower:
