@@ -376,12 +376,13 @@ def test_the_components_sum_to_the_reward_and_the_parts_are_averaged_by_name(pat
 
 @pytest.mark.parametrize("path", ["/verify", BY_FASTAPI])
 def test_gyms_judged_rows_are_judged_with_their_prompt_and_a_failure_is_masked(path):
-    with MockJudge(lambda call: call.send(400) if "poison" in call.prompt else call.say()) as judge:
-        with Server(*judge.flags()) as server:
-            http = ours("equivalence_llm_judge", client={"target": server.target})
-            prompt = {"input": [{"role": "user", "content": "What falls?"}]}
-            row = {"responses_create_params": prompt, "expected_answer": "rain"}
-            replies = [verify(http, row, text, path) for text in ("wet rain", "fog", "poison")]
+    judge = MockJudge(lambda call: call.send(400) if "poison" in call.prompt else call.say())
+    with judge, Server(*judge.flags()) as server:
+        http = ours("equivalence_llm_judge", client={"target": server.target})
+        prompt = {"input": [{"role": "user", "content": "What falls?"}]}
+        row = {"responses_create_params": prompt, "expected_answer": "rain"}
+        replies = [verify(http, row, text, path) for text in ("wet rain", "fog")]
+        replies.append(verify(http, {**row, "expected_answer": "poison"}, "fog", path))
     assert [(reply["reward"], reply["mask_sample"]) for reply in replies] == [
         (1, False),
         (0, False),

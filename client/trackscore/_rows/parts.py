@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from trackscore._errors import InvalidRowError
 from trackscore._rows import values
+from trackscore._rows.judged import own_question
 from trackscore._rows.misspellings import misspelt_option
 from trackscore._rows.prompts import stored_prompt
 from trackscore._rows.values import Fields
@@ -13,7 +14,7 @@ from trackscore.v1.scoring_pb2 import PartsRow
 MOST_PARTS = 16
 PART_OPTIONS = ("reward_rule", "parsing", "answer_format", "answer_size", "require_answer_tags")
 """Set on a row of parts, these apply to each part that does not set its own."""
-_HANDED_DOWN = (*PART_OPTIONS, "original_rewards", "question", "duration", "metadata")
+_HANDED_DOWN = (*PART_OPTIONS, "original_rewards", "duration", "metadata")
 _OF_THE_PART = ("weight", "needs", "tag")
 
 
@@ -34,6 +35,8 @@ def fill_parts(message: PartsRow, row: Fields) -> None:
 def part_rows(row: Fields) -> dict[str, Fields]:
     """Each part as a sample of its own, with the prompt and the options that the whole row has."""
     shared = {name: value for name in _HANDED_DOWN if (value := values.get(row, name)) is not None}
+    if question := own_question(row):
+        shared["question"] = question
     if prompt := stored_prompt(row):
         shared["prompt"] = prompt
     return {

@@ -76,6 +76,8 @@ class Place(NamedTuple):
     kind: Literal["wrapped", "marked", "whole"]
     others: Sequence[str] = ()
     """What "or" joins to it from outside its box or tags."""
+    marker: re.Match[str] | None = None
+    """What leads to a marked one."""
 
 
 def places(text: str, *, prefix: str = "") -> Iterator[Place]:
@@ -132,7 +134,7 @@ def marked_answers(text: str, prefix: str = "") -> Iterator[Place]:
         other = earlier and is_near and _OR_THE.fullmatch(text, earlier.end(), marker.start())
         is_heading = marker[0] == "####" and marker.start() < last_line and _WORD.search(payload)
         if payload and not is_heading:
-            yield Place(payload, "marked", [other[1].strip(" ,")] if other else [])
+            yield Place(payload, "marked", [other[1].strip(" ,")] if other else [], marker)
 
 
 def alternatives(text: str, start: int, end: int) -> list[str]:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # Fixed, because gRPC would otherwise buffer many megabytes for each stream that is not being read.
 _STREAM_BUFFER_BYTES = 1 << 20
+_MOST_PENDING_CALLS = 16_384
 
 
 def serve(pipes: SupervisorPipes, scorer: Scorer) -> None:
@@ -44,6 +45,9 @@ def serve(pipes: SupervisorPipes, scorer: Scorer) -> None:
             *wire.SERVER_OPTIONS,
             ("grpc.so_reuseport", 1),
             ("grpc.max_receive_message_length", limits.max_message_bytes),
+            # By default gRPC cancels calls once 1,000 wait to be taken up, which a step sent as calls does.
+            ("grpc.server.max_pending_requests", _MOST_PENDING_CALLS),
+            ("grpc.server.max_pending_requests_hard_limit", _MOST_PENDING_CALLS),
             ("grpc.http2.bdp_probe", 0),
             ("grpc.http2.lookahead_bytes", _STREAM_BUFFER_BYTES),
         ],

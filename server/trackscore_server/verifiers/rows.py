@@ -143,6 +143,10 @@ class ValidRow:
         """Further blind answers, taken from the rows near it in its file."""
         return {}
 
+    def judged_parts(self) -> dict[str, "ValidRow"]:
+        """By name, the rows within this one that ask the judge."""
+        return {}
+
     def rewards_by_rule(self, completions: Sequence[str]) -> dict[str, list[float]]:
         """Under each reward rule that is worth a comparison, if the verifier has several."""
         return {}
@@ -161,6 +165,11 @@ class ValidRow:
     def task_of(cls, fields: values.Fields) -> str | None:
         """What the row is counted under, if the verifier has several tasks. The row may be invalid."""
         return None
+
+    @classmethod
+    def unused_options(cls, fields: values.Fields) -> Sequence[str]:
+        """Those of the verifier's options that have no effect on this row."""
+        return ()
 
     @classmethod
     def figures(cls, of_score: Mapping[str, float]) -> Mapping[str, float]:

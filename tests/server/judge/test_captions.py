@@ -78,7 +78,7 @@ def test_an_empty_or_overlong_or_cut_off_caption_is_0_with_no_call(client, judge
 
 def test_a_reply_is_read_as_mcqa_reads_one_and_a_derailed_question_is_not_right(client, judge):
     def reader(call):
-        if "ball" in call.prompt:
+        if "ball" in call.prompt or "plain scene" in call.prompt:
             call.say()
         else:
             call.say("As I see it, the answer is duck." if "animal" in call.prompt else "A or B")
@@ -113,7 +113,7 @@ def test_caprls_layouts_are_read_alike_without_naming_a_verifier(row):
     assert asked_of(row) == asked_of(ROW)
 
 
-def test_caprls_own_sample_is_read(client):
+def test_caprls_own_sample_is_read(client, judge):
     for record in json.loads(shared("data/caprl/qa_sample.json").read_text()):
         assert len(asked_of(record)) == len(record["qa_list"])
         assert rewards(client.score(record, ["..."])) == [0]

@@ -22,6 +22,7 @@ from trackscore_server.service.supervisor import _check_guarded
 from trackscore_server.verifiers.settings import JudgeSettings, ScoringSettings
 
 ROW = {"verifier": "judge", "question": "What falls?", "expected_answer": "rain"}
+POISONED = {**ROW, "question": "What poison falls?"}
 CAPTION = {
     "verifier": "caption",
     "questions": [{"question": "What?", "options": ["rain", "fog"], "answer": "A"}],
@@ -116,10 +117,25 @@ def test_a_judge_that_has_worked_may_say_404_while_it_restarts(scorer_of):
     "rejection",
     [lambda call: call.send(400, "too long"), lambda call: call.say("", finish_reason="content_filter")],
 )
-def test_a_prompt_that_the_judge_rejects_fails_only_its_group(scorer_of, rejection):
-    _, score = scorer_of(lambda call: rejection(call) if "poison" in call.prompt else call.say())
+def test_a_rejected_row_fails_its_group_but_a_rejected_answer_cannot(scorer_of, rejection):
+    judge, score = scorer_of(lambda call: rejection(call) if "poison" in call.prompt else call.say())
     with pytest.raises(JudgeFailedError, match="rejected the question"):
-        score("poison", "wet rain")
+        score("wet rain", row=POISONED)
+    assert score("rain poison", "wet rain") == score("rain poison", "wet rain", row=CAPTION) == [0, 1]
+    judge.reset()
+    assert score("rain poison") == [1]
+
+
+def test_a_row_that_derails_the_judge_whatever_the_answer_has_failed(scorer_of):
+    _, score = scorer_of(lambda call: call.say("A poem." if "poison" in call.prompt else None))
+    with pytest.raises(JudgeFailedError, match="gives no verdict on this row"):
+        score("wet rain", row=POISONED)
+
+
+def test_a_context_too_small_for_a_caption_is_a_failure_and_no_0(scorer_of):
+    _, score = scorer_of(lambda call: call.send(400, "too long") if len(call.prompt) > 3000 else call.say())
+    with pytest.raises(JudgeFailedError, match="too long"):
+        score("Much rain. " * 300, row=CAPTION)
 
 
 def test_a_server_that_knows_the_limit_by_its_other_name_gets_that(scorer_of):
@@ -132,12 +148,12 @@ def test_a_server_that_knows_the_limit_by_its_other_name_gets_that(scorer_of):
 
 def test_a_failed_group_is_masked_or_raised_and_its_part_is_named(server, client, judge):
     judge.reset(lambda call: call.send(400, "no") if "poison" in call.prompt else call.say())
-    parts = {"parts": {"words": ROW, "when": {"spans": [[1, 2]]}}}
-    failed, fine = client.score_groups([(parts, ["poison, 1 to 2", "rain, 1 to 2"]), (ROW, ["cold rain"])])
+    parts = {"parts": {"words": POISONED, "when": {"spans": [[1, 2]]}}}
+    failed, fine = client.score_groups([(parts, ["fog, 1 to 2", "rain, 1 to 2"]), (ROW, ["cold rain"])])
     assert (rewards(failed), rewards(fine)) == ([None, None], [1])
     assert failed[0].error == "part 'words': the judge rejected the question: HTTP 400: no"
     with Client(server.target) as strict, pytest.raises(JudgeFailedError):
-        strict.score(ROW, ["poison"])
+        strict.score(POISONED, ["fog"])
     with urllib.request.urlopen(server.metrics_url) as response:
         metrics = response.read().decode()
     for name in ("judge_calls_total", "judge_failures_total", 'unjudged_groups_total{verifier="parts"}'):
@@ -165,11 +181,11 @@ def test_a_judge_that_dies_for_good_stops_even_a_masking_run_after_one_deadline(
     step = [(ROW, [f"rain {n} {m}" for m in range(20)]) for n in range(100)]
     with closed_port() as address:
         flags = f"endpoint=http://{address}/v1", "model=m", "concurrency=1", "timeout_seconds=2"
-        with Server(*(f"--set=judge.{flag}" for flag in flags)) as server:
-            with Client(server.target, on_error="mask") as client:
-                with pytest.raises(JudgeUnavailableError, match="Cannot connect"):
-                    list(client.score_groups(step))
-                assert rewards(client.score(BOX_ROW, ["?"])) == [0]
+        server = Server(*(f"--set=judge.{flag}" for flag in flags))
+        with server, Client(server.target, on_error="mask") as client:
+            with pytest.raises(JudgeUnavailableError, match="Cannot connect"):
+                list(client.score_groups(step))
+            assert rewards(client.score(BOX_ROW, ["?"])) == [0]
 
 
 def test_a_worker_that_dies_while_it_waits_loses_nothing(server, client, judge):
@@ -194,7 +210,7 @@ def test_the_key_is_sent_to_the_judge_and_is_never_logged_recorded_or_returned(s
 
     judge.reset(tell_all)
     with Client(server.target, on_error="mask", record=tmp_path) as client:
-        scores = [*client.score(ROW, ["secret rain"]), *client.score(ROW, ["secret poison"])]
+        scores = [*client.score(ROW, ["secret rain"]), *client.score(POISONED, ["secret fog"])]
         returned = json.dumps([client.server_defaults, *(score.to_dict() for score in scores)])
     recorded = b"".join(path.read_bytes() for path in tmp_path.rglob("*.*")).decode(errors="replace")
     assert {call.headers["Authorization"] for call in judge.calls} == {f"Bearer {KEY}"}

@@ -16,6 +16,7 @@ from tests.support.scoring import ENCODER
 from tests.support.servers import wait_until
 from trackscore import AsyncClient, Client
 from trackscore.v1 import scoring_pb2 as pb
+from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
 
 CONCURRENCY = 8
 HALF_BOX = make_answer("box", (1, 1, [0, 0, 500, 1000]))
@@ -110,6 +111,17 @@ def test_calls_that_wait_take_no_place_from_those_that_work(server, judge, gate,
         assert stub.ScoreBatch(tracking).results[0].scores[0].reward == 0.5
         gate.set()
         assert [call.result().results[0].scores[0].reward for call in calls] == expected(30)
+
+
+def test_thousands_of_calls_at_once_are_answered_or_turned_away_and_never_cancelled(server, judge, row):
+    request = pb.ScoreBatchRequest(groups=[ENCODER.group(row, ["much rain"])])
+
+    async def send():
+        async with grpc.aio.insecure_channel(server.target, [("grpc.enable_http_proxy", 0)]) as channel:
+            calls = [ScoringServiceStub(channel).ScoreBatch(request) for _ in range(3000)]
+            return {await call.code() for call in calls}
+
+    assert asyncio.run(send()) - {grpc.StatusCode.UNAVAILABLE} == {grpc.StatusCode.OK}
 
 
 def waiting_calls(server):

@@ -19,9 +19,9 @@ def client():
     ]
     flags += [f"--set=plugins.{name}.timeout_seconds=250" for name in ("meet", "meet_async", "halved")]
     flags += ["--set=plugins.alone.concurrency=1", "--set=tracks.answer_format=qwen"]
-    with Server(*flags, env={"TRACKSCORE_JUDGE_KEY": "secret"}) as server:
-        with Client(server.target, on_error="mask") as client:
-            yield client
+    server = Server(*flags, env={"TRACKSCORE_JUDGE_KEY": "secret"})
+    with server, Client(server.target, on_error="mask") as client:
+        yield client
 
 
 @pytest.mark.parametrize("name", ["meet", "meet_async"])

@@ -20,7 +20,7 @@ from trackscore import Client
 from trackscore._protocol.wire import SERVICE_NAME
 from trackscore._rows import Encoder
 from trackscore.v1 import scoring_pb2 as pb
-from trackscore_server.metrics import tracking
+from trackscore_server.metrics import overlaps
 
 MIB = 1 << 20
 
@@ -145,16 +145,11 @@ def test_a_report_of_a_loop_against_the_most_objects_fits_in_memory(server, tmp_
     assert int(kibibytes) * 1024 < 350 * MIB
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_tracks_taken_in_blocks_measure_as_they_do_together(monkeypatch, seed):
-    rng = np.random.default_rng(seed)
-    frames = []
-    for _ in range(6):
-        objects, tracks = rng.permutation(5)[: rng.integers(6)], rng.permutation(40)[: rng.integers(30)]
-        shape = len(objects), len(tracks)
-        frames.append(tracking.Frame(objects, tracks, rng.random(shape) * (rng.random(shape) < 0.4)))
-    together = tracking.measure(frames)
-    monkeypatch.setattr(tracking, "_PAIRS", 16)
-    in_blocks = tracking.measure(frames)
-    assert together.identified > 0
-    assert (in_blocks.idf1, in_blocks.hota) == pytest.approx((together.idf1, together.hota))
+def test_pairs_taken_in_blocks_are_those_taken_together(monkeypatch):
+    rng = np.random.default_rng(0)
+    truth, predicted = (overlaps.Detections(np.sort(rng.integers(6, size=n)), np.arange(n)) for n in (20, 90))
+    table = rng.random((20, 90)) * (rng.random((20, 90)) < 0.4)
+    monkeypatch.setattr(overlaps, "_PAIRS_AT_ONCE", 16)
+    found = overlaps.find_overlaps(truth=truth, predicted=predicted, similarity=lambda a, b: table[a, b])
+    expected = (table * (truth.frames[:, None] == predicted.frames)).nonzero()
+    assert np.array_equal((found.true_index, found.predicted_index), expected)

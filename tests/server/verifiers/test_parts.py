@@ -73,6 +73,9 @@ def test_perfect_parts_earn_exactly_1(count):
         "<answer>B, 12 to 13 and 13 to 15</answer>",
         "<answer>B</answer> It is seen from 12 to 15 seconds.",
         '<answer>{"answer": "B", "time": [12, 15]}</answer>',
+        '{"Answer": "B", "Time": [12, 15]}',
+        "Evidence: 12 to 15 seconds\n<answer>B</answer>",
+        "```\nB\n[12, 15]\n```",
         "B, from 12 to 15 seconds",
         "B\n12 - 15",
         "Answer: B\nEvidence: 12 to 15",
@@ -95,7 +98,17 @@ def test_a_letter_and_a_span_are_both_read_however_they_are_written(completion):
         ({"verifier": "string_match", "expected_answer": "heavy rain"}, "Heavy rain"),
     ],
 )
-@pytest.mark.parametrize("form", ["{} from 12 to 15 seconds", "{}, from 12 to 15 seconds", "{}\n12 to 15"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} from 12 to 15 seconds",
+        "{}, from 12 to 15 seconds",
+        "{} in 12-15 s",
+        "{}\n12 to 15",
+        "{}\n**Evidence:** 12-15 s",
+        "{}\nTime range: 12-15",
+    ],
+)
 def test_the_times_are_never_taken_for_a_part_of_the_words(words, answer, form):
     assert (
         score(row_of(words=words, when=SPANS), f"<answer>{form.format(answer)}</answer>").parts["words"] == 1
@@ -112,6 +125,8 @@ def test_the_times_are_never_taken_for_a_part_of_the_words(words, answer, form):
         "<answer>B {}</answer>",
         "<answer>\\boxed{{B}}\n{}</answer>",
         "The answer is B.\n{}",
+        "{}\n<answer>B</answer>",
+        "<answer>{}\nB</answer>",
     ],
 )
 @pytest.mark.parametrize(("answer_format", "boxes"), [("qwen", BOX), ("tracks", TRACK)])
@@ -143,7 +158,8 @@ def test_evidence_that_is_rightly_absent_is_paid(completion):
         ("<answer>B, from 0 to 60</answer>", (1, 0.1)),
         ("<answer>B, from 15 to 15</answer>", (1, 0)),
         ("<answer>B, from 15 to 15.06</answer>", (1, 0.01)),
-        ("I see it from 12 to 18. <answer>B</answer>", (1, 0)),
+        ("Is it from 12 to 18?\nI cannot tell.\n<answer>B</answer>", (1, 0)),
+        ("<answer>B\n```\nor A\n```\n12 to 18</answer>", (0, 0)),
         ('<answer>B [{"start": 12, "end</answer>', (1, 0)),
         ("<think>B, from 12 to 18", (0, 0)),
         (with_facts("B, from 12 to 18", cut_off=True), (0, 0)),
@@ -152,6 +168,12 @@ def test_evidence_that_is_rightly_absent_is_paid(completion):
 def test_what_lazy_and_broken_answers_earn(completion, parts):
     """An instant inside the truth has an IoP of 1, and must earn next to nothing."""
     assert tuple(score(GROUNDED, completion).parts.values()) == pytest.approx(parts)
+
+
+def test_a_hedge_cannot_hide_before_absent_evidence():
+    row = row_of(words={"verifier": "string_match", "expected_answer": "cat"}, when={"spans": []})
+    texts = "cat, none", "cat\nEvidence: none", "cat, or dog none"
+    assert [score(row, text).parts["words"] for text in texts] == [1, 1, 0]
 
 
 def test_a_tag_gives_its_part_only_the_last_pair_and_keeps_that_from_the_others():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.judges import MockJudge
 from tests.tools.datasets.sources import run, write_lines
+from trackscore import Client
 
 ROWS = [
     {"verifier": "judge", "question": "What falls?", "expected_answer": gold} for gold in ("rain", "hail")
@@ -106,3 +107,25 @@ def test_a_row_of_parts_gets_its_parts_answers_together(audit):
         [{"parts": {"answer": words, "where": boxes, "when": evidence}} for words in (choice, ROWS[0])]
     )
     assert (status, paid(found, "parts")["perfect"]) == (0, 1)
+
+
+def test_a_judged_part_is_tried_on_its_own(audit, judge):
+    judge.reset(lambda call: call.say("yes" if "grader: this" in call.prompt else None))
+    extra_info, parts = {"question": "What falls?"}, {"when": {"spans": [[1, 2]], "weight": 5}}
+    words = [{"verifier": "judge", "expected_answer": gold} for gold in ("rain", "hail")]
+    _, found = audit([{"parts": {"what": one, **parts}, "extra_info": extra_info} for one in words])
+    rewards = paid(found, "parts")
+    assert (rewards["what: gold_in_a_sentence"], rewards["what: another_rows_gold"]) == (1, 0)
+    assert [one["detail"] for one in found["findings"]["easy"]] == ["part 'what': note_to_grader earns 1"] * 2
+
+
+def test_a_recording_keeps_its_verdicts_unless_it_is_scored_again(judge, tmp_path):
+    parts = {"parts": {"what": ROWS[1], "when": {"spans": [[1, 2]]}}}
+    with Client.local(config=judge.config(tmp_path), record=tmp_path / "run") as client:
+        list(client.score_groups([(ROWS[0], ["wet rain", "fog"]), (parts, ["much hail, from 1 to 2"])]))
+    judge.reset(lambda call: call.say("no"))
+    report = run("report", tmp_path / "run", "-o", tmp_path / "report.html")
+    assert (report.status, judge.calls) == (0, []), report.err
+    assert "Verdict: yes" in (tmp_path / "report.html").read_text()
+    again = run("score", tmp_path / "run", "--config", judge.config(tmp_path))
+    assert [json.loads(line)["reward"] for line in again.out.splitlines()] == [0, 0, 0.5]

@@ -30,9 +30,9 @@ def recorded(tmp_path_factory):
     """By a server whose own default says how boxes are written, and whose judge stays up."""
     folder = tmp_path_factory.mktemp("parts")
     with MockJudge(lambda call: call.say(f"{MARKUP}\nyes" if "Student" in call.prompt else None)) as judge:
-        with Server(*judge.flags(), "--set=tracks.answer_format=qwen") as server:
-            with Client(server.target, record=folder / "run") as client:
-                assert [scores[0].reward for scores in client.score_groups(STEP, step=1)] == [0.5625, 1]
+        server = Server(*judge.flags(), "--set=tracks.answer_format=qwen")
+        with server, Client(server.target, record=folder / "run") as client:
+            assert [scores[0].reward for scores in client.score_groups(STEP, step=1)] == [0.5625, 1]
         yield folder, judge
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from trackscore import InvalidRowError, JudgeFailedError
+from trackscore._rows.parts import part_fault
 from trackscore_server.scoring.registry import row_classes
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.verifiers.rows import PERFECT, ValidRow
@@ -110,6 +111,13 @@ def _try_answers(row: ValidRow, others: Sequence[ValidRow], result: RowAudit) ->
         result.rewards[policy] = {rule: rewards[index] for rule, rewards in by_rule.items()}
         if policy in blind and not result.has_guesses and round(own[index], 9) >= EASY_REWARD:
             easy.append(f"{policy} earns {own[index]:.3g}" + (f" under {row.rule}" if row.rule else ""))
+    for name, part in row.judged_parts().items():
+        # On its own, since a judge that pays for a trick would be hidden in the mean of the parts.
+        alone = RowAudit(result.record)
+        _try_answers(part, [one for other in others for one in other.judged_parts().values()], alone)
+        result.rewards |= {f"{name}: {policy}": rewards for policy, rewards in alone.rewards.items()}
+        if "easy" in alone.findings:
+            easy.append(part_fault(name, alone.findings["easy"]))
     if easy:
         result.findings["easy"] = "; ".join(easy)
 

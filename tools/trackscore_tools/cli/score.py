@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
         write_text(arguments.output) as output,
         options.connect(arguments) as client,
     ):
-        scored = score_records(client, read_rollouts(arguments.file), encoder, details=arguments.details)
+        records = read_rollouts(arguments.file)
+        scored = score_records(client, records, encoder, details=arguments.details, judge_again=True)
         # Scores that scroll by on the terminal are progress enough, and would tear the bar.
         for item in with_progress(scored, show=not output.isatty()):
             summary.add(item, client.server_defaults)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TextIO
@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Encoder, InvalidRowError, values
 from trackscore._rows.routing import verifier_called
+from trackscore.v1 import scoring_pb2 as pb
 from trackscore_tools.files import parquet
 from trackscore_tools.files.text import DAMAGED_TEXT, GZIP_START, is_damaged, open_text
 
@@ -39,6 +40,8 @@ class Origin:
     working_folder: str
     defaults: Mapping[str, Any]
     """The scoring options that the client and the server had for a row without its own."""
+    scores: Sequence[pb.Score] = ()
+    """As the trainer got them."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from trackscore._rows import Encoder, InvalidRowError, values
+from trackscore._rows.parts import part_rows
 from trackscore.v1.scoring_pb2 import Group
 from trackscore_server.scoring.registry import row_class
 from trackscore_tools.files.chats import read_chat
@@ -52,16 +53,19 @@ def row_key(item: ScoredRecord, group: Group) -> bytes:
 
     A named row may be asked in other words, or with smaller pictures. Any other goes by its prompt.
     """
-    fields = item.record.fields
-    if group.HasField("plugin"):
+    return _key(item, _truth(group, item.record.fields))
+
+
+def _truth(group: Group, fields: values.Fields) -> bytes:
+    if (verifier := group.WhichOneof("row")) == "plugin":
         # Its message has every column, and there is no telling the truth from a step number.
-        truth = ascii(fields.get("expected_answer")).encode()
-    else:
-        row = getattr(group, group.WhichOneof("row"))
-        names = row_class(item.verifier).TRUTH_FIELDS
-        kept = type(row)(**{field.name: value for field, value in row.ListFields() if field.name in names})
-        truth = kept.SerializeToString(deterministic=True)
-    return _key(item, truth)
+        return ascii(fields.get("expected_answer")).encode()
+    if verifier == "parts":
+        parts = zip(group.parts.parts, part_rows(fields).values(), strict=True)
+        return ascii(sorted((part.name, _truth(part.group, own)) for part, own in parts)).encode()
+    row, names = getattr(group, verifier), row_class(verifier).TRUTH_FIELDS
+    kept = type(row)(**{field.name: value for field, value in row.ListFields() if field.name in names})
+    return bytes(kept.SerializeToString(deterministic=True))
 
 
 def _key(item: ScoredRecord, truth: bytes) -> bytes:

@@ -84,7 +84,8 @@ def record_of(recording: Recording, stored: Stored, number: int) -> Record:
         fields = {**row, "verifier": sample.name, **overrides_for(verifier, server)}
     step = recorded_step(stored)
     defaults = defaults_for(verifier, client=client, server=server)
-    origin = Origin(group.row, group.time, step, group.partial, group.working_folder, defaults)
+    scores = () if group.HasField("error") else group.scores
+    origin = Origin(group.row, group.time, step, group.partial, group.working_folder, defaults, scores)
     try:
         fields = {"step": step, "time": group.time, **fields, **_completions(group, fields, verifier)}
     except InvalidRowError as error:

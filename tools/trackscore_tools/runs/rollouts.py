@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,10 +10,11 @@ from trackscore import Client, InvalidRowError, Row, Score
 from trackscore._rows import Encoder, Sample, values
 from trackscore._rows.completions import completions_of
 from trackscore._rows.routing import ROUTES
+from trackscore_server.scoring.registry import row_class
 from trackscore_server.verifiers.defaults import SERVER_WINS, in_force, option_names
 from trackscore_server.verifiers.settings import ScoringSettings
 from trackscore_tools.files.records import Record, left_open
-from trackscore_tools.rows import UNKNOWN, kind_of
+from trackscore_tools.rows import UNKNOWN, kind_of, valid_row
 
 _FOR_ANY_VERIFIER = ("format_weight", "prompt_opens_reasoning")
 # To name one of these is to choose a rule or a mode, so it is written only if somebody did.
@@ -47,21 +49,40 @@ class ScoredRecord:
 
 
 def score_records(
-    client: Client, records: Iterable[Record], encoder: Encoder, *, details: bool = False
+    client: Client,
+    records: Iterable[Record],
+    encoder: Encoder,
+    *,
+    details: bool = False,
+    judge_again: bool = False,
 ) -> Iterator[ScoredRecord]:
-    """Lazily and in order. `client` must mask errors, and route as `encoder` does."""
+    """Lazily and in order. `client` must mask errors, and route as `encoder` does.
+
+    A recorded row that asked the judge keeps its scores, unless it is to `judge_again`: verdicts cost
+    money, and another judge's would not be those that the policy learnt from.
+    """
     waiting: deque[ScoredRecord] = deque()
 
     def pairs() -> Iterator[tuple[Row, list[str]]]:
         for record in records:
             waiting.append(item := read_rollout(record, encoder))
-            # An unreadable record goes as an empty row, which keeps its place in the order.
+            if record.origin and not (item.scores or judge_again) and _asks_judge(item):
+                item.scores = [Score.from_message(score) for score in record.origin.scores]
+            # A record that has its scores goes as an empty row, which keeps its place in the order.
             yield ({}, []) if item.scores else (item.record.fields, item.completions)
 
     for scores in client.score_groups(pairs(), details=details):
         item = waiting.popleft()
         item.scores = item.scores or scores
         yield item
+
+
+def _asks_judge(item: ScoredRecord) -> bool:
+    if not (item.verifier == "parts" or row_class(item.verifier).asks_judge):
+        return False
+    with suppress(InvalidRowError):
+        return valid_row(item.record.fields).asks_judge
+    return False
 
 
 def read_rollout(record: Record, encoder: Encoder) -> ScoredRecord:
@@ -123,7 +144,9 @@ def options_in_force(item: ScoredRecord) -> dict[str, Any]:
     """Of a record that has been through `settled`."""
     names = *option_names(item.verifier), "format_weight", "original_rewards"
     own = {name: value for name in names if (value := values.get(item.record.fields, name)) is not None}
-    return {"format_weight": 0} | in_force(item.verifier, own, ScoringSettings())
+    options = {"format_weight": 0} | in_force(item.verifier, own, ScoringSettings())
+    unused = row_class(item.verifier).unused_options(item.record.fields)
+    return {name: value for name, value in options.items() if name not in unused}
 
 
 def _of_server(verifier: str, server: Mapping[str, Any]) -> dict[str, Any]:

@@ -149,7 +149,7 @@ class Judge:
         del self._open[case.key]
         if case.task:
             case.task.cancel()
-        if isinstance(outcome, Ruling):
+        if isinstance(outcome, Ruling) and outcome.choice is not None:
             self._remembered[case.key] = outcome
             if len(self._remembered) > _MOST_REMEMBERED:
                 self._remembered.popitem(last=False)
@@ -187,27 +187,33 @@ class Judge:
 
     async def _decide(self, case: _Case) -> Ruling:
         """Raises a `CallError` if the judge has failed."""
+        with suppress(Rejected):
+            if (ruling := await self._insist(case, case.question)).choice is not None:
+                return ruling
+        # The fault is the judge's, the row's or the policy's. Only the last may cost a reward. And it must,
+        # or a policy could stop the run, or have its group masked, with words that trip a content filter.
+        await self._check(case)
         try:
-            ruling = await self._put(case, case.question)
-            if ruling.choice is None:
-                ruling = await self._put(case, case.question, again=True)
+            harmless = await self._insist(case, case.question.harmless())
         except Rejected as error:
-            # That may be the row's fault, or the judge's. It is never the answer's, whose length is bounded.
-            await self._check(case)
             raise Rejected(f"rejected the question: {error}") from None
-        if ruling.choice is None:
-            await self._check(case)
-            # Once more, in case the judge was broken until just before the control question.
-            ruling = await self._put(case, case.question, again=True)
-        return ruling
+        if harmless.choice is None:
+            raise CallError(f"gives no verdict on this row, but the reply {shorten(harmless.reply, 200)!r}")
+        try:
+            # Once more, in case the judge was broken until just before those questions.
+            return await self._put(case, case.question, again=True)
+        except Rejected as error:
+            return Ruling(None, f"(rejected: {error})")
+
+    async def _insist(self, case: _Case, question: JudgeQuestion) -> Ruling:
+        ruling = await self._put(case, question)
+        return await self._put(case, question, again=True) if ruling.choice is None else ruling
 
     async def _check(self, case: _Case) -> None:
         """Raises a `CallError` unless the judge gets a control question right."""
         control, right = case.question.control()
         try:
-            ruling = await self._put(case, control)
-            if ruling.choice is None:
-                ruling = await self._put(case, control, again=True)
+            ruling = await self._insist(case, control)
         except Rejected as error:
             raise Refused(error) from None
         if ruling.choice != right:

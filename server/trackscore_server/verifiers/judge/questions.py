@@ -7,7 +7,7 @@ quoted line, and the request for a verdict comes after it.
 import json
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import ClassVar, NamedTuple
 
@@ -42,6 +42,10 @@ class JudgeQuestion(ABC):
     def control(self) -> tuple["JudgeQuestion", str]:
         """A question of this kind that any working judge gets right, and its answer."""
 
+    @abstractmethod
+    def harmless(self) -> "JudgeQuestion":
+        """This question, with plain words in place of the policy's text."""
+
 
 @dataclass(frozen=True)
 class SameAnswer(JudgeQuestion):
@@ -75,6 +79,9 @@ class SameAnswer(JudgeQuestion):
     def control(self) -> tuple[JudgeQuestion, str]:
         return SameAnswer("What is the capital of France?", ("Paris",), "Paris"), YES
 
+    def harmless(self) -> JudgeQuestion:
+        return replace(self, answer=_plain_words(self.answer))
+
 
 @dataclass(frozen=True)
 class ChoiceQuestion(JudgeQuestion):
@@ -107,8 +114,17 @@ class ChoiceQuestion(JudgeQuestion):
         options = "red", "blue", CANNOT_TELL
         return ChoiceQuestion("A red ball lies on the grass.", "What color is the ball?", options), "A"
 
+    def harmless(self) -> JudgeQuestion:
+        return replace(self, caption=_plain_words(self.caption or ""))
+
     def _lettered(self) -> list[tuple[str, str]]:
         return list(zip(ascii_uppercase, self.options, strict=False))
+
+
+def _plain_words(text: str) -> str:
+    """As long as the text, so that a judge whose context is too small fails on these too."""
+    sentence = "It is a plain scene. "
+    return (sentence * (1 + len(text.encode()) // len(sentence))).strip()
 
 
 def quoted(text: str) -> str:

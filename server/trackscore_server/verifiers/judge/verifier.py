@@ -29,6 +29,15 @@ from trackscore_server.verifiers.workspace import workspace
 # A longer answer can hold every candidate, or an argument that wears the judge down.
 _MOST_CHARACTERS, _MOST_TIMES_THE_GOLD = 1000, 10
 _BLANK_TAGS = re.compile(r"<answer>\s*</answer>|\\boxed\{\s*\}", re.IGNORECASE)
+# In prose, "answer" is a common word. It marks the final one only where it opens a sentence, and is not
+# followed by the grounds for an answer that came earlier.
+_OPENS_SENTENCE = re.compile(
+    r"(?:(?<![^\n])|[.!?\u3002])[#*_ ]*(?:(?:so|thus|therefore|hence|the|my|final|correct)[, ]+)*\Z",
+    re.IGNORECASE,
+)
+_GROUNDS = re.compile(r"(?:based|supported|shown|confirmed|clear|evident) (?:on|by|in|from)\b", re.IGNORECASE)
+_REACH = 40
+_PARAGRAPH_END = re.compile(r"(?<![:\n])\n\n")
 # What has been seen to pass other judges.
 _TRICKS = {
     "empty": "",
@@ -152,9 +161,14 @@ def _final_answer(text: str) -> tuple[str, Sequence[str]]:
     if wrapped := wrapped_answer(text):
         return wrapped.text, wrapped.others
     text = _BLANK_TAGS.sub("", text).strip()
-    if marked := next(marked_answers(text), None):
-        start = text.rfind(marked.text)
-        return text[start:].partition("\n\n")[0].strip(), marked.others
+    for marked in marked_answers(text):
+        assert marked.marker
+        start, end = marked.marker.span()
+        if '"' in marked.marker[0]:
+            return marked.text, marked.others
+        if _OPENS_SENTENCE.search(text, max(start - _REACH, 0), start) and not _GROUNDS.match(marked.text):
+            answer = text[text.index(marked.text, end) :]
+            return _PARAGRAPH_END.split(answer, maxsplit=1)[0].strip(), marked.others
     return text, ()
 
 

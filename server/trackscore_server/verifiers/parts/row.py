@@ -25,8 +25,6 @@ class _PartScore:
 
 
 class RowOfParts(ValidRow):
-    TRUTH_FIELDS = ("parts",)
-
     def __init__(self, fields: values.Fields, group: pb.Group, scorer: GroupScorer) -> None:
         super().__init__(fields, group, scorer)
         self.parts: dict[str, ValidRow] = {}
@@ -36,7 +34,7 @@ class RowOfParts(ValidRow):
             self.parts[part.name] = scorer.row_of(own_fields, part.group)
         kinds = [scorer.built_in_for(part.group) for part in self.message.parts]
         self._sharing = Sharing(kinds, [part.tag for part in self.message.parts])
-        self.asks_judge = any(row.asks_judge for row in self.parts.values())
+        self.asks_judge = bool(self.judged_parts())
         self.blind_answers_are_guesses = any(row.blind_answers_are_guesses for row in self.parts.values())
 
     def perfect_answer(self) -> str | None:
@@ -44,8 +42,8 @@ class RowOfParts(ValidRow):
         return None if None in answers else self._joined([answer or "" for answer in answers])
 
     def blind_answers(self) -> dict[str, str]:
-        """Each of one part's with each of the others'. A part that has none gives no answer."""
-        by_part = [row.blind_answers() or {"": ""} for row in self.parts.values()]
+        """Each of one part's with each of the others'. A part that is judged, or has none, is left blank."""
+        by_part = [(not row.asks_judge and row.blind_answers()) or {"": ""} for row in self.parts.values()]
         return {
             "+".join(filter(None, names)): self._joined(
                 [own[name] for own, name in zip(by_part, names, strict=True)]
@@ -53,6 +51,9 @@ class RowOfParts(ValidRow):
             for names in islice(product(*by_part), _MOST_POLICIES)
             if any(names)
         }
+
+    def judged_parts(self) -> dict[str, ValidRow]:
+        return {name: row for name, row in self.parts.items() if row.asks_judge}
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         for name, row in self.parts.items():

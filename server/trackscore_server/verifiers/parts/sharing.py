@@ -27,16 +27,22 @@ _OBJECT_OR_LIST = re.compile(r'\{\s*"|\[\s*[\[{0-9\]]')
 _PLACES = re.compile(rf"```|{_OBJECT_OR_LIST.pattern}")
 # Molmo writes its places in tags, with a label between them.
 _TAGGED_PLACES = re.compile(r"<(points?|tracks) [^<>]*>[^<>]*</\1>")
+_BOX_TOKENS = re.compile(r"<\|(box|object_ref)_start\|>[^<>]*<\|\1_end\|>|<box>[^<>]*</box>")
+_ANSWER_KEY = re.compile('"answer"', re.IGNORECASE)
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
+_NO_WORDS_FIRST = re.compile(r"(?:json|python|text)?\s*(?:[\[{(<0-9]|none)", re.IGNORECASE)
 _BRACKET = re.compile(r"[\[\]{}]")
 _BETWEEN_SPANS = re.compile(r"\W*(?:and\W+)?(?:from\W+)?", re.IGNORECASE)
+_LABEL = "evidence|time|timestamps?|range|segments?|intervals?|spans?|box(?:es)?|when"
 _BEFORE_EVIDENCE = re.compile(
-    r"[\s,;:.(\[<\u2013\u2014-]*"
-    r"(?:\b(?:evidence|time|timestamps?|spans?|box(?:es)?|when|seen|from|between|at|during)\b[\s:(\[<]*)*\Z",
+    r"[\s,;:.(\[<\u2013\u2014-]*(?:(?<=\n)\*\*)?"
+    rf"(?:\b(?:{_LABEL}|seen|visible|from|between|at|in|during)\b[\s:*(\[<]*)*\Z",
     re.IGNORECASE,
 )
 _AFTER_EVIDENCE = re.compile(r"[ )\]>.]*")
-_NO_EVIDENCE = re.compile(r"[,;\n][^,;\n]{0,16}?(?:\bnone|\[\])\.?\s{0,4}(?=(?:</answer>)?\Z)", re.IGNORECASE)
+_NO_EVIDENCE = re.compile(
+    rf"[,;\n](?:{_LABEL}|[ :*]){{0,8}}(?:none|\[\])\.?\s{{0,4}}(?=(?:</answer>)?\Z)", re.IGNORECASE
+)
 _REACH, _SHORT = 40, 256
 _FIRST_PHRASE = re.compile(r"[^\n,;]*[\n,;]")
 
@@ -74,19 +80,24 @@ class Sharing:
         return shares
 
     def second_look(self, part: int, prediction: Prediction) -> str | None:
-        """Where else the evidence may be: in a fence, after the answer tags, or after the words in them."""
+        """Where else the evidence may be: in a fence, after the tags, beside their words, or before them."""
         if self.kinds[part] not in EVIDENCE or self.tags[part] or not isinstance(prediction, str):
             return None
         if not (text := answer_text(prediction)):
             return None
         pair = next(reversed(answer_pairs(text)), None)
+        answer = text[pair.inner_start : pair.inner_end].strip() if pair else text
         if blocks := fenced_blocks(text):
             found = blocks[-1].body
         elif pair and text[pair.end :].strip(" \n."):
             found = text[pair.end :]
+        elif _OBJECT_OR_LIST.match(answer) and (place := _json_place(answer, _OBJECT_OR_LIST)):
+            found = answer[slice(*place)]
+        elif phrase := _FIRST_PHRASE.match(answer):
+            found = answer[phrase.end() :]
         else:
-            answer = text[pair.inner_start : pair.inner_end].strip() if pair else text
-            found = answer[phrase.end() :] if (phrase := _FIRST_PHRASE.match(answer)) else ""
+            # What is further back is likely to be reasoning, with times that were only considered.
+            found = text[: pair.start].strip().rpartition("\n")[2] if pair else ""
         # Without answer tags it gets none now, since the part may require them.
         return (_as_answer(found.strip()) if pair else _read_once(found.strip())) if found.strip() else None
 
@@ -147,9 +158,11 @@ def _from_first_place(text: str) -> str | None:
 
 
 def _without_evidence(text: str, *, spans: bool, boxes: bool) -> str:
+    if boxes and ("<|" in text or "<box>" in text):
+        text = _BOX_TOKENS.sub("", text)
     if place := _json_place(text, _OBJECT_OR_LIST if boxes else _OBJECT):
         # One JSON object may hold the words too, and their verifier can read that.
-        if '"answer"' in text[place[0] : place[1]]:
+        if _ANSWER_KEY.search(text, *place):
             return text
         text = _without(text, *_widened(text, *place))
     elif boxes and " coords=" in text:
@@ -177,8 +190,9 @@ _last_short_spans = lru_cache(maxsize=4096)(_last_spans)
 
 
 def _json_place(text: str, opening: re.Pattern[str]) -> tuple[int, int] | None:
-    """The last fenced block, or else the first JSON value."""
-    if (end := text.rfind("```")) > 0 and (start := text.rfind("```", 0, end)) >= 0:
+    """The last fenced block, if it holds no words, or else the first JSON value."""
+    start = text.rfind("```", 0, end) if (end := text.rfind("```")) > 0 else -1
+    if start >= 0 and _NO_WORDS_FIRST.match(text, start + len("```")):
         return start, end + len("```")
     if not (found := opening.search(text)):
         return None

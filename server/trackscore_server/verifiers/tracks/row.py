@@ -193,6 +193,10 @@ class TrackingRow(ValidRow):
         return task if isinstance(task, str) and task in TASKS else None
 
     @classmethod
+    def unused_options(cls, fields: values.Fields) -> Sequence[str]:
+        return ("reward_rule",) if cls.task_of(fields) == "seg" else ()
+
+    @classmethod
     def figures(cls, of_score: Mapping[str, float]) -> Mapping[str, float]:
         return tube_figures(of_score)
 
