@@ -22,6 +22,9 @@ _MOST_LEAVING = 4
 # For each place, so many more calls may wait for a judge. They take a sleeping thread or two, and no CPU.
 # A stream counts as several, since it may yet send a message of the largest size.
 _ASIDE_FOR_EACH_PLACE, _CALLS_A_STREAM = 64, 16
+# While calls keep stepping aside, a place is about to be free. To wait for it is far cheaper than to turn a
+# burst of thousands away, and spares the streams that would be evicted for them.
+_TURNOVER_SECONDS = 0.25
 _BYTES_PER_MESSAGE = 64
 # Each item of a repeated message in field 1 or 2, as the schema's are, starts with one of these bytes.
 _REPEATED_MESSAGE_TAGS = (0x0A, 0x12)
@@ -69,11 +72,14 @@ class Admission:
         """Those that have given up their places, since they wait for another service."""
         self._working: dict[AdmittedCall, int] = {}
         """The share of `max_working_bytes` that each call at work holds, the oldest request first."""
+        self._turning_over_until = 0.0
         self._draining = False
 
     @contextmanager
     def admit(self, call: AdmittedCall) -> Iterator[None]:
         with self._changed:
+            while len(self._calls) >= self._max_calls and time.monotonic() < self._turning_over_until:
+                self._changed.wait(_TURNOVER_SECONDS)
             if self._draining:
                 raise HandedBack(wire.DRAINING)
             staying = [other for other in self._calls if not other.evicted]
@@ -100,6 +106,8 @@ class Admission:
                 self._aside.add(call)
                 self._room_aside -= call.room_aside
                 self._threads.add_handlers(1)
+                self._turning_over_until = time.monotonic() + _TURNOVER_SECONDS
+                self._changed.notify()
 
     @contextmanager
     def work_on(
