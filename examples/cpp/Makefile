@@ -1,4 +1,4 @@
-SOURCES := main.cc gen/trackscore/v1/scoring.grpc.pb.cc $(addprefix gen/trackscore/v1/,scoring.pb.cc temporal.pb.cc text.pb.cc tracks.pb.cc)
+SOURCES := main.cc gen/trackscore/v1/scoring.grpc.pb.cc $(filter-out %.grpc.pb.cc,$(wildcard gen/trackscore/v1/*.pb.cc))
 OBJECTS := $(SOURCES:%.cc=build/%.o)
 
 build/example: $(OBJECTS)
