@@ -110,9 +110,14 @@ def _reasons(score: Score) -> Iterator[str]:
             yield f"read as '{_one_line(score.extracted_answer, _ANSWER_CHARACTERS)}'"
         if verdict := (score.judge_reply or "").strip().rpartition("\n")[2]:
             yield f"the judge says '{_one_line(verdict, _ANSWER_CHARACTERS)}'"
+    elif score.reward == 1 and not score.mean_iou and not score.in_mask_rate:
+        yield "nothing is there"
     elif score.format_ok or score.reward:
         has_points = score.in_mask_rate is not None
         yield f"{'in mask' if has_points else 'mean IoU'} {_number(score.in_mask_rate or score.mean_iou)}"
+        for factor in ("area_share", "right_points"):
+            if (share := score.figures.get(factor, 1)) < 1:
+                yield f"{factor.replace('_', ' ')} {_number(share)}"
         if score.visibility_accuracy not in (None, 1):
             yield f"visibility right {_number(score.visibility_accuracy or 0)}"
         counts = score.missing_entry_count, score.extra_entry_count, score.invalid_entry_count

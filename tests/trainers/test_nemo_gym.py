@@ -200,6 +200,9 @@ def test_the_reply_echoes_the_request_and_has_the_tracking_figures(client):
     expected = {**row, **figures, "mask_sample": False, "failure_kind": None, "failure_reason": None}
     for name in ("error", "reason", "reason_detail", "figures", "responses_create_params"):
         del expected[name]
+    # Only rows of parts and judged rows have these.
+    assert [expected.pop(name) for name in ("parts", "weighted_parts", "judge_reply")] == [{}, None, None]
+    expected["reward_components"] = {"whole": 0.5}
     assert {name: reply[name] for name in reply.keys() - {"response", "responses_create_params"}} == expected
 
 

@@ -163,7 +163,7 @@ def test_gdpo_gets_each_part_from_a_mixed_batch_under_the_docs_flags(configure):
     ]
     config = configure(*flags)
     plain, grounded = dataset_of(config, [json.dumps(SUM_ROW), json.dumps(GROUNDED)])
-    texts = [r"\boxed{6}", "?", "?", "?", *GROUNDED_ROLLOUTS]
+    texts = [CLOSED, "?", "?", "?", *GROUNDED_ROLLOUTS]
     extras = [one["reward_extra_info"] for one in reward_loop(config, [plain] * 4 + [grounded] * 4, texts)]
     stacked = {key: np.array([extra[key] for extra in extras]) for key in extras[0]}
 

@@ -134,7 +134,7 @@ def response_text(response: Any, *, verifier: str) -> str:
     is_filtered = isinstance(details, Mapping) and details.get("reason") == "content_filter"
     if fields.get("error") or fields.get("status") in ("failed", "cancelled") or is_filtered:
         cause = fields.get("error") or ("content_filter" if is_filtered else fields.get("status"))
-        raise InvalidRowError(f"the model's server gave no completion to score: {cause!r:.200}")
+        raise InvalidRowError(f"the model or tracker gave no completion to score: {cause!r:.200}")
     parts: list[str] = []
     for item in values.as_list(fields.get("output"), "response.output"):
         item = values.as_mapping(item, "an item of response.output")

@@ -173,3 +173,13 @@ def test_compare_gives_the_difference_in_a_mean_in_which_each_row_counts_once(tm
     b = write_lines(tmp_path / "b", [picture("x", NEAR), picture("y", NEAR), picture("y", FAR)])
     found = compared(route, a, b)[0]["figures"]["tracks/ref_box"]["acc@0.5"]
     assert (found["a"], found["b"], found["difference"]) == (0, 0.75, 0.75)
+
+
+def test_a_benchmarks_table_has_no_reward_where_a_row_dropped_out(route):
+    lines = [{**line, "split": split} for line, split in zip(benchmark([1, 1]), ("all", "b"), strict=True)]
+    write_lines(route.answers, [lines[0], {**lines[1], "finish_reason": "content_filter"}])
+    route.score("--by=split", status=1)
+    table = [line.strip("| ").split(" | ") for line in route.printed.splitlines() if line.startswith("| ")]
+    assert [(cells[0].strip(), cells[-1].strip()) for cells in table] == [
+        ("tracks/ref_box", "reward"), ("'all'", "1.0000"), ("b", "-"), ("all", "-"),
+    ]  # fmt: skip

@@ -140,6 +140,14 @@ def test_a_task_made_of_pictures_takes_its_size_from_them(tmp_path):
     assert "size is unknown" in run("build", "cvat", saved(tmp_path / "bare/a.xml", text)).err
 
 
+def test_an_ellipse_is_a_mask(tmp_path):
+    shapes = [shape("ellipse", frame, cx=40, cy=24, rx=20, ry=10, rotation=90) for frame in (0, 1)]
+    (row,) = build("cvat", saved(tmp_path / "a.xml", export(task(2), track(shapes))), "--task=pt", *WHOLE)
+    inside = np.argwhere(made.decode(row["objects"][0]["targets"][0]["mask"]))
+    assert len(inside) == pytest.approx(np.pi * 200, rel=0.03)
+    assert [*inside.min(axis=0), *inside.max(axis=0)] == pytest.approx([4, 30, 43, 49], abs=1)
+
+
 def test_polygons_and_masks_give_point_rows_and_a_turned_box_its_upright_bounds(tmp_path):
     shapes = [
         shape("polygon", 0, points="8.00,8.00;24.00,8.00;24.00,16.00;8.00,16.00"),

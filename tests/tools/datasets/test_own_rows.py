@@ -94,6 +94,7 @@ def speck():
         ([70, 10, 120, 20], "the box [70, 10, 120, 20] reaches outside its picture of 80 x 48"),
         ([40, 20, 10, 10], "it may be left, top, width and height"),
         ([0.1, 0.1, 0.5, 0.5], "in fractions of the picture"),
+        ([-0.002, 0.1, 1.003, 0.9], "in fractions of the picture"),
         ([1, 2, float("nan"), 4], "not four finite numbers"),
         ([1, 2, 3], "the truth has the shape (3,)"),
         ([BOX], "the truth has the shape (1, 4)"),

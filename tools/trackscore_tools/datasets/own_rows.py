@@ -47,6 +47,7 @@ def make_row(
         clip = _clip(video, task, list(truths), query)
         # Rows that share a video's name are not counted as independent, so the default is the row's own.
         digest = short_digest((clip.objects, query, video.pictures))
+        name = os.fspath(name) if isinstance(name, os.PathLike) else name
         video.name = digest if name is None else read.as_name(name, "video")
         source_id = f"{video.name}:{task.name}" + f":{digest}" * (name is not None)
         return _row(video, clip, builder, source_id, is_timed=fps is not None)

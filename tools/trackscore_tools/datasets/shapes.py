@@ -66,7 +66,8 @@ def one_mask(mask: Any, size: Size) -> Detection | None:
 def _check_units(numbers: Sequence[float]) -> None:
     if not all(map(math.isfinite, numbers)):
         raise ValueError(f"the box {_written(numbers)} is not four finite numbers")
-    if min(numbers) >= 0 and max(numbers) <= 1 and any(number % 1 for number in numbers):
+    is_within_1 = min(numbers) >= -_OVERSHOOT_SHARE and max(numbers) <= 1 + _OVERSHOOT_SHARE
+    if is_within_1 and any(number % 1 for number in numbers):
         raise ValueError(f"the box {_written(numbers)} is in fractions of the picture, and not in pixels")
 
 

@@ -65,20 +65,29 @@ def as_text(summary: Summary) -> str:
 
 
 def _table(summary: Summary, kind: str) -> str:
-    groups = {value: kinds[kind] for value, kinds in sorted(summary.by_value.items()) if kind in kinds}
-    lines = [
-        (name, some.rows, _values(some)) for name, some in (*groups.items(), ("all", summary.by_kind[kind]))
-    ]
+    groups = {
+        repr(value) if value == "all" else value: kinds[kind]
+        for value, kinds in sorted(summary.by_value.items())
+        if kind in kinds
+    }
+    wanted, lines = summary.by_kind[kind].figures.of_benchmarks, []
+    intervals = _intervals(summary.by_kind[kind])
+    for label, some in (*groups.items(), ("all", summary.by_kind[kind])):
+        lines.append((label, some.rows, values := _values(some)))
+        if wanted and some.invalid_rows:
+            # Beside the count of all the rows, it would pass for their mean.
+            values.pop("reward", None)
+            intervals.pop("reward", None)
     # A benchmark's figures may stand for some values only, where the others have rows that were not scored.
-    names = [*dict.fromkeys(name for *_, values in lines[::-1] for name in values if name != "format_ok")]
-    if wanted := summary.by_kind[kind].figures.of_benchmarks:
-        names = [name for name in names if name in wanted or name == "reward"]
+    found = dict.fromkeys(name for *_, values in lines[::-1] for name in values)
+    names = [name for name in found if name not in ("reward", "format_ok") and (not wanted or name in wanted)]
+    names.append("reward")
     table = [[kind, "rows", *names]]
     for label, rows, values in lines:
         table.append(
             [label, f"{rows:,}", *(f"{values[name]:.4f}" if name in values else "-" for name in names)]
         )
-    if intervals := _intervals(summary.by_kind[kind]):
+    if intervals:
         table.append(["95% interval", "", *(format_interval(intervals.get(name)) for name in names)])
     return markdown_table(table)
 

@@ -94,10 +94,10 @@ def score_prompts(
     given = located + integers([answer.invalid_count for answer in answers])
     means = (
         (np.bincount(entries.rollouts, values * entries.located, len(rows)) / np.maximum(given, 1)).tolist()
-        for values in (prompts.credit, prompts.box_iou)
+        for values in (prompts.credit, prompts.box_iou, prompts.area_share, prompts.right_points)
     )
     scores = []
-    for answer, has_box, is_empty, is_there, credit, box_iou in zip(
+    for answer, has_box, is_empty, is_there, credit, box_iou, area_share, right_points in zip(
         answers,
         located.tolist(),
         (given == 0).tolist(),
@@ -109,6 +109,8 @@ def score_prompts(
         score.reward = credit if is_there else is_empty
         figures = score.tracks
         figures.mean_iou = box_iou
+        if is_there:
+            score.figures["area_share"], score.figures["right_points"] = area_share, right_points
         if answer.reason:
             score.reason, score.reason_detail = answer.reason, answer.reason_detail
             figures.invalid_entry_count = figures.extra_entry_count = answer.invalid_count

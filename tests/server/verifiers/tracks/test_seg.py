@@ -165,3 +165,10 @@ def test_any_answer_gets_a_reward(value, name, cut):
     text = f"<answer>{json.dumps({'time': 1, 'bbox': HALF, **value})[: -cut or None]}</answer>"
     options = {"answer_format": name, "answer_size": [500, 1000], "details": True}
     check_parsings([score(ROW, text, parsing=parsing, **options) for parsing in PARSINGS])
+
+
+def test_a_score_prints_each_factor_that_cost_it_something():
+    answer = prompt(2, FIFTH, on=[[100, 500]], off=[[150, 500]])
+    assert str(score(ROW, answer)) == "<Score 0.2: mean IoU 1; area share 0.4; right points 0.5>"
+    absent = make_row("seg", [None], answer_format="boxes")
+    assert str(score(absent, '{"boxes": []}')) == "<Score 1: nothing is there>"

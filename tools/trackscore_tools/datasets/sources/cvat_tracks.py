@@ -56,12 +56,13 @@ def _detection(shape: Element, size: Size, context: ReadContext) -> Detection | 
     def numbers(*names: str) -> list[float]:
         return [read.as_finite(shape.get(name), name) for name in names]
 
+    turn = math.radians(read.as_finite(shape.get("rotation", 0), "rotation"))
     if shape.tag == "box":
         left, top, right, bottom = corners = numbers("xtl", "ytl", "xbr", "ybr")
         if left == right or top == bottom:
             context.leave_out("boxes with no area")
             return None
-        if not (turn := math.radians(read.as_finite(shape.get("rotation", 0), "rotation"))):
+        if not turn:
             return shapes.corner_box(corners, size)
         # The tightest upright box round the turned one, whose corners may leave the picture.
         cos, sin, width, height = abs(math.cos(turn)), abs(math.sin(turn)), right - left, bottom - top
@@ -72,9 +73,13 @@ def _detection(shape: Element, size: Size, context: ReadContext) -> Detection | 
     if shape.tag == "polygon":
         points = shape.get("points", "").replace(";", ",").split(",")
         return shapes.one_mask([read.as_finite(number, "points") for number in points], size)
+    if shape.tag == "ellipse":
+        (x, y, across, down), angles = numbers("cx", "cy", "rx", "ry"), np.linspace(0, math.tau, 128)
+        rim = complex(x, y) + (across * np.cos(angles) + 1j * down * np.sin(angles)) * np.exp(1j * turn)
+        return shapes.one_mask(np.column_stack([rim.real, rim.imag]).ravel().tolist(), size)
     if shape.tag == "mask":
         return _mask(shape, size)
-    context.leave_out(f"shapes of the kind {shape.tag}, which is no box, polygon or mask")
+    context.leave_out(f"shapes of the kind {shape.tag}, which is no box, ellipse, polygon or mask")
     return None
 
 
