@@ -198,7 +198,7 @@ class TrackingRow(ValidRow):
 
     @classmethod
     def figures(cls, of_score: Mapping[str, float]) -> Mapping[str, float]:
-        return tube_figures(of_score)
+        return tube_figures(of_score) if "viou" in of_score else of_score
 
     def pool(self, completion: str) -> Counts | None:
         try:
