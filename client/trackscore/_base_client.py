@@ -14,6 +14,7 @@ from trackscore._errors import (
     ServerUnavailableError,
     TrackscoreError,
     WorkerCrashError,
+    check_on_error,
 )
 from trackscore._in_process import Scores, _draw
 from trackscore._protocol.security import FilePath, Security, Tls
@@ -122,8 +123,7 @@ class BaseClient:
             record: a folder in which to store each group with its scores, for `trackscore view`.
             record_share: the share of the rows, above 0 and up to 1, whose groups are stored.
         """
-        if on_error not in ("raise", "mask"):
-            raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")
+        check_on_error(on_error)
         for name, value in (
             ("timeout_seconds", timeout_seconds),
             ("max_pending_groups", max_pending_groups),

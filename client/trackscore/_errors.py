@@ -39,3 +39,8 @@ class JudgeUnavailableError(TrackscoreError, ConnectionError):
 
 class ServerTooOldError(TrackscoreError):
     """The server is of an earlier release, and would score by other rules. Upgrade the server."""
+
+
+def check_on_error(on_error: str) -> None:
+    if on_error not in ("raise", "mask"):
+        raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")

@@ -12,7 +12,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal
 
-from trackscore._errors import InvalidRowError, JudgeFailedError
+from trackscore._errors import InvalidRowError, JudgeFailedError, check_on_error
 from trackscore._protocol.security import FilePath
 from trackscore._rows import Completion, Encoder, Row
 from trackscore._rows.completions import as_completions
@@ -61,8 +61,7 @@ def score(
     >>> score({"verifier": "mcqa", "options": ["fog", "rain"], "expected_answer": "B"}, ["Answer: B"])
     [<Score 1: read as 'B'>]
     """
-    if on_error not in ("raise", "mask"):
-        raise ValueError(f"on_error must be 'raise' or 'mask', not {on_error!r}")
+    check_on_error(on_error)
     completions = as_completions(completions)
     encoder = Encoder(
         reward_rule=reward_rule,
