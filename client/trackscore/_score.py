@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from trackscore._protocol.details import FRAME, OBJECT, OPTIONAL_BOOLS
 from trackscore._protocol.schema import REASONS
 from trackscore.v1 import scoring_pb2, tracks_pb2
 
@@ -169,32 +170,24 @@ def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:
         score.extra_entry_count = figures.extra_entry_count
         score.invalid_entry_count = figures.invalid_entry_count
         if details:
-            score.object_scores = [_read_object(item) for item in figures.object_scores[:]]
+            score.object_scores = _read_objects(figures)
     return score
 
 
-def _read_object(item: tracks_pb2.ObjectScore) -> ObjectScore:
-    # A step has tens of thousands of frames. A slice is quicker to walk than protobuf's container, which
-    # ends by raising; and `HasField` is slow, so it is asked only about a false value, which may be absent.
+def _read_objects(figures: tracks_pb2.TrackFigures) -> list[ObjectScore]:
+    records, optional = FRAME.iter_unpack(figures.packed_frames), OPTIONAL_BOOLS
     frames = [
-        FrameScore(
-            frame.frame,
-            frame.score,
-            frame.iou,
-            frame.in_mask or (False if frame.HasField("in_mask") else None),
-            frame.gt_visible,
-            frame.matched,
-            frame.predicted_visible or (False if frame.HasField("predicted_visible") else None),
-        )
-        for frame in item.frame_scores[:]
+        FrameScore(frame, score, iou, optional[in_mask], is_visible, matched, optional[says_visible])
+        for frame, score, iou, in_mask, is_visible, matched, says_visible in records
     ]
-    return ObjectScore(
-        item.id,
-        item.matched,
-        item.assigned_prediction_id if item.HasField("assigned_prediction_id") else None,
-        item.mean_score,
-        item.visibility_correct,
-        item.visibility_total,
-        item.missing_frames[:],
-        frames,
-    )
+    objects, end = [], 0
+    for id_, matched, has_assigned, assigned, mean, right, total in OBJECT.iter_unpack(
+        figures.packed_objects
+    ):
+        own = frames[end : (end := end + total)]
+        # A frame whose visibility was right cannot be missing.
+        missing = [frame.frame for frame in own if not frame.matched] if right < total else []
+        objects.append(
+            ObjectScore(id_, matched, assigned if has_assigned else None, mean, right, total, missing, own)
+        )
+    return objects

@@ -97,7 +97,7 @@ class PendingRecord:
                 _drop_details(message)
             # `predictions` has the same field number in `Group` and `RecordedGroup`, so the bytes of a
             # group with nothing else in it can be appended to the record's, which saves a copy.
-            for name in ("id", "details", "format_weight", "row_doubt", "namesake", "row"):
+            for name in ("id", "details", "packed_details", "format_weight", "row_doubt", "namesake", "row"):
                 group.ClearField(name)  # type: ignore[arg-type, unused-ignore]
             parts.append(group.SerializeToString())
         return b"".join([message.SerializeToString(), *parts])
@@ -124,7 +124,7 @@ def _store_row(path: str, row: bytes) -> None:
 def _drop_details(message: RecordedGroup) -> None:
     """They are many times the size of a score, and can be worked out again."""
     for score in message.scores:
-        score.tracks.ClearField("object_scores")
+        score.tracks.packed_objects = score.tracks.packed_frames = b""
         score.ClearField("extracted_answer")
 
 

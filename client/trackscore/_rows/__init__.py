@@ -62,7 +62,7 @@ class Encoder:
         self, row: Row, completions: Sequence[Completion], *, details: bool = False
     ) -> tuple[Group, Sequence[Completion]]:
         """The group without its predictions, and the completions to add to it."""
-        group = Group(details=details)
+        group = Group(details=details, packed_details=details)
         try:
             sample = self.read(row)
             completions = self.told(completions, sample.fields)

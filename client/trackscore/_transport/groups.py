@@ -11,6 +11,7 @@ from queue import SimpleQueue
 
 from trackscore._errors import LimitExceededError, ServerFaultError, ServerTooOldError, TrackscoreError
 from trackscore._protocol import VERSION
+from trackscore._protocol.details import detailed_targets
 from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
 from trackscore._recording.recorder import PendingRecord
 from trackscore._rows import Completion, add_predictions
@@ -103,7 +104,7 @@ class Piece:
         """The streams that broke while it was on them."""
         self.ends_message = False
         """It is the last piece of the message in which it was sent."""
-        self._targets = sum(len(track.frames) for track in group.tracks.objects) if group.details else 0
+        self._targets = detailed_targets(group)
 
     def fits(self, limits: pb.Limits) -> bool:
         return (

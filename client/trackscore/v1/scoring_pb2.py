@@ -18,7 +18,7 @@ from trackscore.v1 import text_pb2 as trackscore_dot_v1_dot_text__pb2
 from trackscore.v1 import tracks_pb2 as trackscore_dot_v1_dot_tracks__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btrackscore/v1/scoring.proto\x12\rtrackscore.v1\x1a\x1atrackscore/v1/judged.proto\x1a\x1ctrackscore/v1/temporal.proto\x1a\x18trackscore/v1/text.proto\x1a\x1atrackscore/v1/tracks.proto\"9\n\x11ScoreBatchRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"A\n\x12ScoreBatchResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\":\n\x12ScoreStreamRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"B\n\x13ScoreStreamResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\"\xa1\x05\n\x05Group\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x08\x12\x1a\n\rformat_weight\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x11\n\trow_doubt\x18\x0c \x01(\t\x12*\n\x08namesake\x18\r \x01(\x0b\x32\x18.trackscore.v1.PluginRow\x12*\n\x06tracks\x18\x04 \x01(\x0b\x32\x18.trackscore.v1.TracksRowH\x00\x12&\n\x04mcqa\x18\x05 \x01(\x0b\x32\x16.trackscore.v1.McqaRowH\x00\x12&\n\x04math\x18\x06 \x01(\x0b\x32\x16.trackscore.v1.MathRowH\x00\x12,\n\x07numeric\x18\x07 \x01(\x0b\x32\x19.trackscore.v1.NumericRowH\x00\x12*\n\x06plugin\x18\x08 \x01(\x0b\x32\x18.trackscore.v1.PluginRowH\x00\x12.\n\x08temporal\x18\t \x01(\x0b\x32\x1a.trackscore.v1.TemporalRowH\x00\x12\x35\n\x0cstring_match\x18\x0b \x01(\x0b\x32\x1d.trackscore.v1.StringMatchRowH\x00\x12(\n\x05parts\x18\x10 \x01(\x0b\x32\x17.trackscore.v1.PartsRowH\x00\x12(\n\x05judge\x18\x11 \x01(\x0b\x32\x17.trackscore.v1.JudgeRowH\x00\x12,\n\x07\x63\x61ption\x18\x12 \x01(\x0b\x32\x19.trackscore.v1.CaptionRowH\x00\x12\x18\n\x0eunreadable_row\x18\x0f \x01(\tH\x00\x42\x05\n\x03rowB\x10\n\x0e_format_weight\".\n\x08PartsRow\x12\"\n\x05parts\x18\x01 \x03(\x0b\x32\x13.trackscore.v1.Part\"u\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x05group\x18\x02 \x01(\x0b\x32\x14.trackscore.v1.Group\x12\x13\n\x06weight\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05needs\x18\x04 \x01(\t\x12\x0b\n\x03tag\x18\x05 \x01(\tB\t\n\x07_weight\"2\n\tPluginRow\x12\x10\n\x08verifier\x18\x01 \x01(\t\x12\x13\n\x0b\x66ields_json\x18\x02 \x01(\t\"\xb6\x01\n\nPrediction\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12)\n\x06tracks\x18\x02 \x01(\x0b\x32\x17.trackscore.v1.TrackSetH\x00\x12\x19\n\x0foversized_bytes\x18\x03 \x01(\x04H\x00\x12\x0f\n\x07\x63ut_off\x18\x04 \x01(\x08\x12\x1e\n\x16prompt_opens_reasoning\x18\x05 \x01(\x08\x12\x19\n\x11reasoning_removed\x18\x06 \x01(\x08\x42\x06\n\x04kind\"\x82\x01\n\x0bGroupResult\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x06scores\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Score\x12(\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x19.trackscore.v1.GroupError\x12\x17\n\x0fschema_revision\x18\x04 \x01(\r\"E\n\nGroupError\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.trackscore.v1.ErrorCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xcd\x04\n\x05Score\x12\x13\n\x06reward\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tformat_ok\x18\x02 \x01(\x08\x12%\n\x06reason\x18\x03 \x01(\x0e\x32\x15.trackscore.v1.Reason\x12\x15\n\rreason_detail\x18\x04 \x01(\t\x12\x1d\n\x10\x65xtracted_answer\x18\x05 \x01(\tH\x01\x88\x01\x01\x12+\n\x06tracks\x18\x06 \x01(\x0b\x32\x1b.trackscore.v1.TrackFigures\x12\x32\n\x07\x66igures\x18\x07 \x03(\x0b\x32!.trackscore.v1.Score.FiguresEntry\x12\x0f\n\x07gave_up\x18\x08 \x01(\x08\x12.\n\x05parts\x18\t \x03(\x0b\x32\x1f.trackscore.v1.Score.PartsEntry\x12?\n\x0eweighted_parts\x18\n \x03(\x0b\x32\'.trackscore.v1.Score.WeightedPartsEntry\x12\x18\n\x0bjudge_reply\x18\x0b \x01(\tH\x02\x88\x01\x01\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nPartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x34\n\x12WeightedPartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_rewardB\x13\n\x11_extracted_answerB\x0e\n\x0c_judge_reply\"\x16\n\x14GetServerInfoRequest\"\x8e\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tserver_id\x18\x02 \x01(\t\x12\x14\n\x0cworker_index\x18\x03 \x01(\r\x12\x14\n\x0cworker_count\x18\x04 \x01(\r\x12%\n\x06limits\x18\x05 \x01(\x0b\x32\x15.trackscore.v1.Limits\"u\n\x06Limits\x12\x19\n\x11max_message_bytes\x18\x01 \x01(\x04\x12\x1c\n\x14max_completion_bytes\x18\x02 \x01(\x04\x12\x17\n\x0fmax_completions\x18\x03 \x01(\x04\x12\x19\n\x11max_detail_frames\x18\x04 \x01(\x04*\xbe\x01\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45RROR_CODE_INVALID_ROW\x10\x01\x12\x1d\n\x19\x45RROR_CODE_LIMIT_EXCEEDED\x10\x02\x12\x1b\n\x17\x45RROR_CODE_SERVER_FAULT\x10\x03\x12\x1b\n\x17\x45RROR_CODE_JUDGE_FAILED\x10\x04\x12 \n\x1c\x45RROR_CODE_JUDGE_UNAVAILABLE\x10\x05*\x89\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NO_ANSWER\x10\x01\x12\x17\n\x13REASON_INVALID_JSON\x10\x02\x12\x14\n\x10REASON_NO_TRACKS\x10\x03\x12\x18\n\x14REASON_INVALID_ENTRY\x10\x04\x12\x14\n\x10REASON_TOO_LARGE\x10\x05\x12\x12\n\x0eREASON_TIMEOUT\x10\x06\x12\x1c\n\x18REASON_EVALUATION_FAILED\x10\x07\x12\x11\n\rREASON_MENDED\x10\x08\x12\x12\n\x0eREASON_CUT_OFF\x10\t\x12\x19\n\x15REASON_JUDGE_DERAILED\x10\n2\x99\x02\n\x0eScoringService\x12Q\n\nScoreBatch\x12 .trackscore.v1.ScoreBatchRequest\x1a!.trackscore.v1.ScoreBatchResponse\x12X\n\x0bScoreStream\x12!.trackscore.v1.ScoreStreamRequest\x1a\".trackscore.v1.ScoreStreamResponse(\x01\x30\x01\x12Z\n\rGetServerInfo\x12#.trackscore.v1.GetServerInfoRequest\x1a$.trackscore.v1.GetServerInfoResponseBM\n\x10io.trackscore.v1B\x0cScoringProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btrackscore/v1/scoring.proto\x12\rtrackscore.v1\x1a\x1atrackscore/v1/judged.proto\x1a\x1ctrackscore/v1/temporal.proto\x1a\x18trackscore/v1/text.proto\x1a\x1atrackscore/v1/tracks.proto\"9\n\x11ScoreBatchRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"A\n\x12ScoreBatchResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\":\n\x12ScoreStreamRequest\x12$\n\x06groups\x18\x01 \x03(\x0b\x32\x14.trackscore.v1.Group\"B\n\x13ScoreStreamResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.trackscore.v1.GroupResult\"\xb9\x05\n\x05Group\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x19.trackscore.v1.Prediction\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x08\x12\x16\n\x0epacked_details\x18\x0e \x01(\x08\x12\x1a\n\rformat_weight\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x11\n\trow_doubt\x18\x0c \x01(\t\x12*\n\x08namesake\x18\r \x01(\x0b\x32\x18.trackscore.v1.PluginRow\x12*\n\x06tracks\x18\x04 \x01(\x0b\x32\x18.trackscore.v1.TracksRowH\x00\x12&\n\x04mcqa\x18\x05 \x01(\x0b\x32\x16.trackscore.v1.McqaRowH\x00\x12&\n\x04math\x18\x06 \x01(\x0b\x32\x16.trackscore.v1.MathRowH\x00\x12,\n\x07numeric\x18\x07 \x01(\x0b\x32\x19.trackscore.v1.NumericRowH\x00\x12*\n\x06plugin\x18\x08 \x01(\x0b\x32\x18.trackscore.v1.PluginRowH\x00\x12.\n\x08temporal\x18\t \x01(\x0b\x32\x1a.trackscore.v1.TemporalRowH\x00\x12\x35\n\x0cstring_match\x18\x0b \x01(\x0b\x32\x1d.trackscore.v1.StringMatchRowH\x00\x12(\n\x05parts\x18\x10 \x01(\x0b\x32\x17.trackscore.v1.PartsRowH\x00\x12(\n\x05judge\x18\x11 \x01(\x0b\x32\x17.trackscore.v1.JudgeRowH\x00\x12,\n\x07\x63\x61ption\x18\x12 \x01(\x0b\x32\x19.trackscore.v1.CaptionRowH\x00\x12\x18\n\x0eunreadable_row\x18\x0f \x01(\tH\x00\x42\x05\n\x03rowB\x10\n\x0e_format_weight\".\n\x08PartsRow\x12\"\n\x05parts\x18\x01 \x03(\x0b\x32\x13.trackscore.v1.Part\"u\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x05group\x18\x02 \x01(\x0b\x32\x14.trackscore.v1.Group\x12\x13\n\x06weight\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05needs\x18\x04 \x01(\t\x12\x0b\n\x03tag\x18\x05 \x01(\tB\t\n\x07_weight\"2\n\tPluginRow\x12\x10\n\x08verifier\x18\x01 \x01(\t\x12\x13\n\x0b\x66ields_json\x18\x02 \x01(\t\"\xb6\x01\n\nPrediction\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12)\n\x06tracks\x18\x02 \x01(\x0b\x32\x17.trackscore.v1.TrackSetH\x00\x12\x19\n\x0foversized_bytes\x18\x03 \x01(\x04H\x00\x12\x0f\n\x07\x63ut_off\x18\x04 \x01(\x08\x12\x1e\n\x16prompt_opens_reasoning\x18\x05 \x01(\x08\x12\x19\n\x11reasoning_removed\x18\x06 \x01(\x08\x42\x06\n\x04kind\"\x82\x01\n\x0bGroupResult\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x06scores\x18\x02 \x03(\x0b\x32\x14.trackscore.v1.Score\x12(\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x19.trackscore.v1.GroupError\x12\x17\n\x0fschema_revision\x18\x04 \x01(\r\"E\n\nGroupError\x12&\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x18.trackscore.v1.ErrorCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xcd\x04\n\x05Score\x12\x13\n\x06reward\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tformat_ok\x18\x02 \x01(\x08\x12%\n\x06reason\x18\x03 \x01(\x0e\x32\x15.trackscore.v1.Reason\x12\x15\n\rreason_detail\x18\x04 \x01(\t\x12\x1d\n\x10\x65xtracted_answer\x18\x05 \x01(\tH\x01\x88\x01\x01\x12+\n\x06tracks\x18\x06 \x01(\x0b\x32\x1b.trackscore.v1.TrackFigures\x12\x32\n\x07\x66igures\x18\x07 \x03(\x0b\x32!.trackscore.v1.Score.FiguresEntry\x12\x0f\n\x07gave_up\x18\x08 \x01(\x08\x12.\n\x05parts\x18\t \x03(\x0b\x32\x1f.trackscore.v1.Score.PartsEntry\x12?\n\x0eweighted_parts\x18\n \x03(\x0b\x32\'.trackscore.v1.Score.WeightedPartsEntry\x12\x18\n\x0bjudge_reply\x18\x0b \x01(\tH\x02\x88\x01\x01\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nPartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x34\n\x12WeightedPartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_rewardB\x13\n\x11_extracted_answerB\x0e\n\x0c_judge_reply\"\x16\n\x14GetServerInfoRequest\"\x8e\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tserver_id\x18\x02 \x01(\t\x12\x14\n\x0cworker_index\x18\x03 \x01(\r\x12\x14\n\x0cworker_count\x18\x04 \x01(\r\x12%\n\x06limits\x18\x05 \x01(\x0b\x32\x15.trackscore.v1.Limits\"u\n\x06Limits\x12\x19\n\x11max_message_bytes\x18\x01 \x01(\x04\x12\x1c\n\x14max_completion_bytes\x18\x02 \x01(\x04\x12\x17\n\x0fmax_completions\x18\x03 \x01(\x04\x12\x19\n\x11max_detail_frames\x18\x04 \x01(\x04*\xbe\x01\n\tErrorCode\x12\x1a\n\x16\x45RROR_CODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x45RROR_CODE_INVALID_ROW\x10\x01\x12\x1d\n\x19\x45RROR_CODE_LIMIT_EXCEEDED\x10\x02\x12\x1b\n\x17\x45RROR_CODE_SERVER_FAULT\x10\x03\x12\x1b\n\x17\x45RROR_CODE_JUDGE_FAILED\x10\x04\x12 \n\x1c\x45RROR_CODE_JUDGE_UNAVAILABLE\x10\x05*\x89\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NO_ANSWER\x10\x01\x12\x17\n\x13REASON_INVALID_JSON\x10\x02\x12\x14\n\x10REASON_NO_TRACKS\x10\x03\x12\x18\n\x14REASON_INVALID_ENTRY\x10\x04\x12\x14\n\x10REASON_TOO_LARGE\x10\x05\x12\x12\n\x0eREASON_TIMEOUT\x10\x06\x12\x1c\n\x18REASON_EVALUATION_FAILED\x10\x07\x12\x11\n\rREASON_MENDED\x10\x08\x12\x12\n\x0eREASON_CUT_OFF\x10\t\x12\x19\n\x15REASON_JUDGE_DERAILED\x10\n2\x99\x02\n\x0eScoringService\x12Q\n\nScoreBatch\x12 .trackscore.v1.ScoreBatchRequest\x1a!.trackscore.v1.ScoreBatchResponse\x12X\n\x0bScoreStream\x12!.trackscore.v1.ScoreStreamRequest\x1a\".trackscore.v1.ScoreStreamResponse(\x01\x30\x01\x12Z\n\rGetServerInfo\x12#.trackscore.v1.GetServerInfoRequest\x1a$.trackscore.v1.GetServerInfoResponseBM\n\x10io.trackscore.v1B\x0cScoringProtoP\x01Z)trackscore/gen/trackscore/v1;trackscorev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,10 +32,10 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SCORE_PARTSENTRY']._serialized_options = b'8\001'
   _globals['_SCORE_WEIGHTEDPARTSENTRY']._options = None
   _globals['_SCORE_WEIGHTEDPARTSENTRY']._serialized_options = b'8\001'
-  _globals['_ERRORCODE']._serialized_start=2577
-  _globals['_ERRORCODE']._serialized_end=2767
-  _globals['_REASON']._serialized_start=2770
-  _globals['_REASON']._serialized_end=3035
+  _globals['_ERRORCODE']._serialized_start=2601
+  _globals['_ERRORCODE']._serialized_end=2791
+  _globals['_REASON']._serialized_start=2794
+  _globals['_REASON']._serialized_end=3059
   _globals['_SCOREBATCHREQUEST']._serialized_start=158
   _globals['_SCOREBATCHREQUEST']._serialized_end=215
   _globals['_SCOREBATCHRESPONSE']._serialized_start=217
@@ -45,33 +45,33 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SCORESTREAMRESPONSE']._serialized_start=344
   _globals['_SCORESTREAMRESPONSE']._serialized_end=410
   _globals['_GROUP']._serialized_start=413
-  _globals['_GROUP']._serialized_end=1086
-  _globals['_PARTSROW']._serialized_start=1088
-  _globals['_PARTSROW']._serialized_end=1134
-  _globals['_PART']._serialized_start=1136
-  _globals['_PART']._serialized_end=1253
-  _globals['_PLUGINROW']._serialized_start=1255
-  _globals['_PLUGINROW']._serialized_end=1305
-  _globals['_PREDICTION']._serialized_start=1308
-  _globals['_PREDICTION']._serialized_end=1490
-  _globals['_GROUPRESULT']._serialized_start=1493
-  _globals['_GROUPRESULT']._serialized_end=1623
-  _globals['_GROUPERROR']._serialized_start=1625
-  _globals['_GROUPERROR']._serialized_end=1694
-  _globals['_SCORE']._serialized_start=1697
-  _globals['_SCORE']._serialized_end=2286
-  _globals['_SCORE_FIGURESENTRY']._serialized_start=2092
-  _globals['_SCORE_FIGURESENTRY']._serialized_end=2138
-  _globals['_SCORE_PARTSENTRY']._serialized_start=2140
-  _globals['_SCORE_PARTSENTRY']._serialized_end=2184
-  _globals['_SCORE_WEIGHTEDPARTSENTRY']._serialized_start=2186
-  _globals['_SCORE_WEIGHTEDPARTSENTRY']._serialized_end=2238
-  _globals['_GETSERVERINFOREQUEST']._serialized_start=2288
-  _globals['_GETSERVERINFOREQUEST']._serialized_end=2310
-  _globals['_GETSERVERINFORESPONSE']._serialized_start=2313
-  _globals['_GETSERVERINFORESPONSE']._serialized_end=2455
-  _globals['_LIMITS']._serialized_start=2457
-  _globals['_LIMITS']._serialized_end=2574
-  _globals['_SCORINGSERVICE']._serialized_start=3038
-  _globals['_SCORINGSERVICE']._serialized_end=3319
+  _globals['_GROUP']._serialized_end=1110
+  _globals['_PARTSROW']._serialized_start=1112
+  _globals['_PARTSROW']._serialized_end=1158
+  _globals['_PART']._serialized_start=1160
+  _globals['_PART']._serialized_end=1277
+  _globals['_PLUGINROW']._serialized_start=1279
+  _globals['_PLUGINROW']._serialized_end=1329
+  _globals['_PREDICTION']._serialized_start=1332
+  _globals['_PREDICTION']._serialized_end=1514
+  _globals['_GROUPRESULT']._serialized_start=1517
+  _globals['_GROUPRESULT']._serialized_end=1647
+  _globals['_GROUPERROR']._serialized_start=1649
+  _globals['_GROUPERROR']._serialized_end=1718
+  _globals['_SCORE']._serialized_start=1721
+  _globals['_SCORE']._serialized_end=2310
+  _globals['_SCORE_FIGURESENTRY']._serialized_start=2116
+  _globals['_SCORE_FIGURESENTRY']._serialized_end=2162
+  _globals['_SCORE_PARTSENTRY']._serialized_start=2164
+  _globals['_SCORE_PARTSENTRY']._serialized_end=2208
+  _globals['_SCORE_WEIGHTEDPARTSENTRY']._serialized_start=2210
+  _globals['_SCORE_WEIGHTEDPARTSENTRY']._serialized_end=2262
+  _globals['_GETSERVERINFOREQUEST']._serialized_start=2312
+  _globals['_GETSERVERINFOREQUEST']._serialized_end=2334
+  _globals['_GETSERVERINFORESPONSE']._serialized_start=2337
+  _globals['_GETSERVERINFORESPONSE']._serialized_end=2479
+  _globals['_LIMITS']._serialized_start=2481
+  _globals['_LIMITS']._serialized_end=2598
+  _globals['_SCORINGSERVICE']._serialized_start=3062
+  _globals['_SCORINGSERVICE']._serialized_end=3343
 # @@protoc_insertion_point(module_scope)

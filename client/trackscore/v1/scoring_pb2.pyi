@@ -75,10 +75,11 @@ class ScoreStreamResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("id", "predictions", "details", "format_weight", "row_doubt", "namesake", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "string_match", "parts", "judge", "caption", "unreadable_row")
+    __slots__ = ("id", "predictions", "details", "packed_details", "format_weight", "row_doubt", "namesake", "tracks", "mcqa", "math", "numeric", "plugin", "temporal", "string_match", "parts", "judge", "caption", "unreadable_row")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_DETAILS_FIELD_NUMBER: _ClassVar[int]
     FORMAT_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     ROW_DOUBT_FIELD_NUMBER: _ClassVar[int]
     NAMESAKE_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +97,7 @@ class Group(_message.Message):
     id: str
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     details: bool
+    packed_details: bool
     format_weight: float
     row_doubt: str
     namesake: PluginRow
@@ -110,7 +112,7 @@ class Group(_message.Message):
     judge: _judged_pb2.JudgeRow
     caption: _judged_pb2.CaptionRow
     unreadable_row: str
-    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., format_weight: _Optional[float] = ..., row_doubt: _Optional[str] = ..., namesake: _Optional[_Union[PluginRow, _Mapping]] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., string_match: _Optional[_Union[_text_pb2.StringMatchRow, _Mapping]] = ..., parts: _Optional[_Union[PartsRow, _Mapping]] = ..., judge: _Optional[_Union[_judged_pb2.JudgeRow, _Mapping]] = ..., caption: _Optional[_Union[_judged_pb2.CaptionRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., details: bool = ..., packed_details: bool = ..., format_weight: _Optional[float] = ..., row_doubt: _Optional[str] = ..., namesake: _Optional[_Union[PluginRow, _Mapping]] = ..., tracks: _Optional[_Union[_tracks_pb2.TracksRow, _Mapping]] = ..., mcqa: _Optional[_Union[_text_pb2.McqaRow, _Mapping]] = ..., math: _Optional[_Union[_text_pb2.MathRow, _Mapping]] = ..., numeric: _Optional[_Union[_text_pb2.NumericRow, _Mapping]] = ..., plugin: _Optional[_Union[PluginRow, _Mapping]] = ..., temporal: _Optional[_Union[_temporal_pb2.TemporalRow, _Mapping]] = ..., string_match: _Optional[_Union[_text_pb2.StringMatchRow, _Mapping]] = ..., parts: _Optional[_Union[PartsRow, _Mapping]] = ..., judge: _Optional[_Union[_judged_pb2.JudgeRow, _Mapping]] = ..., caption: _Optional[_Union[_judged_pb2.CaptionRow, _Mapping]] = ..., unreadable_row: _Optional[str] = ...) -> None: ...
 
 class PartsRow(_message.Message):
     __slots__ = ("parts",)

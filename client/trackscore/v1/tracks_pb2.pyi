@@ -190,7 +190,7 @@ class Mask(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., counts: _Optional[str] = ..., runs: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TrackFigures(_message.Message):
-    __slots__ = ("mean_iou", "in_mask_rate", "visibility_accuracy", "missing_entry_count", "extra_entry_count", "invalid_entry_count", "object_scores")
+    __slots__ = ("mean_iou", "in_mask_rate", "visibility_accuracy", "missing_entry_count", "extra_entry_count", "invalid_entry_count", "object_scores", "packed_objects", "packed_frames")
     MEAN_IOU_FIELD_NUMBER: _ClassVar[int]
     IN_MASK_RATE_FIELD_NUMBER: _ClassVar[int]
     VISIBILITY_ACCURACY_FIELD_NUMBER: _ClassVar[int]
@@ -198,6 +198,8 @@ class TrackFigures(_message.Message):
     EXTRA_ENTRY_COUNT_FIELD_NUMBER: _ClassVar[int]
     INVALID_ENTRY_COUNT_FIELD_NUMBER: _ClassVar[int]
     OBJECT_SCORES_FIELD_NUMBER: _ClassVar[int]
+    PACKED_OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FRAMES_FIELD_NUMBER: _ClassVar[int]
     mean_iou: float
     in_mask_rate: float
     visibility_accuracy: float
@@ -205,7 +207,9 @@ class TrackFigures(_message.Message):
     extra_entry_count: int
     invalid_entry_count: int
     object_scores: _containers.RepeatedCompositeFieldContainer[ObjectScore]
-    def __init__(self, mean_iou: _Optional[float] = ..., in_mask_rate: _Optional[float] = ..., visibility_accuracy: _Optional[float] = ..., missing_entry_count: _Optional[int] = ..., extra_entry_count: _Optional[int] = ..., invalid_entry_count: _Optional[int] = ..., object_scores: _Optional[_Iterable[_Union[ObjectScore, _Mapping]]] = ...) -> None: ...
+    packed_objects: bytes
+    packed_frames: bytes
+    def __init__(self, mean_iou: _Optional[float] = ..., in_mask_rate: _Optional[float] = ..., visibility_accuracy: _Optional[float] = ..., missing_entry_count: _Optional[int] = ..., extra_entry_count: _Optional[int] = ..., invalid_entry_count: _Optional[int] = ..., object_scores: _Optional[_Iterable[_Union[ObjectScore, _Mapping]]] = ..., packed_objects: _Optional[bytes] = ..., packed_frames: _Optional[bytes] = ...) -> None: ...
 
 class ObjectScore(_message.Message):
     __slots__ = ("id", "matched", "assigned_prediction_id", "mean_score", "visibility_correct", "visibility_total", "missing_frames", "frame_scores")

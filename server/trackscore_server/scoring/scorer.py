@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from trackscore._protocol.details import detailed_targets, spell_out
 from trackscore._protocol.schema import SCHEMA_REVISION, exception_for
 from trackscore._rows import Encoder, values
 from trackscore._rows.completions import text_in
@@ -37,6 +38,8 @@ from trackscore_server.verifiers.waiting import Waiting
 log = logging.getLogger(__name__)
 
 _GROUPS_TOGETHER = 32
+# A group with more frames of detail goes alone, so that its result can be sent before the next is built.
+_DETAIL_FRAMES_TOGETHER = 1 << 14
 # Each comes before the class that it is a kind of. Any other exception is a fault of the server.
 _ERROR_CODES = {
     LimitExceeded: pb.ERROR_CODE_LIMIT_EXCEEDED,
@@ -129,11 +132,16 @@ class Scorer:
 
     def _outcomes(self, jobs: Sequence[_Job], keep_alive: KeepAlive) -> Iterator[Outcome]:
         outcomes: dict[int, Outcome] = {}
-        # Detail is large and slow to build, so such groups go one by one.
-        names = [None if job.details else self.built_in_for(job.group) for job in jobs]
-        for name, verifier in self._batching.items():
-            if batch := {index: job for index, job in enumerate(jobs) if names[index] == name}:
-                outcomes |= self._together(verifier, batch, keep_alive)
+        batches: dict[tuple[str, bool], dict[int, _Job]] = {}
+        for index, job in enumerate(jobs):
+            name, frames = (
+                self.built_in_for(job.group),
+                len(job.group.predictions) * detailed_targets(job.group),
+            )
+            if name in self._batching and frames <= _DETAIL_FRAMES_TOGETHER:
+                batches.setdefault((name, job.details), {})[index] = job
+        for (name, _), batch in batches.items():
+            outcomes |= self._together(self._batching[name], batch, keep_alive)
         for index, job in enumerate(jobs):
             keep_alive()
             yield outcomes.pop(index) if index in outcomes else self._alone(job, keep_alive)
@@ -246,6 +254,9 @@ class Scorer:
             score = scores[index]
             score.reward, score.format_ok, score.reason = 0, False, pb.REASON_TOO_LARGE
             score.reason_detail = f"the completion has {size:,} bytes: the limit is {limit:,}"
+        for score in scores if job.details and not job.group.packed_details else ():
+            if score.tracks.packed_objects:
+                spell_out(score.tracks)
         apply_format_weight(scores, self._settings.format_weight_of(job.group))
         return pb.GroupResult(id=job.group.id, scores=scores, schema_revision=SCHEMA_REVISION)
 

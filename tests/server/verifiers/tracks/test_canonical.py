@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackscore_server.verifiers.tracks.scores import canonical_json
+from trackscore_server.verifiers.tracks.details import canonical_json
 
 TEXTS = st.text(st.characters(max_codepoint=127), max_size=4) | st.text(st.characters(codec=None), max_size=2)
 NUMBERS = (
