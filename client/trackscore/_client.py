@@ -6,7 +6,6 @@ import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable, Iterator
-from contextlib import suppress
 from itertools import count
 
 from trackscore._base_client import BaseClient, Pair, Self
@@ -166,14 +165,8 @@ class AsyncClient(BaseClient):
         await self.close()
 
     async def _await_scores(self, pending: PendingGroup, index: int | None = None) -> list[Score]:
-        loop, over = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake() -> None:
-            # The loop may have been closed meanwhile.
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(over.set)
-
-        pending.on_over = wake
+        over = asyncio.Event()
+        pending.when_over(asyncio.get_running_loop(), over.set)
         try:
             if not pending.is_over:
                 await over.wait()

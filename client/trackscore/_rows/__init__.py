@@ -10,7 +10,7 @@ from trackscore._rows.judged import own_question
 from trackscore._rows.misspellings import misspelt_option
 from trackscore._rows.parts import in_part, part_rows
 from trackscore._rows.routing import RESERVED, ROUTES, Router, may_wait
-from trackscore._rows.samples import Sample, read_sample
+from trackscore._rows.samples import ReadColumns, Sample, read_sample
 from trackscore._rows.stored import fill_plugin
 from trackscore._rows.values import answer_size_fault, format_weight_fault
 from trackscore.v1.scoring_pb2 import Group, PartsRow, PluginRow
@@ -54,23 +54,27 @@ class Encoder:
 
     def group(self, row: Row, completions: Iterable[Completion] = (), *, details: bool = False) -> Group:
         """A group with only what scoring needs. A mistyped row becomes its `unreadable_row`."""
-        group, told = self.encode(row, list(completions), details=details)
+        without_predictions, told = self.encode(row, list(completions), details=details)
+        (group := Group()).CopyFrom(without_predictions)
         add_predictions(group, told)
         return group
 
     def encode(
         self, row: Row, completions: Sequence[Completion], *, details: bool = False
     ) -> tuple[Group, Sequence[Completion]]:
-        """The group without its predictions, and the completions to add to it."""
+        """The group without its predictions, which may be shared, and the completions to add to a copy."""
         group = Group(details=details, packed_details=details)
         try:
             sample = self.read(row)
             completions = self.told(completions, sample.fields)
         except InvalidRowError as error:
             group.unreadable_row = values.sendable(str(error))
-        else:
+            return group, completions
+        known = row.groups if type(row) is ReadColumns else {}
+        if details not in known:
             self._write(group, sample, self.defaults)
-        return group, completions
+            known[details] = group
+        return known[details], completions
 
     def needs_prompt(self, sample: Sample) -> bool:
         """Whether its reward can depend on its prompt. Raises `InvalidRowError`."""

@@ -12,6 +12,7 @@ from trackscore._rows import values
 from trackscore._rows.routing import RESERVED, ROUTES, Router, verifier_called
 from trackscore._rows.text import as_gold
 from trackscore._rows.values import Fields
+from trackscore.v1.scoring_pb2 import Group
 
 # Columns beside a whole row never supply these.
 _TRUTH = frozenset({"task", "objects", "spans", "expected_answer", "ground_truth", "reward_model"})
@@ -43,6 +44,8 @@ class ReadColumns(dict[str, Any]):
     def __init__(self, columns: Fields, sample: Sample) -> None:
         super().__init__(columns)
         self.sample = sample
+        self.groups: dict[bool, Group] = {}
+        """What its encoder has made of it, with details and without."""
 
 
 def read_sample(columns: Any, router: Router) -> Sample:

@@ -4,9 +4,12 @@ A group is one piece, unless it is too large for the server or keeps getting los
 that each have the row and some of the completions.
 """
 
+import asyncio
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 
 from trackscore._errors import LimitExceededError, ServerFaultError, ServerTooOldError, TrackscoreError
@@ -44,8 +47,7 @@ class PendingGroup:
         """Set if the client records."""
         self.is_over = False
         """It has its outcome, or its caller has withdrawn it."""
-        self.on_over: Callable[[], object] = lambda: None
-        """Called from one of the dispatcher's threads."""
+        self._listeners: list[Callable[[], object]] = []
         self._outcome: SimpleQueue[list[pb.Score] | TrackscoreError] = SimpleQueue()
         self._parts: dict[int, Sequence[pb.Score]] = {}
 
@@ -55,6 +57,12 @@ class PendingGroup:
         if isinstance(outcome, TrackscoreError):
             raise outcome
         return outcome
+
+    def when_over(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+        """Has the loop call `callback` once the group has its outcome."""
+        self._listeners.append(partial(loop.call_soon_threadsafe, callback))
+        if self.is_over:
+            self._tell()
 
     def withdraw(self) -> None:
         self.is_over = True
@@ -82,7 +90,12 @@ class PendingGroup:
         if not self.is_over:
             self._outcome.put(outcome)
             self.is_over = True
-            self.on_over()
+            self._tell()
+
+    def _tell(self) -> None:
+        # Two threads may get here at once, and only one gets the listener. Its loop may have been closed.
+        with suppress(IndexError, RuntimeError):
+            self._listeners.pop()()
 
 
 class Piece:

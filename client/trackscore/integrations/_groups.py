@@ -4,12 +4,8 @@ Rollouts with equal samples are one group, unless their prompts differ and are n
 also wants the pictures and the step, or by a judge or a plug-in.
 """
 
-import asyncio
-import pickle
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
-from operator import attrgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from trackscore import Client, Score
 from trackscore._base_client import BaseClient, Self
@@ -19,44 +15,14 @@ from trackscore._rows.reasoning import opens_reasoning, with_facts
 from trackscore._rows.samples import ReadColumns
 from trackscore._rows.stored import BULKY_COLUMNS, PROMPT_COLUMNS, stored_json
 from trackscore._rows.values import Fields
-from trackscore.integrations._adapter import log_failure, log_masked
+from trackscore.integrations._adapter import log_masked
+from trackscore.integrations._known_rows import identity
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
 
 Rollout = TypeVar("Rollout")
-Result = TypeVar("Result")
 
-_LONG = 1024
 # A sample with one of these fields belongs to a single prompt.
 _OWN_TO_ONE_PROMPT = ("source_id", "uuid", "objects")
-
-
-class _LongText:
-    """Hashes about 64 characters of a text and compares all of it, which is far quicker than hashing all."""
-
-    __slots__ = ("_hash", "_text")
-
-    def __init__(self, text: str | bytes) -> None:
-        self._text, self._hash = text, hash(text[:: len(text) // 64])
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is _LongText and self._text == other._text
-
-
-def identity(value: Any, depth: int = 2) -> Hashable:
-    """A key that only equal values share. Unlike ==, it copes with arrays and tells 1 from True."""
-    if type(value) is str:
-        return value if len(value) < _LONG else _LongText(value)
-    # A row's long text is a column, or one level below, and pickling would copy it.
-    if type(value) is dict and depth:
-        return tuple([(name, identity(item, depth - 1)) for name, item in value.items()])
-    try:
-        pickled = pickle.dumps(value)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return object()
-    return pickled if len(pickled) < _LONG else _LongText(pickled)
 
 
 def _samples_in(columns: Mapping[str, Any], count: int) -> list[Fields]:
@@ -121,7 +87,7 @@ def score_batch(
 
     def pairs() -> Iterator[tuple[Fields, list[str]]]:
         for equal in groups.values():
-            for row, indices in _by_prompt(client, samples[equal[0]], equal, prompt_of):
+            for row, indices in by_prompt(client, samples[equal[0]], equal, prompt_of):
                 sent.append(indices)
                 yield row, [texts[index] for index in indices]
 
@@ -133,24 +99,30 @@ def score_batch(
     return [scores[index] for index in range(len(samples))]
 
 
-def _by_prompt(
+def by_prompt(
     client: BaseClient,
     columns: Fields,
     rollouts: list[Rollout],
     prompt_of: Callable[[Rollout], Fields],
-    read: Callable[[Fields], Sample] | None = None,
 ) -> list[tuple[Fields, list[Rollout]]]:
     """The groups among the rollouts of one sample. Each row has its prompt, if that is needed."""
     if not (first := prompt_of(rollouts[0])):
         return [(columns, rollouts)]
     try:
-        sample = (read or client._encoder.read)(columns)
+        sample = client._encoder.read(columns)
         is_scored_by = client._encoder.needs_prompt(sample)
     except InvalidRowError:
         sample, is_scored_by = None, False
-    is_recorded = is_recording(client)
+    is_recorded = client._recorder is not None
+    if not (is_scored_by or is_recorded):
+        return [
+            (
+                ReadColumns(columns, sample) if sample and type(columns) is not ReadColumns else columns,
+                rollouts,
+            )
+        ]
     groups: dict[Hashable, list[Rollout]] = {None: rollouts}
-    if is_scored_by or (is_recorded and _prompt_key(columns, first) is not None):
+    if is_scored_by or _prompt_key(columns, first) is not None:
         groups = {}
         for rollout in rollouts:
             prompt = prompt_of(rollout)
@@ -162,86 +134,7 @@ def _by_prompt(
         known = sample and Sample(sample.verifier, {**prompt, **sample.fields})
         return ReadColumns({**columns, **prompt}, known) if known else {**columns, **prompt}
 
-    has_prompt = is_scored_by or is_recorded
-    return [(row(prompt_of(group[0]) if has_prompt else {}), group) for group in groups.values()]
-
-
-class _Call(NamedTuple):
-    rollout: Any
-    prompt: Fields
-    result: "asyncio.Future[Any]"
-
-
-class Merger(Generic[Rollout, Result]):
-    """Turns calls that share a sample, and come within `gather_seconds` of the first, into one group."""
-
-    def __init__(
-        self,
-        client: BaseClient,
-        score: Callable[..., Awaitable[Sequence[Result]]],
-        gather_seconds: float,
-        read: Callable[[Fields], Sample] | None = None,
-    ) -> None:
-        """`score` takes a sample, its rollouts and `step=`, as `AsyncClient.score` does.
-
-        `read` finds a sample's row, if that is not done as the client does it.
-        """
-        self._client, self._score, self._gather_seconds, self._read = client, score, gather_seconds, read
-        self._open: dict[Hashable, list[_Call]] = {}
-        # The loop keeps only weak references to its tasks.
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def add(
-        self, sample: Fields, rollout: Rollout, prompt: Fields | None = None, step: int | None = None
-    ) -> asyncio.Future[Result]:
-        """The rollout's result, or its group's error. Cancelling it leaves the rest of the group running.
-
-        `prompt` holds the columns that have the prompt.
-        """
-        loop = asyncio.get_running_loop()
-        key, result = (loop, identity(sample), bool(prompt), step), loop.create_future()
-        if (calls := self._open.get(key)) is None:
-            calls = self._open[key] = []
-            task = loop.create_task(self._gather(key, sample, step, loop.time() + self._gather_seconds))
-            self._tasks.add(task)
-            task.add_done_callback(partial(self._finish, key, calls))
-        calls.append(_Call(rollout, prompt or {}, result))
-        return result
-
-    async def _gather(self, key: Hashable, sample: Fields, step: int | None, send_at: float) -> None:
-        # On a busy loop, the time may be up before this task starts.
-        await asyncio.sleep(send_at - asyncio.get_running_loop().time())
-        groups = _by_prompt(self._client, sample, self._open.pop(key), attrgetter("prompt"), self._read)
-        sendings = [self._send(row, calls, step) for row, calls in groups]
-        await (sendings[0] if len(sendings) == 1 else asyncio.gather(*sendings))
-
-    async def _send(self, sample: Fields, calls: list[_Call], step: int | None) -> None:
-        try:
-            results = await self._score(sample, [call.rollout for call in calls], step=step)
-            for call, result in zip(calls, results, strict=True):
-                if not call.result.done():
-                    call.result.set_result(result)
-        except Exception as error:
-            # Some trainers swallow a reward's exceptions.
-            log_failure(error, sample.get("ground_truth", sample))
-            for call in calls:
-                if not call.result.done():
-                    call.result.set_exception(error)
-
-    def _finish(self, key: Hashable, calls: list[_Call], task: asyncio.Task[None]) -> None:
-        """Leaves nobody waiting. A task that is cancelled before it starts would never run a `finally`."""
-        self._tasks.discard(task)
-        if self._open.get(key) is calls:
-            del self._open[key]
-        failure = None if task.cancelled() else task.exception()
-        for call in calls:
-            if failure and not call.result.done():
-                call.result.set_exception(failure)
-            call.result.cancel()
-
-
-def is_recording(client: BaseClient) -> bool:
-    return client._recorder is not None
+    return [(row(prompt_of(group[0])), group) for group in groups.values()]
 
 
 def record_in_parts(client: Self) -> Self:

@@ -2,9 +2,9 @@
 
 import gc
 import json
-from collections import Counter
+from collections.abc import Hashable
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from nemo_gym.base_resources_server import (
@@ -24,23 +24,20 @@ from trackscore._rows.routing import Router
 from trackscore._rows.samples import read_sample
 from trackscore._rows.values import Fields
 from trackscore.integrations._adapter import client_options, log_masked
-from trackscore.integrations._groups import Merger, record_in_parts
+from trackscore.integrations._groups import record_in_parts
 from trackscore.integrations._gym_environments import ENVIRONMENTS, Environment
-from trackscore.integrations._gym_shortcut import Json, Shortcut
+from trackscore.integrations._gym_shortcut import PROMPT, Json, Shortcut, row_in
+from trackscore.integrations._known_rows import Recent, identity
+from trackscore.integrations._merging import Merger
 from trackscore.integrations._parts import WHOLE, part_figures
-from trackscore.integrations._unfinished import OpeningPrompts, row_key
+from trackscore.integrations._unfinished import OpeningPrompts
 
 __all__ = ["TrackscoreConfig", "TrackscoreServer"]
 
-# Gym's agents post a group's rollouts as they finish. Those that finish together come within this time.
-_GATHER_SECONDS = 0.001
 # A request parses into hundreds of objects, and Python by default collects after every 2,000 or fewer.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FAILURE_KIND = "trackscore:invalid_row"
-_PROMPT = "responses_create_params"
-# `_rowidx` is NeMo-RL's and `_ng_...` are Gym's. They number the rollouts, and would keep a group apart.
-_NOT_THE_ROW = (_PROMPT, "response", "capture_rollout_id", "_rowidx")
-_GYM_PREFIX = "_ng_"
+_routed_rows: Recent[tuple[str, Fields]] = Recent()
 
 
 class TrackscoreConfig(BaseResourcesServerConfig):  # type: ignore[misc]
@@ -100,7 +97,8 @@ class TrackscoreServer(SimpleResourcesServer):  # type: ignore[misc]
         """Gets the requests that the shortcut passes on."""
         response = body.response.model_dump(include={"output", "status", "error", "incomplete_details"})
         prompt = body.responses_create_params.model_dump(exclude_unset=True)
-        outcome = await self._forwarder.outcome({**body.model_extra, _PROMPT: prompt, "response": response})
+        request = {**body.model_extra, PROMPT: prompt, "response": response}
+        outcome = await self._forwarder.outcome(request, identity(row_in(request)))
         # Our fields win, since a rollout that is verified again arrives with its old score.
         reply = _VerifyResponse(**{**dict(body), **outcome})
         # Gym cannot write a lone surrogate back, and a completion must never be an error.
@@ -128,19 +126,22 @@ class _Forwarder:
 
     def __init__(self, config: TrackscoreConfig) -> None:
         options = client_options(config.client)
-        self._client = record_in_parts(AsyncClient(on_error="mask", **options))
+        client = record_in_parts(AsyncClient(on_error="mask", **options))
         self._name, self._environment = config.replaces, ENVIRONMENTS[config.replaces]
         self._router = _Router(self._environment, options.get("agents"), options.get("data_sources"))
         self._overrides = {"grading_mode": config.grading_mode} if config.grading_mode else {}
-        self._openings = OpeningPrompts(options)
-        self._merger: Merger[Json, Score] = Merger(
-            self._client, self._score_group, _GATHER_SECONDS, partial(read_sample, router=self._router)
-        )
+        self._merger = Merger(client, openings=OpeningPrompts(options), details=True)
 
-    async def outcome(self, request: Json) -> Json:
-        """The fields that the reply adds to the request, or replaces in it."""
-        row = {k: v for k, v in request.items() if k not in _NOT_THE_ROW and not k.startswith(_GYM_PREFIX)}
-        score = await self._merger.add(row, request, {_PROMPT: request[_PROMPT]})
+    async def outcome(self, request: Json, key: Hashable) -> Json:
+        """The fields that the reply adds to the request, or replaces in it. `key` is its row's identity."""
+        verifier, row = _routed_rows.get((self._router, key), lambda: self._routed(row_in(request)))
+        try:
+            text, prompt = response_text(request["response"], verifier=verifier), request[PROMPT]
+        except InvalidRowError as error:
+            log_masked(str(error), 1)
+            score = Score(None, error=str(error))
+        else:
+            score = await self._merger.add(row, text, {PROMPT: prompt}, prompt_id=prompt, key=key)
         masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
         score.reward = score.reward or 0.0
@@ -157,40 +158,26 @@ class _Forwarder:
             "reward_components": {} if masked else score.weighted_parts or {WHOLE: score.reward},
         }
         # NeMo-RL looks for the mask here. If we set it on an earlier try, it may have to go.
-        if masked or row.get("failure_kind") == _FAILURE_KIND:
-            given = row.get("instance_config")
+        if masked or request.get("failure_kind") == _FAILURE_KIND:
+            given = request.get("instance_config")
             outcome["instance_config"] = {**(given if isinstance(given, dict) else {}), "mask_sample": masked}
-        if self._name == "mcqa" and isinstance(gold := row.get("expected_answer"), str):
+        if self._name == "mcqa" and isinstance(gold := request.get("expected_answer"), str):
             outcome["expected_answer"] = gold.strip().upper()
         if self._name == "math_with_judge":
             outcome |= {"library_reward": score.reward, "judge_evaluations": None}
         return outcome
 
-    async def _score_group(self, row: Fields, requests: list[Json], step: int | None) -> list[Score]:
+    def _routed(self, row: Fields) -> tuple[str, Fields]:
+        """The row's verifier, and the row as the client has to get it."""
         row = {**row, **self._overrides}
-        verifier = self._environment.verifier
         # The client will find the same fault, and let the server count it.
         with suppress(InvalidRowError):
             sample = read_sample(row, self._router)
-            verifier, row = sample.verifier, sample.fields
             # A row that the client routes by itself stays as it is, so that it is refused if it fits two.
-            if verifier == self._environment.verifier:
-                row = {**row, "verifier": sample.name}
-        texts, scores = {}, {}
-        for index, request in enumerate(requests):
-            try:
-                texts[index] = response_text(request["response"], verifier=verifier)
-            except InvalidRowError as error:
-                scores[index] = Score(None, error=str(error))
-        if texts:
-            # Gym passes the prompt as it was before the chat template.
-            key, prompts = cache(lambda: row_key(row)), [requests[index][_PROMPT] for index in texts]
-            marked = self._openings.marked([*texts.values()], lambda i: (key(), row_key(None, prompts[i])))
-            scored = await self._client.score(row, marked, details=True, step=step)
-            scores.update(zip(texts, scored, strict=True))
-        for cause, count in Counter(score.error for score in scores.values() if score.error).items():
-            log_masked(cause, count)
-        return [scores[index] for index in range(len(requests))]
+            if sample.verifier != self._environment.verifier:
+                return sample.verifier, sample.fields
+            row = {**sample.fields, "verifier": sample.name}
+        return self._environment.verifier, row
 
 
 class _Router(Router):

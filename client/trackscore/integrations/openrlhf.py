@@ -14,6 +14,7 @@ from trackscore import Client
 from trackscore._errors import TrackscoreError
 from trackscore.integrations._adapter import figures, label_columns, logged, reward_of
 from trackscore.integrations._groups import record_in_parts
+from trackscore.integrations._merging import score_with_others
 from trackscore.integrations._parts import listed_part_figures, part_names
 from trackscore.integrations._unfinished import LimitFromEndTokens
 
@@ -56,7 +57,7 @@ class Reward:
                 raise ValueError("OpenRLHF 0.11 sends one query, one prompt and one label a call")
             response = self._limit.marked(response_in(queries[0], prompt=prompts[0]), prompts[0])
             sample = {**label_columns(labels[0], self._verifier), "prompt": prompts[0]}
-            (score,) = self._client.score(sample, [response])
+            score = score_with_others(self._client, sample, response)
         logs = figures(score) | listed_part_figures(score, self._parts)
         return {"rewards": reward_of(score), "scores": reward_of(score), "extra_logs": logs}
 

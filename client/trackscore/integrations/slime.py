@@ -11,14 +11,12 @@ from trackscore import AsyncClient, Score
 from trackscore._rows import values
 from trackscore._rows.reasoning import opens_reasoning, with_facts
 from trackscore.integrations._adapter import ByOptions, label_columns, log, reward_of, unmasked_options
-from trackscore.integrations._groups import Merger, record_in_parts
+from trackscore.integrations._groups import record_in_parts
+from trackscore.integrations._merging import Merger
 from trackscore.integrations._parts import part_figures
 from trackscore.integrations._unfinished import without_end_token
 
 __all__ = ["reward"]
-
-# Short beside the time that a rollout takes to generate, and enough for those that end in the same step.
-_GATHER_SECONDS = 0.005
 
 
 class _Reward:
@@ -26,8 +24,7 @@ class _Reward:
         options = unmasked_options(options, trainer="slime")
         self._verifier: str | None = options.pop("verifier", None)
         self._end_tokens: Sequence[str] = options.pop("end_tokens", ())
-        self._client = record_in_parts(AsyncClient(**options))
-        self._merger: Merger[str, Score] = Merger(self._client, self._client.score, _GATHER_SECONDS)
+        self._merger = Merger(record_in_parts(AsyncClient(**options)))
 
     async def __call__(self, sample: Any) -> Score:
         if not isinstance(sample.response, str):

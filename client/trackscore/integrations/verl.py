@@ -5,26 +5,20 @@ See docs/guides/training.md.
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
-from trackscore import AsyncClient, Score
-from trackscore._rows.values import Fields
+from trackscore import AsyncClient
 from trackscore.integrations._adapter import ByOptions, figures, log, logged, reward_of, unmasked_options
-from trackscore.integrations._groups import Merger, record_in_parts
+from trackscore.integrations._groups import record_in_parts
+from trackscore.integrations._merging import Merger
 from trackscore.integrations._parts import listed_part_figures, part_names
-from trackscore.integrations._unfinished import OpeningPrompts, row_key
+from trackscore.integrations._unfinished import OpeningPrompts
 
 __all__ = ["compute_score"]
 
-# verl decodes each rollout on a thread just before the call, so a group's calls arrive a little apart.
-_GATHER_SECONDS = 0.005
 _CLIENT_OPTIONS = frozenset(inspect.signature(AsyncClient).parameters)
 # verl adds these when a reward model runs too.
 _VERL_ARGUMENTS = ("reward_router_address", "reward_model_tokenizer")
-
-_Rollout = tuple[str, Any]
-"""The text, and its row's number in the dataset, which tells apart prompts that have the same gold."""
 
 
 async def compute_score(
@@ -59,7 +53,8 @@ async def compute_score(
             raise TypeError(f"solution_str must be a str, not {solution_str!r:.80}")
         merger, names = _mergers.get(options), part_names(parts)
     prompt, step = _prompt_and_step(info) if options.get("record") and info else (_question(info), None)
-    score = await merger.add(columns, (solution_str, info.get("index")), prompt, step)
+    # The row's number in the dataset tells apart prompts that have the same gold.
+    score = await merger.add(columns, solution_str, prompt, prompt_id=info.get("index"), step=step)
     reward = reward_of(score)
     # verl's own rewards report `acc`, which its validation metrics and group filters look for.
     return {"score": reward, "acc": reward, **figures(score), **listed_part_figures(score, names)}
@@ -80,21 +75,12 @@ def _prompt_and_step(extra_info: Mapping[str, Any]) -> tuple[dict[str, Any], int
     return prompt, step if type(step) is int else None
 
 
-def _new_merger(options: Mapping[str, Any]) -> Merger[_Rollout, Score]:
+def _new_merger(options: Mapping[str, Any]) -> Merger:
     if unknown := sorted(options.keys() - _CLIENT_OPTIONS):
         log.warning("trackscore ignores these arguments, which are no options of its client: %s", unknown)
     known = {name: options[name] for name in options.keys() & _CLIENT_OPTIONS}
     client = record_in_parts(AsyncClient(**unmasked_options(known, trainer="verl")))
-    openings = OpeningPrompts(known)
-
-    async def score(sample: Fields, rollouts: list[_Rollout], step: int | None) -> list[Score]:
-        texts, numbers = zip(*rollouts, strict=True)
-        key = cache(lambda: row_key(sample))
-        return await client.score(
-            sample, openings.marked(texts, lambda i: (key(), str(numbers[i]))), step=step
-        )
-
-    return Merger(client, score, _GATHER_SECONDS)
+    return Merger(client, openings=OpeningPrompts(known))
 
 
 _mergers = ByOptions(_new_merger)

@@ -1,0 +1,205 @@
+"""For trainers that call the reward once for each rollout: gathers a row's calls into one group.
+
+A message costs more than scoring sixteen rollouts does. So a call waits a moment for the others of its
+row, and the group leaves as soon as it seems whole. How calls are grouped never changes a reward.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from operator import itemgetter
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from trackscore import Client, Score, TrackscoreError
+from trackscore._base_client import BaseClient
+from trackscore._rows.values import Fields
+from trackscore._transport.groups import PendingGroup
+from trackscore.integrations._adapter import log_failure, log_masked
+from trackscore.integrations._groups import by_prompt
+from trackscore.integrations._known_rows import identity, known_row
+from trackscore.integrations._unfinished import OpeningPrompts, row_key
+
+Call = TypeVar("Call")
+
+# Short beside the time that a rollout takes to generate, and enough for those that end together.
+_GATHER_SECONDS = 0.005
+_ROWS_COUNTED = 8
+
+
+@dataclass(slots=True)
+class _Gathering(Generic[Call]):
+    key: Hashable
+    expected: int
+    """How many calls would make its row as large as the latest ones. 0 or less: that is not known."""
+    calls: list[Call] = field(default_factory=list)
+    is_open: bool = True
+
+
+class _Gatherings(Generic[Call]):
+    """Those that are open. No trainer says how many rollouts a row has, so this counts them too."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, _Gathering[Call]] = {}
+        self._sent: dict[Hashable, int] = {}
+
+    def join(self, key: Hashable, call: Call) -> _Gathering[Call]:
+        if (gathering := self._open.get(key)) is None:
+            most = max(self._sent.values(), default=0)
+            # Single calls may only mean that rows take turns, so they say nothing of a group's size.
+            expected = most - self._sent.get(key, 0) if most > 1 else 0
+            gathering = self._open[key] = _Gathering(key, expected)
+        gathering.calls.append(call)
+        return gathering
+
+    def close(self, gathering: _Gathering[Call]) -> bool:
+        """Whether it was still open, and so is the caller's to send."""
+        if not gathering.is_open:
+            return False
+        gathering.is_open = False
+        del self._open[gathering.key]
+        self._sent[gathering.key] = self._sent.pop(gathering.key, 0) + len(gathering.calls)
+        if len(self._sent) > _ROWS_COUNTED:
+            del self._sent[next(iter(self._sent))]
+        return True
+
+
+_LoopCall = tuple[str, Fields, Any, "asyncio.Future[Score]"]
+"""The text, the columns with its prompt, the prompt's id, and the result."""
+
+
+class Merger:
+    """For calls on an event loop."""
+
+    def __init__(
+        self, client: BaseClient, *, openings: OpeningPrompts | None = None, details: bool = False
+    ) -> None:
+        """`openings` is for a trainer that does not show the prompt as the model saw it."""
+        self._client, self._openings, self._details = client, openings, details
+        self._thread = threading.local()
+
+    def add(
+        self,
+        sample: Fields,
+        text: str,
+        prompt: Fields,
+        *,
+        prompt_id: Any = None,
+        step: int | None = None,
+        key: Hashable = None,
+    ) -> "asyncio.Future[Score]":
+        """The rollout's score, or its group's error. Cancelling it leaves the rest of the group running.
+
+        `prompt` has the columns that hold the prompt, and `prompt_id` tells apart the prompts of one sample
+        for `openings`. `key` is the sample's `identity`, if that is at hand.
+        """
+        loop, here = asyncio.get_running_loop(), self._thread
+        if getattr(here, "loop", None) is not loop:
+            here.loop, here.gatherings = loop, _Gatherings()
+        key, result = key or identity(sample), loop.create_future()
+        gathering = here.gatherings.join((key, step, bool(prompt)), (text, prompt, prompt_id, result))
+        if (count := len(gathering.calls)) == gathering.expected:
+            self._close(here.gatherings, gathering, sample, key, step)
+        elif count == 1:
+            loop.call_later(_GATHER_SECONDS, self._close, here.gatherings, gathering, sample, key, step)
+        return result
+
+    def _close(
+        self,
+        gatherings: _Gatherings[_LoopCall],
+        gathering: _Gathering[_LoopCall],
+        sample: Fields,
+        key: Hashable,
+        step: int | None,
+    ) -> None:
+        if gatherings.close(gathering):
+            with _failing(sample, gathering.calls):
+                sample = known_row(self._client._encoder, sample, key)
+                for row, calls in by_prompt(self._client, sample, gathering.calls, itemgetter(1)):
+                    with _failing(row, calls):
+                        self._send(row, calls, step)
+
+    def _send(self, row: Fields, calls: list[_LoopCall], step: int | None) -> None:
+        texts: Sequence[str] = [call[0] for call in calls]
+        if self._openings:
+            key = cache(lambda: row_key(dict(row)))
+            texts = self._openings.marked(texts, lambda index: (key(), row_key(None, calls[index][2])))
+        pending = self._client._submit(row, texts, self._details, step)
+        pending.when_over(asyncio.get_running_loop(), partial(self._answer, pending, row, calls))
+
+    def _answer(self, pending: PendingGroup, row: Fields, calls: list[_LoopCall]) -> None:
+        with _failing(row, calls):
+            scores = self._client._scores(pending)
+            if scores[0].error is not None:
+                log_masked(scores[0].error, len(scores))
+            for (_, _, _, result), score in zip(calls, scores, strict=True):
+                if not result.done():
+                    result.set_result(score)
+
+
+@contextmanager
+def _failing(sample: Fields, calls: list[_LoopCall]) -> Iterator[None]:
+    """Passes an exception on to the calls, and logs it, since some trainers swallow a reward's."""
+    try:
+        yield
+    except Exception as error:
+        log_failure(error, sample.get("ground_truth", sample))
+        for *_, result in calls:
+            if not result.done():
+                result.set_exception(error)
+
+
+_Outcome = Score | Exception
+_ThreadCall = tuple[str, SimpleQueue[_Outcome]]
+
+
+class _ThreadMerger:
+    """For calls on threads. One serves the process, so that a reward object holds no lock and pickles."""
+
+    def __init__(self) -> None:
+        self._reset()
+        # A child has none of the threads that were going to send the open gatherings.
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._gatherings = threading.Lock(), _Gatherings[_ThreadCall]()
+
+    def score(self, client: Client, sample: Fields, text: str) -> Score:
+        """The group is sent by the thread that makes it whole, or by the first when its time is up."""
+        key, mine = identity(sample), SimpleQueue[_Outcome]()
+        with self._lock:
+            gathering = self._gatherings.join((client._encoder, key), (text, mine))
+            count = len(gathering.calls)
+        try:
+            if count == 1 != gathering.expected:
+                with suppress(Empty):
+                    mine.put(mine.get(timeout=_GATHER_SECONDS))
+        finally:
+            if count in (1, gathering.expected):
+                self._send(client, gathering, sample, key)
+        if isinstance(outcome := mine.get(), Exception):
+            raise outcome
+        return outcome
+
+    def _send(
+        self, client: Client, gathering: _Gathering[_ThreadCall], sample: Fields, key: Hashable
+    ) -> None:
+        with self._lock:
+            if not self._gatherings.close(gathering):
+                return
+        texts, queues = zip(*gathering.calls, strict=True)
+        outcomes: Sequence[_Outcome] = [TrackscoreError("the scoring was interrupted")] * len(texts)
+        try:
+            outcomes = client.score(known_row(client._encoder, sample, key), texts)
+        except Exception as error:
+            outcomes = [error] * len(texts)
+        finally:
+            for queue, outcome in zip(queues, outcomes, strict=True):
+                queue.put(outcome)
+
+
+score_with_others = _ThreadMerger().score
