@@ -11,7 +11,8 @@ from trackscore.v1 import scoring_pb2, tracks_pb2
 _SHOWN_CHARACTERS, _ANSWER_CHARACTERS = 180, 40
 
 
-@dataclass(slots=True)
+# These two have no slots, with which orjson would take three times as long over NeMo Gym's replies.
+@dataclass
 class FrameScore:
     """The credit for one target."""
 
@@ -24,7 +25,7 @@ class FrameScore:
     predicted_visible: bool | None
 
 
-@dataclass(slots=True)
+@dataclass
 class ObjectScore:
     """How well one true object was tracked."""
 
@@ -141,7 +142,7 @@ def _one_line(text: str, length: int = _SHOWN_CHARACTERS) -> str:
 
 def _as_dict(item: Score | ObjectScore | FrameScore) -> dict[str, Any]:
     """One level only. `dataclasses.asdict` deep-copies every number, and takes ten times as long."""
-    return {name: getattr(item, name) for name in item.__slots__}
+    return {name: getattr(item, name) for name in item.__dataclass_fields__}
 
 
 def read_score(message: scoring_pb2.Score, *, details: bool) -> Score:

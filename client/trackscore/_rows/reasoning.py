@@ -1,7 +1,7 @@
 """The one step that tells a completion's answer from its reasoning. Every verifier starts with it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from operator import itemgetter
 
 _OPENERS = (
@@ -98,7 +98,9 @@ def has_delimiter(text: str) -> bool:
 
 def closes_unopened_reasoning(completion: str) -> bool:
     """Whether its first delimiter is a closing one, which suggests that the prompt had the opening one."""
-    first = next(_delimiters(completion, 0), None)
+    if completion.startswith(_OPENERS):
+        return False
+    first = next(iter(_delimiters(completion, 0)), None)
     return bool(first and first[0] in _CLOSERS and not _BARE_OPENER.match(completion))
 
 
@@ -135,13 +137,14 @@ def _after_reasoning(completion: str) -> int | None:
     return None if opener else start
 
 
-def _delimiters(completion: str, start: int) -> Iterator[re.Match[str]]:
+def _delimiters(completion: str, start: int) -> Iterable[re.Match[str]]:
     # The pattern stops at every bracket of an answer. A word is found many times quicker, and a letter
     # quicker still.
     rest = completion[start:]
-    may_have_one = (
+    if (
         ("h" in rest and ("think" in rest or "channel" in rest))
         or ("K" in rest and "THINK" in rest)
         or "assistantfinal" in rest
-    )
-    return filter(itemgetter(1), _DELIMITER.finditer(completion, start) if may_have_one else ())
+    ):
+        return filter(itemgetter(1), _DELIMITER.finditer(completion, start))
+    return ()

@@ -71,7 +71,8 @@ def _add_targets(track: pb.Track, targets: Any, boxes: bool) -> None:
                 if (bbox := fields.get("bbox")) is not None:
                     box = target.box
                     box.x1, box.y1, box.x2, box.y2 = [
-                        as_number(v, "bbox") for v in as_list(bbox, "bbox", length=4)
+                        v if type(v) is float else as_number(v, "bbox")
+                        for v in as_list(bbox, "bbox", length=4)
                     ]
             elif (mask := fields.get("mask")) is not None:
                 fill_mask(target.mask, as_mapping(mask, "mask (COCO RLE)"))

@@ -21,6 +21,7 @@ log = logging.getLogger("trackscore")
 _MESSAGE_BYTES, _MESSAGE_GROUPS = 1 << 20, 32
 # Below both of these, a message costs more than an even load saves.
 _FEW_BYTES, _FEW_GROUPS = 1 << 19, 10
+_LOOK_AHEAD_GROUPS = 64
 _BREAKS_TO_SUSPECT = 2
 _DEATHS_TO_BLAME = 3
 # How long a suspect waits to hear whether its worker died, before it is sent again anyway.
@@ -52,9 +53,10 @@ class Backlog:
         taken: list[Piece] = []
         size, room = 0, min(_MESSAGE_BYTES, limits.max_message_bytes)
         fair_share = len(self.pieces) // share
+        self._bring_alike_forward()
         while self.pieces and len(taken) < _MESSAGE_GROUPS:
             piece, small = self.pieces[0], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
-            if len(taken) >= fair_share and not small:
+            if taken and not small and (len(taken) >= fair_share or piece.kind != taken[-1].kind):
                 break
             if piece.pending.is_over:
                 self.pieces.popleft()
@@ -74,6 +76,11 @@ class Backlog:
                 taken.append(self.pieces.popleft())
                 size += len(piece.payload)
         return taken
+
+    def _bring_alike_forward(self) -> None:
+        """A message of one kind is one batch for the worker, and each batch has a cost of its own."""
+        front = [self.pieces.popleft() for _ in range(min(len(self.pieces), _LOOK_AHEAD_GROUPS))]
+        self.put_back(sorted(front, key=lambda piece: piece.kind != front[0].kind))
 
     def put_back(self, pieces: Sequence[Piece]) -> None:
         self.pieces.extendleft(reversed(pieces))

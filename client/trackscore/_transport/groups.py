@@ -117,6 +117,8 @@ class Piece:
         """The streams that broke while it was on them."""
         self.ends_message = False
         """It is the last piece of the message in which it was sent."""
+        self.kind = group.WhichOneof("row"), group.tracks.task
+        """A worker scores the groups of one kind in a message together."""
         self._targets = detailed_targets(group)
 
     def fits(self, limits: pb.Limits) -> bool:

@@ -19,7 +19,9 @@ def parts_of(score: Score) -> Mapping[str, float]:
 
 def part_names(names: Iterable[str] | None) -> tuple[str, ...]:
     """The option `parts`, checked."""
-    listed = () if names is None else tuple(names)
+    if names is None:
+        return ()
+    listed = tuple(names)
     if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
         raise ValueError(f"parts must be a list of names, such as ['answer', 'evidence'], not {names!r:.80}")
     return listed
@@ -37,8 +39,9 @@ def listed_part_figures(score: Score, names: tuple[str, ...]) -> dict[str, float
     """
     if score.parts and (unlisted := score.parts.keys() - names):
         _warn_once(f"the trainer is not told of the parts {sorted(unlisted)}: list them in the option parts")
-    own = parts_of(score) if names else {}
-    return {f"parts/{name}": own.get(name, 0.0) for name in ((*names, WHOLE) if names else ())}
+    if not names:
+        return {}
+    return {f"parts/{name}": parts_of(score).get(name, 0.0) for name in (*names, WHOLE)}
 
 
 class SharedScores:

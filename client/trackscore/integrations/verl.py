@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trackscore import AsyncClient
-from trackscore.integrations._adapter import ByOptions, figures, log, logged, reward_of, unmasked_options
+from trackscore.integrations._adapter import ByOptions, figures, log, log_failure, reward_of, unmasked_options
 from trackscore.integrations._groups import record_in_parts
 from trackscore.integrations._merging import Merger
 from trackscore.integrations._parts import listed_part_figures, part_names
@@ -41,17 +41,21 @@ async def compute_score(
         parts: the names of the parts to report, as `parts/NAME`. verl needs the same keys from every row.
         options: arguments of `AsyncClient`, from `reward.custom_reward_function.reward_kwargs`.
     """
-    info = extra_info if isinstance(extra_info, Mapping) else {}
+    info = extra_info if isinstance(extra_info, (dict, Mapping)) else {}
     columns = {"ground_truth": ground_truth, "data_source": data_source}
     # The rest of extra_info differs between the rollouts of one row, and would keep them apart.
     if (choices := info.get("options")) is not None:
         columns["extra_info"] = {"options": choices}
     for name in _VERL_ARGUMENTS:
         options.pop(name, None)
-    with logged(ground_truth):
+    # Not `logged`, whose cost would be a tenth of this function's.
+    try:
         if not isinstance(solution_str, str):
             raise TypeError(f"solution_str must be a str, not {solution_str!r:.80}")
         merger, names = _mergers.get(options), part_names(parts)
+    except Exception as error:
+        log_failure(error, ground_truth)
+        raise
     prompt, step = _prompt_and_step(info) if options.get("record") and info else (_question(info), None)
     # The row's number in the dataset tells apart prompts that have the same gold.
     score = await merger.add(columns, solution_str, prompt, prompt_id=info.get("index"), step=step)

@@ -114,7 +114,7 @@ def unboxed(text: str) -> str:
 
 def unfence(answer: str) -> str:
     """Without a Markdown fence that goes round all of it."""
-    fence = _FENCE.match(answer)
+    fence = _FENCE.match(answer) if answer.startswith(("`", "~")) else None
     if fence and answer.endswith(fence[1], fence.end()):
         return answer[fence.end() :].rstrip(answer[0]).strip()
     return answer

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +16,10 @@ import numpy as np
 MAX_DEPTH = 100
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 Int64 = Annotated[int, msgspec.Meta(ge=INT64_MIN, le=INT64_MAX)]
+# For `decode_loosely`. Past these bounds, `integer` and `number` read a quoted number otherwise than msgspec.
+LooseInteger = Annotated[int, msgspec.Meta(ge=-(1 << 53), le=1 << 53)]
+LooseNumber = Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]
+Typed = TypeVar("Typed")
 
 _PLAIN = r'[^{}"\\]*'
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -30,6 +34,12 @@ _VALUE_START = re.compile(r'\[\s*\{|\{\s*"')
 # The search keeps some memory for each string that it passes.
 _LONGEST_OBJECT = 1 << 18
 _DECODER = json.JSONDecoder()
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+# Python's `json` refuses it.
+_LONG_INTEGER = b"0" * 4301
+# As signed bytes, an opening bracket is 1 and a closing one -1.
+_BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NO_BRACKET_OR_QUOTE = bytes(range(256)).translate(None, b'[{]}"')
 
 
 class NotJson(Exception):
@@ -40,8 +50,7 @@ def load(text: str) -> Any:
     """As Python's `json` reads it, so NaN parses and a repeated key keeps its last value."""
     try:
         value = json.loads(text)
-        # Most texts have too few brackets to need measuring.
-        too_deep = text.count("[") + text.count("{") > MAX_DEPTH and _depth(text) > MAX_DEPTH
+        too_deep = _is_too_deep(text)
     except RecursionError:
         too_deep = True
     except ValueError as error:
@@ -51,6 +60,17 @@ def load(text: str) -> Any:
     if too_deep:
         raise NotJson(f"the answer nests deeper than {MAX_DEPTH}")
     return value
+
+
+def decode_loosely(text: str, decoder: msgspec.json.Decoder[Typed]) -> Typed | None:
+    """For a decoder that skips unknown keys. None unless it takes the text, and `load` would too."""
+    try:
+        value = decoder.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    # What it skips, it does not measure.
+    is_refused = _is_too_deep(text) or _LONG_INTEGER in text.encode().translate(_DIGITS_AS_ZEROS)
+    return None if is_refused else value
 
 
 def number(value: object) -> float:
@@ -80,12 +100,18 @@ def numbers(value: object, count: int) -> tuple[float, ...] | None:
     return None if value is None else (math.nan,) * count
 
 
+def _is_too_deep(valid_json: str) -> bool:
+    # Most texts have too few brackets to need measuring.
+    return valid_json.count("[") + valid_json.count("{") > MAX_DEPTH and _depth(valid_json) > MAX_DEPTH
+
+
 def _depth(valid_json: str) -> int:
     """Measured on the text, because a repeated key hides its earlier values from the parsed result."""
-    outside_strings = "".join(valid_json.replace("\\\\", "").replace('\\"', "").split('"')[::2])
-    codes = np.frombuffer(outside_strings.encode(), np.uint8)
-    opens, closes = (codes == ord("[")) | (codes == ord("{")), (codes == ord("]")) | (codes == ord("}"))
-    return int((opens.view(np.int8) - closes.view(np.int8)).cumsum(dtype=np.int32).max(initial=0))
+    unescaped = valid_json.replace("\\\\", "").replace('\\"', "").encode(errors="replace")
+    marks = unescaped.translate(_BRACKETS_AS_STEPS, _NO_BRACKET_OR_QUOTE)
+    # Few strings hold a bracket, so dropping the others first leaves little to split.
+    outside_strings = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    return int(np.frombuffer(outside_strings, np.int8).cumsum(dtype=np.int32).max(initial=0))
 
 
 class Recovered(NamedTuple):

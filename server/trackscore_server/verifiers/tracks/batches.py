@@ -4,7 +4,7 @@ For an ordinary group, numpy's cost for each call outweighs the arithmetic. So g
 options are scored together.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -94,9 +94,10 @@ def _scores(groups: Sequence[_Pending], truth: Truth, options: Options, context:
     pairs, width = 0, truth.width + 1
     score = score_prompts if options.task.geometry is PROMPTS else score_answers
     for row, (group, targets) in enumerate(zip(groups, truth.target_counts.tolist(), strict=True)):
+        read_answer = answer_reader(group.layout)
         for prediction in group.predictions:
             context.keep_alive()
-            answer = read_answer(prediction, group.layout)
+            answer = read_answer(prediction)
             cost = (len(answer.entries) + 1) * width + targets
             if answers and pairs + cost > PAIR_BUDGET:
                 scores += score(answers, rows, truth, options, context)
@@ -140,26 +141,33 @@ def checked_layout(row: TracksRow, options: Options) -> Layout:
     return layout
 
 
-def read_answer(prediction: Prediction | Answer, layout: Layout) -> Answer:
-    """`diagnose` brings answers that it has read in ways of its own."""
-    if isinstance(prediction, Answer):
-        return prediction
-    if isinstance(prediction, str):
-        options = layout.options
-        reads_reasoning = options.is_gyms_own and not options.lenient
-        text = prediction if reads_reasoning else answer_text(prediction, salvage=options.salvage)
-        if text is None:
-            return Answer(reason=REASON_CUT_OFF, reason_detail=CUT_OFF)
-        answer = format_of(options).read(text, layout)
-    else:
-        answer = structured_answer(prediction, layout.task.geometry)
-    if layout.task.geometry is MASKS:
-        place_masks(answer, layout)
-    if layout.task.geometry is PROMPTS or RULES[layout.options.reward_rule].one_object:
-        only_id = next(iter(layout.ids), 0)
-        for entry in answer.entries:
-            entry.id = only_id
-    return answer
+def answer_reader(layout: Layout) -> Callable[[Prediction | Answer], Answer]:
+    """What the row's options call for is looked up once, for all its rollouts."""
+    options, geometry = layout.options, layout.task.geometry
+    read_text, salvage = format_of(options).read, options.salvage
+    reads_reasoning = options.is_gyms_own and not options.lenient
+    has_one_object = geometry is PROMPTS or RULES[options.reward_rule].one_object
+
+    def read(prediction: Prediction | Answer) -> Answer:
+        if isinstance(prediction, str):
+            text = prediction if reads_reasoning else answer_text(prediction, salvage=salvage)
+            if text is None:
+                return Answer(reason=REASON_CUT_OFF, reason_detail=CUT_OFF)
+            answer = read_text(text, layout)
+        elif isinstance(prediction, Answer):
+            # `diagnose` brings answers that it has read in ways of its own.
+            return prediction
+        else:
+            answer = structured_answer(prediction, geometry)
+        if geometry is MASKS:
+            place_masks(answer, layout)
+        if has_one_object:
+            only_id = next(iter(layout.ids), 0)
+            for entry in answer.entries:
+                entry.id = only_id
+        return answer
+
+    return read
 
 
 def _is_in_fractions(row: TracksRow) -> bool:

@@ -15,7 +15,7 @@ from trackscore_server.metrics import masks, single_object, tracking
 from trackscore_server.metrics.overlaps import Overlaps, find_overlaps, iou
 from trackscore_server.metrics.tallies import Benchmark, CannotMeasure, Tally
 from trackscore_server.verifiers.tracks.answers import Answer
-from trackscore_server.verifiers.tracks.batches import read_answer
+from trackscore_server.verifiers.tracks.batches import answer_reader
 from trackscore_server.verifiers.tracks.entries import Entries, place
 from trackscore_server.verifiers.tracks.figures import as_detections
 from trackscore_server.verifiers.tracks.geometry import FARTHEST
@@ -195,7 +195,7 @@ def rules_for(name: object, task: str | None) -> Rules | None:
 
 def usable_answer(row: "TrackingRow", completion: str) -> Answer | None:
     """None for one that the row's parsing cannot read."""
-    answer = read_answer(completion, row.layout)
+    answer = answer_reader(row.layout)(completion)
     return None if answer.is_zeroed(lenient=row.options.lenient) else answer
 
 

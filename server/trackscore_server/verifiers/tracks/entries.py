@@ -23,6 +23,8 @@ from trackscore_server.verifiers.tracks.masks import PredictedMasks
 from trackscore_server.verifiers.tracks.options import Options
 from trackscore_server.verifiers.tracks.truth import Truth
 
+_KEY_BITS = 20
+
 
 class Entries:
     """Entries sorted by rollout, id and frame. Each answer is told which of its entries were invalid.
@@ -47,7 +49,7 @@ class Entries:
         rollouts = np.arange(len(answers)).repeat([len(answer.entries) for answer in answers])
         locations = place(locations, located=located, rollouts=rollouts, answers=answers, options=options)
 
-        order = np.lexsort((frames, ids, rollouts))
+        order = _in_order(rollouts, ids, frames)
         faults = _faults(located, has_location, locations, options)
         invalid = np.logical_or.reduce(list(faults.values()))
         if options.forgives_references:
@@ -132,6 +134,14 @@ def _repeated_references(truth: Truth, rows: Ints, rollouts: Ints, ids: Ints, fr
     _, firsts = np.unique((rollouts[there] * (truth.width + 1) + objects)[is_spare], return_index=True)
     repeats: Ints = there[is_spare][firsts]
     return repeats
+
+
+def _in_order(rollouts: Ints, ids: Ints, frames: Ints) -> Ints:
+    """The order by rollout, id and frame. One key sorts far faster than three, since most is in order."""
+    # Viewed as unsigned, a negative number is large too.
+    if (ids | frames).view(np.uint64).max(initial=0) >= 1 << _KEY_BITS:
+        return np.lexsort((frames, ids, rollouts))
+    return ((rollouts << _KEY_BITS | ids) << _KEY_BITS | frames).argsort(kind="stable")
 
 
 def _changes(values: Ints) -> Bools:

@@ -17,7 +17,7 @@ from trackscore_server.verifiers.base import Context, InvalidRow, apply_format_w
 from trackscore_server.verifiers.readings import LOOSEST, Case, Change, Reading, Rereading, values_of
 from trackscore_server.verifiers.rows import Sides
 from trackscore_server.verifiers.tracks.answers import Answer, Entry, MaskEntry, PromptEntry
-from trackscore_server.verifiers.tracks.batches import checked_layout, read_answer, score_groups
+from trackscore_server.verifiers.tracks.batches import answer_reader, checked_layout, score_groups
 from trackscore_server.verifiers.tracks.formats.qwen import QWEN_MOST_PIXELS, qwen_resize
 from trackscore_server.verifiers.tracks.geometry import MASKS, Location, swapped
 
@@ -73,7 +73,7 @@ class _Parsed:
                 layout = checked_layout(self.row.message, self.row.options._replace(**changed))
             except InvalidRow:
                 layout = self.row.layout
-            self._answers[key] = [read_answer(text, layout) for text in self.completions]
+            self._answers[key] = [answer_reader(layout)(text) for text in self.completions]
         return self._answers[key]
 
     def message(self, chosen: dict[str, Any]) -> TracksRow:

@@ -45,6 +45,7 @@ class Masks:
     def __init__(self, masks: Sequence[Mask], limits: Limits) -> None:
         heights, widths, encoded = _read(masks, limits)
         self._heights, self._widths = integers(heights), integers(widths)
+        self._only_size = (heights[0], widths[0]) if len({*heights}) == len({*widths}) == 1 else None
         areas = self._heights * self._widths
         runs, lengths = _decode(encoded)
         self._last_run = last_run = lengths.cumsum() - 1
@@ -97,8 +98,8 @@ class Masks:
 
     def contain(self, index: Ints, x: Floats, y: Floats) -> Bools:
         """For each i, whether mask `index[i]` holds the grid point (`x[i]`, `y[i]`)."""
-        heights = self._heights[index]
-        place = pixel(x, self._widths[index])
+        heights, widths = self._only_size or (self._heights[index], self._widths[index])
+        place = pixel(x, widths)
         place *= heights
         place += pixel(y, heights)
         place += self._offsets[index]

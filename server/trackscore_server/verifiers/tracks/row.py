@@ -29,7 +29,7 @@ from trackscore_server.verifiers.rows import (
 )
 from trackscore_server.verifiers.tracks import benchmarks
 from trackscore_server.verifiers.tracks.answers import Entry, structured_answer
-from trackscore_server.verifiers.tracks.batches import read_answer
+from trackscore_server.verifiers.tracks.batches import answer_reader
 from trackscore_server.verifiers.tracks.drawing import Filmstrip
 from trackscore_server.verifiers.tracks.entries import Entries
 from trackscore_server.verifiers.tracks.figures import entry_overlaps, tube_figures
@@ -137,7 +137,7 @@ class TrackingRow(ValidRow):
 
     def entries(self, completion: str) -> Entries:
         """As the scorer reads them."""
-        return Entries([read_answer(completion, self.layout)], integers([0]), self.truth, self.options)
+        return Entries([answer_reader(self.layout)(completion)], integers([0]), self.truth, self.options)
 
     def perfect_answer(self) -> str:
         claims: list[Claim] = []

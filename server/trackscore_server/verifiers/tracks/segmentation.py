@@ -10,7 +10,7 @@ from trackscore_server.arrays import GRID, integers
 from trackscore_server.metrics.tracking import Counts
 from trackscore_server.verifiers.rows import GroupScorer, Json, Scored, ValidRow, is_full
 from trackscore_server.verifiers.tracks.answers import Entry, MaskEntry, PromptEntry
-from trackscore_server.verifiers.tracks.batches import read_answer
+from trackscore_server.verifiers.tracks.batches import answer_reader
 from trackscore_server.verifiers.tracks.drawing import prompt_drawing
 from trackscore_server.verifiers.tracks.prompts import Prompts
 from trackscore_server.verifiers.tracks.rle import BadShape
@@ -26,7 +26,7 @@ class SegRow(TrackingRow):
         self.rule = None
 
     def prompts(self, completion: str) -> Prompts:
-        return Prompts([read_answer(completion, self.layout)], integers([0]), self.truth, self.options)
+        return Prompts([answer_reader(self.layout)(completion)], integers([0]), self.truth, self.options)
 
     def perfect_answer(self) -> str:
         """A mask's edges seldom lie on whole numbers of the grid, so its box has decimals."""

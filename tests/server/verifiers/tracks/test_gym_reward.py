@@ -74,10 +74,10 @@ def test_broken_rows_spoil_no_other_and_do_not_break_up_their_batch(monkeypatch)
 
 
 def test_a_fault_in_a_batch_is_logged_and_costs_only_its_own_group(monkeypatch, caplog):
-    def read_answer(text, layout, read=batches.read_answer):
-        return read(text if text != "fault" else None, layout)
+    def answer_reader(layout, reader=batches.answer_reader):
+        return lambda text: reader(layout)(text if text != "fault" else None)
 
-    monkeypatch.setattr(batches, "read_answer", read_answer)
+    monkeypatch.setattr(batches, "answer_reader", answer_reader)
     results = SCORER.start_all(
         [ENCODER.group(make_row("ref", [LEFT_HALF]), [text]) for text in ("", "fault")]
     )

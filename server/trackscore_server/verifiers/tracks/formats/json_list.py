@@ -11,7 +11,7 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
-from trackscore_server.answers.json_values import NotJson
+from trackscore_server.answers.json_values import LooseNumber, NotJson
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.base import Request, centre_instead, salvage_objects
 from trackscore_server.verifiers.tracks.formats.native import (
@@ -82,6 +82,8 @@ class JsonList(NativeFormat):
         try:
             mentions = _typed_decoder(self.keys[geometry], geometry.width).decode(text)
         except msgspec.DecodeError:
+            mentions = _loosely_typed(text, self.keys[geometry], geometry.width)
+        if mentions is None:
             try:
                 value = json_values.load(text)
             except NotJson as error:
@@ -89,9 +91,9 @@ class JsonList(NativeFormat):
             if not isinstance(value, list | dict):
                 return Answer((), text, pb.REASON_NO_TRACKS, "the answer is neither a list nor an object")
             answer = self._read_items(value if isinstance(value, list) else [value], layout, text)
+        elif not mentions:
+            return no_answer("[] counts only when it is the whole answer")
         else:
-            if not mentions:
-                return no_answer("[] counts only when it is the whole answer")
             answer = self.resolve(mentions, layout, Answer(json_text=text))
         return no_answer("it locates nothing") if must_locate and not answer.silence_is_absence else answer
 
@@ -129,6 +131,27 @@ def _typed_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(list.__class_getitem__(item))
 
 
+@cache
+def _loose_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
+    """For one with quoted numbers or keys of its own. It refuses the keys that `_read_items` must see."""
+    fields: list[Any] = [("location", tuple.__class_getitem__((LooseNumber,) * width) | None, None)]
+    fields += [(name, Any, None) for name in ("time", "id", "frame")]
+    fields += [("answer", None, None), ("timestamp", None, None)]
+    item = msgspec.defstruct(
+        "Item", fields, bases=(Mention,), rename={"location": key}, forbid_unknown_fields=False
+    )
+    return msgspec.json.Decoder(list.__class_getitem__(item), strict=False)
+
+
+def _loosely_typed(text: str, key: str, width: int) -> list[Mention] | None:
+    """None for an answer in which anything is missing or wrong."""
+    mentions = json_values.decode_loosely(text, _loose_decoder(key, width))
+    for mention in mentions or ():
+        if mention.location is None or _check_values(mention):
+            return None
+    return mentions
+
+
 def _under_answer_key(item: dict[str, Any], geometry: Geometry) -> Location | None:
     locations = bare_locations(str(item["answer"]), geometry.width) if "answer" in item else []
     return locations[0] if len(locations) == 1 else None
@@ -138,14 +161,22 @@ def read_mention(item: object) -> Mention | str:
     """All but its location; or its fault, in words."""
     if not isinstance(item, dict):
         return "not an object"
-    mention = Mention(id=_as_text(item.get("id")), label=_as_text(item.get("label")) or "")
-    if item.get("frame") is not None:
-        mention.frame = json_values.integer(item["frame"])
-        return '"frame" is not a 64-bit integer' if mention.frame is None else mention
-    if (time := item.get("time", item.get("timestamp"))) is not None:
-        mention.time = times.seconds(time)
-        return '"time" is not a time in seconds' if math.isnan(mention.time) else mention
-    return mention
+    time, label = item.get("time", item.get("timestamp")), _as_text(item.get("label")) or ""
+    mention = Mention(time=time, id=item.get("id"), label=label, frame=item.get("frame"))
+    return _check_values(mention) or mention
+
+
+def _check_values(mention: Mention) -> str | None:
+    """Turns its id, frame and time from any JSON values into their types. Gives its fault, in words."""
+    if mention.id is not None:
+        mention.id = _as_text(mention.id)
+    if mention.frame is not None:
+        mention.frame, mention.time = json_values.integer(mention.frame), None
+        return '"frame" is not a 64-bit integer' if mention.frame is None else None
+    if mention.time is not None:
+        mention.time = times.seconds(mention.time)
+        return '"time" is not a time in seconds' if math.isnan(mention.time) else None
+    return None
 
 
 def _as_text(identity: object) -> str | None:

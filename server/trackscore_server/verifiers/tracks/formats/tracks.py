@@ -16,7 +16,7 @@ from trackscore_server.answers.extraction import (
     tagged_answer,
     unfence,
 )
-from trackscore_server.answers.json_values import Int64, NotJson
+from trackscore_server.answers.json_values import Int64, LooseInteger, LooseNumber, NotJson
 from trackscore_server.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.answers import Answer, Entry, MaskEntry
 from trackscore_server.verifiers.tracks.formats.base import (
@@ -52,10 +52,11 @@ _PLACES = {
 class Tracks(AnswerFormat):
     def read(self, text: str, layout: Layout) -> Answer:
         options = layout.options
-        required = not options.salvage if options.require_answer_tags is None else options.require_answer_tags
+        salvage = options.salvage
+        required = not salvage if options.require_answer_tags is None else options.require_answer_tags
         if options.lenient:
             read = partial(_read_loosely, layout)
-            answer = read_leniently(text, read, require_tags=required, salvage=options.salvage)
+            answer = read_leniently(text, read, require_tags=required, salvage=salvage)
         elif (tagged := tagged_answer(text, innermost=False)) is not None:
             answer = _read_json(tagged, layout)
         else:
@@ -132,6 +133,21 @@ def _typed_decoder(task: Task) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(msgspec.defstruct("Answer", tracks, forbid_unknown_fields=True))
 
 
+@cache
+def _loose_decoder(task: Task) -> msgspec.json.Decoder[Any]:
+    """Nearly as fast, for an answer with quoted numbers, keys of its own, or a bare list."""
+    # A text is kept as it is, since msgspec would take "null" for null.
+    location: Any = tuple.__class_getitem__((LooseNumber,) * task.geometry.width)
+    fields: list[Any] = [("id", LooseInteger), ("frame", LooseInteger)]
+    fields += [("location", location | str | None, None), ("visible", Any, True)]
+    # A box may have to stand in for a point, so an answer that has one is refused.
+    fields += [(BOXES.key, None, None)] * (task.geometry is POINTS)
+    names = {"id": _id_key(task), "location": task.geometry.key}
+    entry = msgspec.defstruct("Entry", fields, bases=(Entry,), rename=names, forbid_unknown_fields=False)
+    entries: Any = list.__class_getitem__(entry)
+    return msgspec.json.Decoder(msgspec.defstruct("Answer", [("tracks", entries)]) | entries, strict=False)
+
+
 def _read_loosely(layout: Layout, text: str) -> Answer:
     answer = _read_json(unfence(text), layout)
     return _salvage(answer, text, layout) if layout.options.salvage and answer.unreadable else answer
@@ -143,7 +159,19 @@ def _read_json(text: str, layout: Layout) -> Answer:
     try:
         return Answer(_typed_decoder(layout.task).decode(text).tracks, text)
     except msgspec.DecodeError:
-        return _read_any_json(text, layout)
+        return _read_loose_types(text, layout) or _read_any_json(text, layout)
+
+
+def _read_loose_types(text: str, layout: Layout) -> Answer | None:
+    value, lenient = json_values.decode_loosely(text, _loose_decoder(layout.task)), layout.options.lenient
+    if (entries := value if lenient and type(value) is list else getattr(value, "tracks", None)) is None:
+        return None
+    for entry in entries:
+        if type(entry.location) is str:
+            return None
+        if type(entry.visible) is not bool:
+            entry.visible = not _says_hidden(entry.visible, lenient)
+    return Answer(entries, text)
 
 
 def _read_any_json(text: str, layout: Layout) -> Answer:
