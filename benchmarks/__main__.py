@@ -3,7 +3,8 @@ import platform
 
 from loky import cpu_count
 
-from benchmarks.measures import SECTIONS, Plan
+from benchmarks.measures import SECTIONS
+from benchmarks.plan import Plan
 from trackscore_tools.terminal import format_table
 
 parser = argparse.ArgumentParser(

@@ -2,66 +2,78 @@
 
 import argparse
 import asyncio
-import glob
+import gc
 import json
-import os
+import random
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-import psutil
+import msgspec
 
 from benchmarks import gym_load
-from benchmarks.measures import Plan
-from benchmarks.servers import Running, running
-from benchmarks.steps import Step, parsing_alone
+from benchmarks.plan import Lines, Plan, seconds_of
+from benchmarks.servers import running
+from benchmarks.steps import Rollouts, Step, count_rollouts, parsing_alone, untidy
 from trackscore import Client
 from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
 from trackscore_tools.demo.synthetic import CROWDED, TYPICAL
 from trackscore_tools.terminal import format_table
 
-Path = Callable[[], list[float] | list[float | None]]
-"""Scores the step, and gives its rewards."""
+Scoring = Callable[[], Sequence[float | None]]
+"""Scores a step, and gives its rewards."""
+Path = Callable[[Rollouts], Scoring]
+"""Lays the rollouts out as its trainer would, which is not timed."""
 _PICTURE_GROUPS = 16
 _WRITING_SECONDS = 0.3
-_RECORDING = ", recording"
+_PLAIN, _RECORDING, _IDLE = "plain", "recording", "no scoring"
+_GYM, _GYMS_OWN = "Gym adapter", "Gym scoring nothing"
+_ONE_A_CALL = ("verl", "slime", "OpenRLHF", _GYM)
 
 
-def library_paths(server: Running, step: Step, **options: Any) -> dict[str, Path]:
-    target = server.client.target
-    client = Client(target, **options)
-    # As when they come out of Arrow or Ray, each rollout has a copy of its row's text.
-    labels = [json.dumps(row) for row, completions in step for _ in completions]
-    texts = [text for _, completions in step for text in completions]
-    pairs = list(zip(labels, texts, strict=True))
-    inputs = [{"ground_truth": label, "response": text} for label, text in pairs]
-    samples = [SimpleNamespace(label=label, response=text, metadata={}) for label, text in pairs]
-    args = SimpleNamespace(trackscore={"target": target, **options})
-    of_trl, of_swift, of_openrlhf = (
-        trl.Reward(target, **options),
-        swift.Trackscore(target=target, **options),
-        openrlhf.Reward(target, **options),
-    )
+def library_paths(target: str, **options: Any) -> dict[str, Path]:
+    client, args = Client(target, **options), SimpleNamespace(trackscore={"target": target, **options})
+    of_trl, of_swift = trl.Reward(target, **options), swift.Trackscore(target=target, **options)
+    of_openrlhf = openrlhf.Reward(target, **options)
 
-    def by_client(details: bool) -> list[float | None]:
-        return [score.reward for scores in client.score_groups(step, details=details) for score in scores]
-
-    async def by_verl() -> list[float]:
-        calls = [
-            verl.compute_score("any", text, label, {}, target=target, **options) for label, text in pairs
+    def by_client(rollouts: Rollouts, *, details: bool) -> Scoring:
+        groups: dict[int, tuple[Any, list[int]]] = {}
+        for index, (row, _) in enumerate(rollouts):
+            groups.setdefault(id(row), (row, []))[1].append(index)
+        step = [(row, [rollouts[index][1] for index in indices]) for row, indices in groups.values()]
+        return lambda: [
+            score.reward for scores in client.score_groups(step, details=details) for score in scores
         ]
-        return [result["score"] for result in await asyncio.gather(*calls)]
 
-    async def by_slime() -> list[float]:
-        rewards = await asyncio.gather(*(slime.reward(args, sample) for sample in samples))
-        return [reward for reward in rewards if isinstance(reward, float)]
+    def with_labels(score: Callable[[list[str], list[str]], Sequence[float | None]]) -> Path:
+        # As when they come out of Arrow or Ray, each rollout has a copy of its row's text.
+        return lambda rollouts: partial(
+            score, [msgspec.json.encode(row).decode() for row, _ in rollouts], [text for _, text in rollouts]
+        )
 
-    def by_openrlhf() -> list[float]:
+    def by_easyr1(labels: list[str], texts: list[str]) -> list[float]:
+        inputs = [
+            {"ground_truth": label, "response": text} for label, text in zip(labels, texts, strict=True)
+        ]
+        return [result["overall"] for result in easyr1.compute_score(inputs, target=target, **options)]
+
+    async def by_verl(labels: list[str], texts: list[str]) -> list[float]:
+        call = partial(verl.compute_score, "any", extra_info={}, target=target, **options)
+        return [result["score"] for result in await asyncio.gather(*map(call, texts, labels))]
+
+    async def by_slime(labels: list[str], texts: list[str]) -> list[float]:
+        pairs = zip(labels, texts, strict=True)
+        samples = [SimpleNamespace(label=label, response=text, metadata={}) for label, text in pairs]
+        return list(await asyncio.gather(*(slime.reward(args, sample) for sample in samples)))
+
+    def by_openrlhf(labels: list[str], texts: list[str]) -> list[float]:
         with ThreadPoolExecutor(32) as threads:
             calls = threads.map(
                 lambda label, text: of_openrlhf([f"Go: {text}"], ["Go: "], [label]), labels, texts
@@ -69,57 +81,60 @@ def library_paths(server: Running, step: Step, **options: Any) -> dict[str, Path
             return [result["rewards"] for result in calls]
 
     return {
-        "Client": lambda: by_client(False),
-        "Client with details": lambda: by_client(True),
-        "TRL": lambda: of_trl(completions=texts, ground_truth=labels),
-        "EasyR1": lambda: [
-            result["overall"] for result in easyr1.compute_score(inputs, target=target, **options)
-        ],
-        "ms-swift": lambda: of_swift(texts, ground_truth=labels),
-        "verl": lambda: asyncio.run(by_verl()),
-        "slime": lambda: asyncio.run(by_slime()),
-        "OpenRLHF": by_openrlhf,
+        "Client": partial(by_client, details=False),
+        "Client with details": partial(by_client, details=True),
+        "TRL": with_labels(lambda labels, texts: of_trl(completions=texts, ground_truth=labels)),
+        "EasyR1": with_labels(by_easyr1),
+        "ms-swift": with_labels(lambda labels, texts: of_swift(texts, ground_truth=labels)),
+        "verl": with_labels(lambda labels, texts: asyncio.run(by_verl(labels, texts))),
+        "slime": with_labels(lambda labels, texts: asyncio.run(by_slime(labels, texts))),
+        "OpenRLHF": with_labels(by_openrlhf),
     }
 
 
-def measure(step: Step, paths: dict[str, Path], rounds: int, folder: str) -> Iterator[list[str]]:
-    """The paths take turns, so that noise hits all alike. CPU time is that of all processes together."""
-    yield ["path", "ms", "x Client", "x unrecorded", "x parsing", "CPU ms"]
-    expected = paths["Client"]()
-    for name, path in paths.items():
-        if path() != expected and "nothing" not in name:
+def measure(step: Step, paths: dict[tuple[str, str], Path], rounds: int, *, shuffled: bool = False) -> Lines:
+    """`paths` are by name and variant. They take turns, so that noise hits all alike."""
+    order = list(range(count_rollouts(step)))
+    if shuffled:
+        random.Random(0).shuffle(order)
+
+    def timed(name: str, variant: str) -> tuple[float, Sequence[float | None]]:
+        # Each time the rows are new to the adapters' memories and to the recording, as in a real run.
+        rows = [({**row, "source_id": str(uuid.uuid4())}, texts) for row, texts in step]
+        rollouts = [(row, text) for row, texts in rows for text in texts]
+        own_order = order if name in _ONE_A_CALL else range(len(rollouts))
+        score, rewards = paths[name, variant]([rollouts[index] for index in own_order]), list[float | None]()
+        # Or one path would pay for collecting what another left behind.
+        gc.collect()
+        seconds = seconds_of(lambda: rewards.extend(score()))
+        if variant == _RECORDING:
+            # A recording is written just after the step, and must not slow the next path.
+            time.sleep(_WRITING_SECONDS)
+        return seconds, [reward for _, reward in sorted(zip(own_order, rewards, strict=True))]
+
+    _, expected = timed("Client", _PLAIN)
+    for name, variant in paths:
+        if timed(name, variant)[1] != expected and variant != _IDLE and name != _GYMS_OWN:
             raise SystemExit(f"{name} gave other rewards than Client")
-    works: dict[str, Callable[[], object]] = {**paths, "parsing the answers": parsing_alone(step)}
-    times = [{name: _seconds(work, folder) for name, work in works.items()} for _ in range(rounds)]
-    wall, cpu = (
-        {name: statistics.median(turn[name][kind] for turn in times) for name in works} for kind in (0, 1)
-    )
-    for name, seconds in wall.items():
-        # Within each round, since the machine's speed drifts between rounds.
-        cost = statistics.median(turn[name][0] / turn[name.removesuffix(_RECORDING)][0] for turn in times)
-        ratios = (
-            f"{seconds / wall['Client']:.2f}",
-            f"{cost:.2f}" if name.endswith(_RECORDING) else "",
-            f"{seconds / wall['parsing the answers']:.1f}",
+    parse, parsing = parsing_alone(step), ("parsing the answers", _PLAIN)
+    turns = [{key: timed(*key)[0] for key in paths} | {parsing: seconds_of(parse)} for _ in range(rounds)]
+
+    def ratio(key: tuple[str, str], base: tuple[str, str], digits: int) -> str:
+        """Within each round, since the machine's speed drifts between rounds."""
+        return (
+            f"{statistics.median(turn[key] / turn[base] for turn in turns):.{digits}f}"
+            if key in turns[0]
+            else "-"
         )
-        yield [name, f"{seconds * 1e3:,.0f}", *ratios, f"{cpu[name] * 1e3:,.0f}"]
 
-
-def _seconds(work: Callable[[], object], folder: str) -> tuple[float, float]:
-    # Every row is then new to the recording, as in a first epoch, which costs most.
-    for file in glob.glob(f"{folder}/rows/*/*") + glob.glob(f"{folder}/groups/*"):
-        os.remove(file)
-    servers = psutil.Process().children(recursive=True)
-
-    def cpu_seconds() -> float:
-        return time.process_time() + sum(float(sum(server.cpu_times()[:2])) for server in servers)
-
-    cpu_before, started_at = cpu_seconds(), time.perf_counter()
-    work()
-    seconds = time.perf_counter() - started_at
-    # A recording is written just after the step. That counts as CPU time, and must not slow the next path.
-    time.sleep(_WRITING_SECONDS)
-    return seconds, cpu_seconds() - cpu_before
+    yield ["path", "ms", "x Client", "x parsing", "with no scoring, x parsing", "recording, x without"]
+    for name, variant in (key for key in turns[0] if key[1] == _PLAIN):
+        own = name, variant
+        yield [
+            *(name, f"{statistics.median(turn[own] for turn in turns) * 1e3:,.0f}"),
+            *(ratio(own, ("Client", _PLAIN), 2), ratio(own, parsing, 1)),
+            *(ratio((name, _IDLE), parsing, 1), ratio((name, _RECORDING), own, 2)),
+        ]
 
 
 def main() -> None:
@@ -135,30 +150,48 @@ def main() -> None:
         "crowded": plan.step(CROWDED),
     }
 
-    def show(title: str, step: Step, paths: dict[str, Path]) -> None:
-        print(f"\n{title}: {sum(len(texts) for _, texts in step):,} rollouts, {plan.workers} workers")
-        print(format_table(list(measure(step, paths, plan.rounds, folder))), flush=True)
+    def show(title: str, step: Step, paths: dict[tuple[str, str], Path], *, shuffled: bool = False) -> None:
+        print(f"\n{title}: {count_rollouts(step):,} rollouts, {plan.workers} workers")
+        print(format_table(list(measure(step, paths, plan.rounds, shuffled=shuffled))), flush=True)
 
-    with running(plan.workers) as server, tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        ports, target = {}, {"target": server.client.target}
-        if arguments.gym_python:
-            for name, options in (
-                ("Gym adapter", target),
-                ("Gym adapter" + _RECORDING, {**target, "record": folder}),
-                ("Gym scoring nothing", None),
-            ):
-                ports[name] = stack.enter_context(gym_load.serving(arguments.gym_python, options))
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        real, idle = (
+            stack.enter_context(running(plan.workers, scoring=s)).client.target for s in (True, False)
+        )
+        variants = {
+            _PLAIN: {"target": real},
+            _RECORDING: {"target": real, "record": folder},
+            _IDLE: {"target": idle},
+        }
+        by_variant = {variant: library_paths(**options) for variant, options in variants.items()}
+        paths = {(name, v): by_variant[v][name] for name in by_variant[_PLAIN] for v in variants}
+        gyms: dict[tuple[str, str], dict[str, str]] = {
+            (_GYM, variant): options for variant, options in variants.items()
+        } | {(_GYMS_OWN, _PLAIN): {}}
+        ports = {
+            key: stack.enter_context(gym_load.serving(arguments.gym_python, options))
+            for key, options in (gyms.items() if arguments.gym_python else ())
+        }
+        paths |= {key: partial(gym_load.posting, port) for key, port in ports.items()}
         for title, step in steps.items():
-            gym = {name: gym_load.posting(port, step) for name, port in ports.items()}
-            recording, paths = library_paths(server, step, record=folder), dict[str, Path]()
-            for name, path in library_paths(server, step).items():
-                paths |= {name: path, name + _RECORDING: recording[name]}
-            show(title, step, paths | gym)
+            show(title, step, paths)
+
+        title, step = next(iter(steps.items()))
+        plain = {key: path for key, path in paths.items() if key[1] == _PLAIN and key[0] != _GYMS_OWN}
+        show(f"{title}, untidy", untidy(step), plain)
+        one_a_call = {key: path for key, path in plain.items() if key[0] in ("Client", *_ONE_A_CALL)}
+        show(f"{title}, shuffled", step, one_a_call, shuffled=True)
         if ports:
             # A whole step of such bodies would take gigabytes.
-            title, step = next((title, step[:_PICTURE_GROUPS]) for title, step in steps.items())
-            gym = {name: gym_load.posting(port, step, pictures=8) for name, port in ports.items()}
-            show(f"{title}, with 8 pictures", step, {"Client": library_paths(server, step)["Client"], **gym})
+            gym = {
+                k: partial(gym_load.posting, port, pictures=8) for k, port in ports.items() if k[1] == _PLAIN
+            }
+            show(
+                f"{title}, with 8 pictures",
+                step[:_PICTURE_GROUPS],
+                {("Client", _PLAIN): plain["Client", _PLAIN], **gym},
+            )
 
 
 def _read_step(file: str) -> Step:

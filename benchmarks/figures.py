@@ -7,15 +7,13 @@ The first two need real annotations, in the folder that TRACKSCORE_SHARED names.
 
 import argparse
 import io
-import json
 import os
-import random
 import statistics
 import tarfile
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,9 +27,9 @@ from trackeval.datasets import MotChallenge2DBox  # type: ignore[import-untyped]
 from trackeval.metrics import HOTA  # type: ignore[import-untyped]
 
 from benchmarks import dense
-from benchmarks.measures import Plan
+from benchmarks.plan import Lines, Plan
 from benchmarks.servers import ROOT, running
-from benchmarks.steps import Step
+from benchmarks.steps import seg_step
 from trackscore.v1.tracks_pb2 import Mask
 from trackscore_server.arrays import Floats
 from trackscore_server.metrics import tracking
@@ -43,7 +41,6 @@ from trackscore_server.verifiers.tracks.rle import Masks
 from trackscore_tools.demo.synthetic import TYPICAL
 from trackscore_tools.terminal import format_table
 
-Lines = Iterator[list[str]]
 _DATA = Path(os.environ.get("TRACKSCORE_SHARED", ROOT.parent / "shared")) / "data"
 MOT17 = "mot17/MOT17-09-SDP"
 _OSVOS = "davis-osvos/davis-osvos.tar.xz"
@@ -149,33 +146,6 @@ def _on_runs(true: list[Mask], said: list[Mask]) -> float:
     every, size = np.arange(len(true)), (true[0].height, true[0].width)
     pairs = MaskPairs(Masks(true, Limits()).runs, every, Masks(said, Limits()).runs, every, size)
     return float((pairs.j() + pairs.f()).sum() / 2)
-
-
-def seg_step(pt_step: Step) -> Step:
-    """The same rows and reasoning, each with a box and three points of each kind, in OneThinker's form."""
-    rng, step = random.Random(0), []
-
-    def answer(targets: list[Any]) -> str:
-        target = rng.choice([target for target in targets if target["visible"]] or targets)
-        x, y = target.get("xy", (500, 500))
-        box = [
-            x - rng.randint(30, 150),
-            y - rng.randint(30, 150),
-            x + rng.randint(30, 150),
-            y + rng.randint(30, 150),
-        ]
-        on, off = (
-            [[x + rng.randint(-far, far), y + rng.randint(-far, far)] for _ in range(3)] for far in (25, 200)
-        )
-        return json.dumps(
-            {"time": target["frame"], "boxes": box, "positive_points": on, "negative_points": off}
-        )
-
-    for row, completions in pt_step:
-        answers = (f"<answer>{answer(row['objects'][0]['targets'])}</answer>" for _ in completions)
-        texts = [text.partition("<answer>")[0] + new for text, new in zip(completions, answers, strict=True)]
-        step.append(({**row, "task": "seg", "answer_format": "boxes"}, texts))
-    return step
 
 
 def seg(plan: Plan) -> Lines:

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 import msgspec
 
 from benchmarks.servers import ROOT
-from benchmarks.steps import Step
+from benchmarks.steps import Rollouts
 
 _CONNECTIONS = 32
 # About what a JPEG of 854 x 480 takes.
@@ -27,7 +27,7 @@ class _VerifyResponse(msgspec.Struct):
 
 
 @contextmanager
-def serving(python: str, options: dict[str, str] | None) -> Iterator[int]:
+def serving(python: str, options: dict[str, str]) -> Iterator[int]:
     """The port of the adapter with these client options; without any, of a server that scores nothing."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port: int = free.getsockname()[1]
@@ -48,7 +48,7 @@ def _listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def posting(port: int, step: Step, *, pictures: int = 0) -> Callable[[], list[float]]:
+def posting(port: int, rollouts: Rollouts, *, pictures: int = 0) -> Callable[[], list[float]]:
     """The bodies are encoded here, so that the time is the server's and not the sender's."""
     url = "data:image/jpeg;base64," + base64.b64encode(random.Random(0).randbytes(_PICTURE_BYTES)).decode()
     content = [{"type": "input_image", "image_url": url, "detail": "auto"}] * pictures
@@ -56,16 +56,15 @@ def posting(port: int, step: Step, *, pictures: int = 0) -> Callable[[], list[fl
         "input": [{"role": "user", "content": [*content, {"type": "input_text", "text": "Follow it."}]}]
     }
     bodies = [
-        json.dumps(
+        msgspec.json.encode(
             {
                 "responses_create_params": prompt,
                 **row,
                 "_ng_rollout_index": index,
                 "response": _response(text),
             }
-        ).encode()
-        for row, texts in step
-        for index, text in enumerate(texts)
+        )
+        for index, (row, text) in enumerate(rollouts)
     ]
     requests = [_HEAD % len(body) + body for body in bodies]
     return lambda: asyncio.run(_rewards(port, requests))

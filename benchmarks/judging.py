@@ -32,7 +32,7 @@ JUDGE_SECONDS, CONCURRENCY = 0.3, 64
 def compare(workers: int, answers: int, tracking: Step) -> Iterator[list[str]]:
     yield ["sent as", "s", "x the judge's time", "tracking speed beside it"]
     with (
-        _judge() as endpoint,
+        stand_in(JUDGE_SECONDS) as endpoint,
         running(workers, judge=endpoint) as server,
         # The answers come from a process of their own, as from another trainer worker.
         ProcessPoolExecutor(1, get_context("spawn")) as sender,
@@ -115,9 +115,10 @@ SENDERS = {
 
 
 @contextmanager
-def _judge() -> Iterator[str]:
+def stand_in(seconds: float) -> Iterator[str]:
+    """The endpoint of a judge that takes so long for each call."""
     with subprocess.Popen(
-        [sys.executable, "-m", __name__], stdout=subprocess.PIPE, text=True, cwd=ROOT
+        [sys.executable, "-m", __name__, str(seconds)], stdout=subprocess.PIPE, text=True, cwd=ROOT
     ) as process:
         try:
             assert process.stdout
@@ -127,9 +128,9 @@ def _judge() -> Iterator[str]:
 
 
 async def _reply(request: web.Request) -> web.Response:
-    await request.read()
-    await asyncio.sleep(JUDGE_SECONDS)
-    return web.json_response({"choices": [{"message": {"content": "Verdict: yes"}, "finish_reason": "stop"}]})
+    text = "Answer: A" if b"does not say" in await request.read() else "Verdict: yes"
+    await asyncio.sleep(float(sys.argv[1]))
+    return web.json_response({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
 
 
 if __name__ == "__main__":

@@ -5,67 +5,51 @@ import itertools
 import json
 import os
 import statistics
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import psutil
 
 from benchmarks import judging
+from benchmarks.plan import Lines, Plan, scoring, seconds_of
+from benchmarks.scaling import cores, scaling, verifiers
 from benchmarks.servers import ROOT, running
 from benchmarks.steps import (
     Step,
+    count_rollouts,
     expressible,
     format_step,
     mixed_step,
     parsing_alone,
     parts_steps,
-    text_step,
+    untidy,
     with_options,
 )
-from trackscore import Client
 from trackscore._rows import Encoder
 from trackscore._rows.video import CHOICES
 from trackscore_server.scoring.scorer import InProcessScorer
-from trackscore_tools.demo.synthetic import CROWDED, TYPICAL, Shape, make_step
+from trackscore_tools.demo.synthetic import CROWDED, TYPICAL
 
-Lines = Iterator[list[str]]
 _SHARED = Path(os.environ.get("TRACKSCORE_SHARED", ROOT.parent / "shared"))
 _REAL_SUMS = _SHARED / "data/model-outputs/math-qwen2.5.jsonl.gz"
 
 
-@dataclass(frozen=True)
-class Plan:
-    workers: int = 2
-    rounds: int = 15
-    shrink: int = 1
-    """Divides every size, for a run that only shows that the benchmark works."""
-
-    def step(self, shape: Shape) -> Step:
-        return list(make_step(replace(shape, groups=max(shape.groups // self.shrink, 1))))
-
-    def medians(self, *works: Callable[[], object]) -> list[float]:
-        """Seconds for each piece of work. They take turns, so that noise hits all alike."""
-        rounds = [[_seconds(work) for work in works] for _ in range(1 + self.rounds)]
-        return [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
-
-
 def steps(plan: Plan) -> Lines:
-    """Whole steps. Targets: at most 3 times the parsing of their answers, and 250 MB a worker."""
+    """Whole steps. Targets: at most 2 times the parsing of their answers, and 250 MB a worker."""
     yield ["step", "rollouts", "ms", "rollouts/s", "x parsing", "x no scoring", "peak MB", "ready in s"]
     named = {
         "typical": plan.step(TYPICAL),
+        "untidy": untidy(plan.step(TYPICAL)),
         "crowded": plan.step(CROWDED),
         "mixed": mixed_step(128 // plan.shrink),
     }
     with running(plan.workers, scoring=False) as idle:
         for name, step in named.items():
             with running(plan.workers) as server:
-                works = _scoring(server.client, step), _scoring(idle.client, step), parsing_alone(step)
+                works = scoring(server.client, step), scoring(idle.client, step), parsing_alone(step)
                 seconds, idle_seconds, unit = plan.medians(*works)
-                count = _rollouts(step)
+                count = count_rollouts(step)
                 yield [
                     *(name, f"{count:,}", f"{seconds * 1e3:.0f}", f"{count / seconds:,.0f}"),
                     # Multiple-choice answers are not JSON, so their parsing says nothing about a mixed step.
@@ -82,7 +66,7 @@ def options(plan: Plan) -> Lines:
         for name, shape in (("typical", TYPICAL), ("crowded", CROWDED)):
             step = plan.step(shape)
             variants = [with_options(step, **chosen) for chosen in ({}, gym, strict, gym | strict)]
-            default, *others = plan.medians(*(_scoring(server.client, variant) for variant in variants))
+            default, *others = plan.medians(*(scoring(server.client, variant) for variant in variants))
             yield [name, *(f"{seconds / default:.2f}" for seconds in others)]
 
 
@@ -94,9 +78,7 @@ def formats(plan: Plan) -> Lines:
             shape = expressible(replace(TYPICAL, groups=TYPICAL.groups // plan.shrink), name)
             step = format_step(shape, name)
             variants = format_step(shape, "tracks"), step, with_options(step, parsing="salvage")
-            base, seconds, salvaged = plan.medians(
-                *(_scoring(server.client, variant) for variant in variants)
-            )
+            base, seconds, salvaged = plan.medians(*(scoring(server.client, variant) for variant in variants))
             yield [
                 name,
                 f"{base * 1e3:.0f}",
@@ -111,23 +93,13 @@ def latency(plan: Plan) -> Lines:
     with running(plan.workers) as server:
         for name, shape in (("typical", TYPICAL), ("crowded", CROWDED)):
             step = plan.step(shape)
-            _scoring(server.client, step)()
+            scoring(server.client, step)()
             pairs = itertools.islice(itertools.cycle(step), 1024 // plan.shrink)
             cuts = statistics.quantiles(
-                [_seconds(partial(server.client.score, *pair)) for pair in pairs], n=100
+                [seconds_of(partial(server.client.score, *pair)) for pair in pairs], n=100
             )
-            size = sum(Encoder().group(*pair).ByteSize() for pair in step) / _rollouts(step)
+            size = sum(Encoder().group(*pair).ByteSize() for pair in step) / count_rollouts(step)
             yield [name, f"{cuts[49] * 1e3:.1f}", f"{cuts[98] * 1e3:.1f}", f"{size:,.0f}"]
-
-
-def text(plan: Plan) -> Lines:
-    """The other verifiers, on completions of about 2 KB. Target for temporal: 30,000."""
-    yield ["verifier", "rollouts/s"]
-    with running(plan.workers) as server:
-        for verifier in ("temporal", "mcqa", "math", "string_match"):
-            step = text_step(verifier, 128 // plan.shrink)
-            (seconds,) = plan.medians(_scoring(server.client, step))
-            yield [verifier, f"{_rollouts(step) / seconds:,.0f}"]
 
 
 def parts(plan: Plan) -> Lines:
@@ -135,7 +107,7 @@ def parts(plan: Plan) -> Lines:
     yield ["a letter and", "ms", "x separately"]
     with running(plan.workers) as server:
         for name, (step, separately) in parts_steps(128 // plan.shrink).items():
-            seconds, base = plan.medians(_scoring(server.client, step), _scoring(server.client, separately))
+            seconds, base = plan.medians(scoring(server.client, step), scoring(server.client, separately))
             yield [name, f"{seconds * 1e3:.0f}", f"{seconds / base:.2f}"]
 
 
@@ -172,34 +144,8 @@ def sums(plan: Plan) -> Lines:
             step = [
                 ({**group[0], "verifier": verifier}, [row["completion"] for row in group]) for group in groups
             ]
-            library, *ours = plan.medians(
-                by_library, partial(in_process, step), _scoring(server.client, step)
-            )
+            library, *ours = plan.medians(by_library, partial(in_process, step), scoring(server.client, step))
             yield [verifier, str(size), f"{library * 1e3:.0f}", *(f"{library / own:.1f}" for own in ours)]
-
-
-def scaling(plan: Plan) -> Lines:
-    """Ten times the work in one direction, on one worker. Target: each growth 10 or less."""
-    base = Shape(groups=96, objects=(2, 2), frames=(8, 8), picture=(270, 480), sentences=(25, 25))
-    larger = {
-        "groups": replace(base, groups=960),
-        "frames": replace(base, frames=(80, 80)),
-        "objects": replace(base, objects=(20, 20)),
-        "mask height and width": replace(base, picture=(2700, 4800)),
-        "completion length": replace(base, sentences=(350, 350)),
-    }
-    yield ["10 times the", "time grows", "memory above idle grows", "peak MB"]
-    few, small_step = replace(plan, rounds=min(plan.rounds, 5)), plan.step(base)
-    with running(1) as small:
-        small_idle = small.peak_megabytes()
-        for name, shape in larger.items():
-            with running(1) as large:
-                idle = large.peak_megabytes()
-                before, after = few.medians(
-                    _scoring(small.client, small_step), _scoring(large.client, plan.step(shape))
-                )
-                growth = (large.peak_megabytes() - idle) / (small.peak_megabytes() - small_idle)
-                yield [name, f"{after / before:.1f}", f"{growth:.1f}", f"{large.peak_megabytes():.0f}"]
 
 
 def endurance(plan: Plan) -> Lines:
@@ -221,19 +167,17 @@ def endurance(plan: Plan) -> Lines:
 
 SECTIONS = {
     section.__name__: section
-    for section in (steps, options, formats, latency, text, parts, judge, sums, scaling, endurance)
+    for section in (
+        steps,
+        options,
+        formats,
+        latency,
+        parts,
+        judge,
+        sums,
+        scaling,
+        verifiers,
+        cores,
+        endurance,
+    )
 }
-
-
-def _scoring(client: Client, step: Step) -> Callable[[], object]:
-    return lambda: list(client.score_groups(step))
-
-
-def _rollouts(step: Step) -> int:
-    return sum(len(completions) for _, completions in step)
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started_at = time.perf_counter()
-    work()
-    return time.perf_counter() - started_at

@@ -15,7 +15,7 @@ import psutil
 from trackscore import Client
 from trackscore_server.config import Config
 from trackscore_server.service.supervisor import WORKER_MODULE, supervise
-from trackscore_server.verifiers.settings import JudgeSettings
+from trackscore_server.verifiers.settings import JudgeSettings, PluginSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 @dataclass
 class Running:
     client: Client
+    supervisor: psutil.Process
     workers: list[psutil.Process]
     start_seconds: float
 
@@ -32,6 +33,18 @@ class Running:
 
     def peak_megabytes(self) -> float:
         return max(peak_megabytes(worker.pid) for worker in self.workers)
+
+    def total_peak_megabytes(self) -> float:
+        """The sum of the peaks of all its processes."""
+        return sum(peak_megabytes(process.pid) for process in self._processes())
+
+    def cpu_seconds(self) -> float:
+        """Of all its processes. Linux only."""
+        # The id of a process's CPU clock, as clock_getcpuclockid makes it. /proc counts only hundredths.
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._processes())
+
+    def _processes(self) -> list[psutil.Process]:
+        return [self.supervisor, *self.supervisor.children(recursive=True)]
 
 
 def peak_megabytes(pid: int) -> float:
@@ -49,9 +62,8 @@ def running(workers: int, *, scoring: bool = True, judge: str = "") -> Iterator[
         try:
             assert process.stdout
             with Client(process.stdout.readline()) as client:
-                yield Running(
-                    client, psutil.Process(process.pid).children(), time.perf_counter() - started_at
-                )
+                supervisor = psutil.Process(process.pid)
+                yield Running(client, supervisor, supervisor.children(), time.perf_counter() - started_at)
         finally:
             process.terminate()
 
@@ -59,5 +71,6 @@ def running(workers: int, *, scoring: bool = True, judge: str = "") -> Iterator[
 if __name__ == "__main__":
     os.environ["PYTHONPATH"] = str(ROOT)
     judge = JudgeSettings(endpoint=sys.argv[3], model="any") if sys.argv[3] else JudgeSettings()
-    config = Config(port=0, workers=int(sys.argv[2]), drain_seconds=0, judge=judge)
+    plugins = {"estimate": PluginSettings(function=f"{ROOT}/deploy/plugins/estimates.py:estimate")}
+    config = Config(port=0, workers=int(sys.argv[2]), drain_seconds=0, judge=judge, plugins=plugins)
     supervise(config, on_ready=lambda address: print(address, flush=True), worker_module=sys.argv[1])

@@ -6,18 +6,45 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from trackscore_server.answers.extraction import unfence
 from trackscore_server.verifiers.rows import Json
 from trackscore_server.verifiers.tracks.formats import format_named
 from trackscore_server.verifiers.tracks.options import TASKS
 from trackscore_tools.demo.synthetic import TYPICAL, Shape, make_step
 
 Step = list[tuple[Json, list[str]]]
+Rollouts = list[tuple[Json, str]]
 _WORKING = "The second view rules out one reading, so I compare the others with the first frame again. "
 
 
-def text_step(verifier: str, groups: int) -> Step:
+def count_rollouts(step: Step) -> int:
+    return sum(len(completions) for _, completions in step)
+
+
+def untidy(step: Step) -> Step:
+    """The same tracking answers, with the habits of real models. They earn what they did."""
+    rng = random.Random(0)
+
+    def rewritten(text: str) -> str:
+        thought, _, rest = _at_answer(text)
+        if not rest.endswith("</answer>"):
+            return text
+        entries = json.loads(rest.removesuffix("</answer>"))["tracks"]
+        if rng.random() < 0.5:
+            entries = [{**entry, "label": "the duck on the left"} for entry in entries]
+        if rng.random() < 0.25:
+            entries = json.loads(json.dumps(entries), parse_int=str)
+        if rng.random() < 0.1:
+            thought = thought.replace("</think>", _WORKING * 100 + "</think>")
+        answer = '{"tracks": [\n' + ",\n".join(f"\t{json.dumps(entry)}" for entry in entries) + "\n]}"
+        return f"{thought}<answer>\n```json\n{answer}\n```\n</answer>"
+
+    return [(row, [rewritten(text) for text in texts]) for row, texts in step]
+
+
+def text_step(verifier: str, groups: int, seed: int = 0) -> Step:
     """Questions with 16 different completions each, about half of them right."""
-    rng, step = random.Random(0), []
+    rng, step = random.Random(seed), []
     for _ in range(groups):
         row, answers = _temporal(rng) if verifier == "temporal" else _question(rng, verifier)
         completions = [
@@ -76,7 +103,7 @@ def with_options(step: Step, **options: str) -> Step:
 def parsing_alone(step: Step) -> Callable[[], None]:
     """One `json.loads` of every tracking answer in the step: a unit of time that moves with the machine."""
     texts = [text for _, completions in step for text in completions if text.endswith("</answer>")]
-    answers = [text[text.index("<answer>") + len("<answer>") : -len("</answer>")] for text in texts]
+    answers = [unfence(_at_answer(text)[2].removesuffix("</answer>").strip()) for text in texts]
 
     def parse() -> None:
         for answer in answers:
@@ -119,6 +146,64 @@ def parts_steps(groups: int) -> dict[str, tuple[Step, Step]]:
         "a span on its line": steps(spans, "<answer>{}, {}</answer>", "from {} to {} seconds"),
         "fenced boxes": steps(boxes, "<answer>{}\n{}</answer>", "```json\n{}\n```"),
     }
+
+
+def seg_step(pt_step: Step) -> Step:
+    """The same rows and reasoning, each with a box and three points of each kind, in OneThinker's form."""
+    rng, step = random.Random(0), []
+
+    def answer(targets: list[Any]) -> str:
+        target = rng.choice([target for target in targets if target["visible"]] or targets)
+        x, y = target.get("xy", (500, 500))
+        box = [
+            x - rng.randint(30, 150),
+            y - rng.randint(30, 150),
+            x + rng.randint(30, 150),
+            y + rng.randint(30, 150),
+        ]
+        on, off = (
+            [[x + rng.randint(-far, far), y + rng.randint(-far, far)] for _ in range(3)] for far in (25, 200)
+        )
+        return json.dumps(
+            {"time": target["frame"], "boxes": box, "positive_points": on, "negative_points": off}
+        )
+
+    for row, completions in pt_step:
+        answers = (f"<answer>{answer(row['objects'][0]['targets'])}</answer>" for _ in completions)
+        texts = [text.partition("<answer>")[0] + new for text, new in zip(completions, answers, strict=True)]
+        step.append(({**row, "task": "seg", "answer_format": "boxes"}, texts))
+    return step
+
+
+def mask_step(pt_step: Step) -> Step:
+    """The same rows, whose answers give each frame the true mask of some frame."""
+    rng, step = random.Random(0), []
+    for row, completions in pt_step:
+        shown = [(track["id"], t) for track in row["objects"] for t in track["targets"] if t["visible"]]
+        answers = (
+            [{"id": id_, "frame": t["frame"], "mask": rng.choice(shown)[1]["mask"]} for id_, t in shown]
+            for _ in completions
+        )
+        texts = [json.dumps({"tracks": entries}).replace("<", "\\u003c") for entries in answers]
+        step.append(({**row, "task": "mask"}, [f"<answer>{text}</answer>" for text in texts]))
+    return step
+
+
+def waiting_step(verifier: str, groups: int, seed: int = 0) -> Step:
+    """For `judge`, `caption` or the example plug-in. No answer repeats, since the judge remembers."""
+    question = {"question": "Which animal swims?", "options": ["a dog", "a duck"], "answer": "B"}
+    rows: dict[str, Json] = {
+        "judge": {"question": question["question"], "expected_answer": "a duck"},
+        "caption": {
+            "questions": [{**question, "question": f"Which animal comes {n}th?"} for n in range(4, 8)]
+        },
+        "estimate": {"expected_answer": "8"},
+    }
+    row = {**rows[verifier], "verifier": verifier}
+    texts = [
+        f"<think>{_WORKING * 22}</think> <answer>{seed}.{number}</answer>" for number in range(16 * groups)
+    ]
+    return [(row, texts[start : start + 16]) for start in range(0, len(texts), 16)]
 
 
 def _at_answer(text: str) -> tuple[str, str, str]:

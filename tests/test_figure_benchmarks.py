@@ -1,7 +1,8 @@
 """benchmarks/figures.py at a tiny size. Its times mean nothing here, so only what it computes is checked."""
 
 from benchmarks import figures
-from benchmarks.measures import Plan
+from benchmarks.plan import Plan
+from benchmarks.steps import seg_step
 from tests.support.shared import shared
 from trackscore_tools.demo.synthetic import Shape, make_step
 
@@ -16,7 +17,7 @@ def test_both_sides_of_each_timing_compute_the_same_figure():
 
 
 def test_the_timed_seg_step_has_answers_that_are_read_and_paid(client):
-    step = figures.seg_step(list(make_step(Shape(groups=4, tasks=("pt",), objects=(1, 1)))))
+    step = seg_step(list(make_step(Shape(groups=4, tasks=("pt",), objects=(1, 1)))))
     scores = [score for group in client.score_groups(step) for score in group]
     assert (
         sum(score.format_ok for score in scores) > 56

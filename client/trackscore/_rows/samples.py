@@ -41,10 +41,10 @@ class Sample(NamedTuple):
 class ReadColumns(dict[str, Any]):
     """A sample's columns as they came, which a recording stores, and the `Sample` that was read from them."""
 
-    def __init__(self, columns: Fields, sample: Sample) -> None:
+    def __init__(self, columns: Fields, sample: Sample, groups: dict[bool, Group] | None = None) -> None:
         super().__init__(columns)
         self.sample = sample
-        self.groups: dict[bool, Group] = {}
+        self.groups = {} if groups is None else groups
         """What its encoder has made of it, with details and without."""
 
 

@@ -40,6 +40,9 @@ class Backlog:
         """A piece waits for a worker to state its limits again."""
         self._broken: weakref.WeakSet[BrokenStream] = weakref.WeakSet()
 
+    def has_few(self) -> bool:
+        return len(self.pieces) < _FEW_GROUPS and sum(len(piece.payload) for piece in self.pieces) < _FEW_BYTES
+
     def take(
         self, limits: Limits, *, limits_at: float, share: int, in_flight: Iterable[Sequence[Piece]]
     ) -> list[Piece]:

@@ -163,7 +163,8 @@ class Dispatcher:
         usable = [c for c in self._connections.open if not c.retired and c.usable_at <= now]
         while usable:
             connection = min(usable, key=_load)
-            if _load(connection) >= self._messages_in_flight:
+            # A few pieces would only queue behind the worker's message. Here, others can join them.
+            if _load(connection) + self._backlog.has_few() >= self._messages_in_flight:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,

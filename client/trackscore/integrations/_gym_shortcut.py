@@ -30,7 +30,8 @@ _NUMBERS_BYTES = 400
 # Gym's own reply leaves these out.
 _NOT_ECHOED = ("_ng_rollout_id", "capture_rollout_id")
 _NO_GOLD = (PROMPT, "response", "objects")
-_LARGE_FLOAT = re.compile(rb"\de\+?\d\d")
+# Up to the end of the value, or half of all hexadecimal ids would pass for one.
+_LARGE_FLOAT = re.compile(rb"\de\+?\d{2,3}[,\]}]")
 
 
 class Shortcut:

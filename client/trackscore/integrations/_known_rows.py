@@ -10,9 +10,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
-from trackscore._rows import Encoder, InvalidRowError
+from trackscore._rows import Encoder, InvalidRowError, Sample
 from trackscore._rows.samples import ReadColumns
 from trackscore._rows.values import Fields
+from trackscore.v1.scoring_pb2 import Group
 
 Value = TypeVar("Value")
 
@@ -99,22 +100,21 @@ class Recent(Generic[Value]):
         return value
 
 
-_rows: Recent[Fields] = Recent()
+_rows: Recent[tuple[Sample, dict[bool, Group]]] = Recent()
 
 
 def known_row(encoder: Encoder, columns: Fields, key: Hashable) -> Fields:
     """The columns, in a form that `encoder` reads and converts only once. `key` is their `identity`."""
 
-    def read() -> Fields:
-        # A copy, since the trainer may change its own once it has the reward.
-        own = {name: _copy(value) for name, value in columns.items()}
-        try:
-            return ReadColumns(own, encoder.read(own))
-        except InvalidRowError:
-            # The client will find the same fault, and let the server count it.
-            return own
+    def read() -> tuple[Sample, dict[bool, Group]]:
+        # From a copy, since the trainer may change its own once it has the reward.
+        return encoder.read({name: _copy(value) for name, value in columns.items()}), {}
 
-    return _rows.get((encoder, key), read)
+    try:
+        return ReadColumns(columns, *_rows.get((encoder, key), read))
+    except InvalidRowError:
+        # The client will find the same fault, and let the server count it.
+        return columns
 
 
 def _copy(value: Any) -> Any:
