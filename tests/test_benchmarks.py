@@ -7,10 +7,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from benchmarks import measures, viewer
+from benchmarks import judging, measures, scaling, viewer
 from benchmarks.servers import running
-from benchmarks.steps import expressible, format_step, text_step
+from benchmarks.steps import expressible, format_step, text_step, untidy
 from tests.support.shared import ROOT
+from trackscore._rows.routing import ROUTES
 from trackscore._rows.video import CHOICES
 from trackscore_tools.demo.synthetic import Shape
 
@@ -18,11 +19,12 @@ PLAN = measures.Plan(workers=1, rounds=1, shrink=32)
 # The first cells of each line below a table's heading.
 TABLES = {
     "scaling": [["groups"], ["frames"], ["objects"], ["mask height and width"], ["completion length"]],
-    "steps": [["typical", "64"], ["crowded", "16"], ["mixed", "64"]],
+    "steps": [["typical", "64"], ["untidy", "64"], ["crowded", "16"], ["mixed", "64"]],
     "options": [["typical"], ["crowded"]],
     "formats": [[name] for name in CHOICES["answer_format"]],
     "latency": [["typical"], ["crowded"]],
-    "text": [["temporal"], ["mcqa"], ["math"], ["string_match"]],
+    "verifiers": [[name] for name in scaling.step_makers(PLAN)],
+    "cores": [[name, workers] for name in ("tracks, typical", "tracks, crowded", "mcqa") for workers in "12"],
     "parts": [["a span in glue"], ["a span on its line"], ["fenced boxes"]],
     "judge": [["one stream"], ["AsyncClient calls"], ["ScoreBatch calls"]],
     "sums": [["math", "8"], ["math", "1"], ["numeric", "8"], ["numeric", "1"]],
@@ -30,12 +32,19 @@ TABLES = {
 }
 
 
-def test_every_section_gives_its_table(monkeypatch):
+@pytest.fixture(scope="module")
+def real():
+    with judging.stand_in(0) as endpoint, running(1, judge=endpoint) as server:
+        yield server
+
+
+def test_every_section_gives_its_table(real, monkeypatch):
     assert TABLES.keys() == measures.SECTIONS.keys()
-    with running(1) as real, running(1, scoring=False) as idle:
-        monkeypatch.setattr(
-            measures, "running", lambda _, scoring=True: nullcontext(real if scoring else idle)
-        )
+    with running(1, scoring=False) as idle:
+        for module in (measures, scaling):
+            monkeypatch.setattr(
+                module, "running", lambda _, scoring=True, judge="": nullcontext(real if scoring else idle)
+            )
         # `scaling` goes first, since it needs a server whose memory has yet to grow.
         for name, starts in TABLES.items():
             heading, *lines = measures.SECTIONS[name](PLAN)
@@ -47,7 +56,37 @@ def test_every_section_gives_its_table(monkeypatch):
                 assert all(re.fullmatch(r"[\d,.]+|-", cell) for cell in line[1:]), line
 
 
-@pytest.mark.parametrize("verifier", ["temporal", "mcqa", "math", "string_match"])
+def test_every_verifier_is_timed_on_answers_that_it_reads(real):
+    makers = scaling.step_makers(PLAN)
+    assert {name.partition(",")[0] for name in makers} >= {*ROUTES, "plug-in"}
+    for name, make in makers.items():
+        scores = [score for group in real.client.score_groups(make(1, 0)) for score in group]
+        assert sum(score.format_ok for score in scores) > len(scores) / 2, name
+
+
+def test_untidy_answers_earn_what_the_tidy_ones_do(client):
+    step = measures.Plan().step(Shape(groups=12))
+    texts = [text for _, texts in untidy(step) for text in texts]
+    for habit in ("```json", '"label"', '"frame": "1"'):
+        assert any(habit in text for text in texts)
+    tidy, rewritten = (
+        [score.reward for group in client.score_groups(chosen) for score in group]
+        for chosen in (step, untidy(step))
+    )
+    assert tidy == rewritten
+
+
+@pytest.mark.parametrize(
+    ("workers", "cpus", "seconds"),
+    [(1, 8, 6), (2, 8, 3), (6, 8, 2), (2, 2, 4)],
+    ids=["one worker", "two", "the client", "the machine"],
+)
+def test_the_busiest_part_sets_the_expected_pace(workers, cpus, seconds):
+    cost = scaling.Cost(clock=0, server_cpu=6, client_cpu=2)
+    assert scaling.expected_clock(cost, workers=workers, cpus=cpus) == seconds
+
+
+@pytest.mark.parametrize("verifier", ["temporal", "mcqa", "math", "numeric", "string_match"])
 def test_the_timed_text_steps_have_right_and_wrong_answers(client, verifier):
     scores = [score for group in client.score_groups(text_step(verifier, 8)) for score in group]
     assert all(score.format_ok for score in scores)

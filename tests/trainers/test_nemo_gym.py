@@ -38,6 +38,7 @@ from tests.support.shared import ROOT, read_jsonl, shared
 from tests.trainers.gym_replies import PROMPT, make_response
 from trackscore import ServerUnavailableError
 from trackscore._base_client import BaseClient
+from trackscore.integrations import _gym_shortcut
 from trackscore.integrations.nemo_gym import TrackscoreConfig, TrackscoreServer
 
 OUR_CONFIGS = ROOT / "deploy/nemo-gym/resources_servers/trackscore/configs"
@@ -164,6 +165,41 @@ def test_rollouts_of_one_row_travel_as_one_group_whatever_their_numbers(monkeypa
         (2, 0.5, False),
     ]
     assert sizes == [2]
+
+
+def test_the_start_of_a_body_is_parsed_once_for_all_its_rollouts(monkeypatch):
+    parsed, parse, http = [], _gym_shortcut._parse, ours()
+    monkeypatch.setattr(_gym_shortcut, "_parse", lambda text: parsed.append(text) or parse(text))
+    # The id looks like a large float, which only FastAPI's parser would read in full.
+    row = {**BOX_ROW, "uuid": "7e100-only-here"}
+    replies = [verify(http, row | {"_ng_rollout_index": index}, HALF_BOX) for index in range(3)]
+    assert [(reply["_ng_rollout_index"], reply["reward"]) for reply in replies] == [
+        (0, 0.5),
+        (1, 0.5),
+        (2, 0.5),
+    ]
+    assert sum(b"only-here" in text for text in parsed) == 1
+    assert "usage" not in replies[0]["response"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("response", "responses_create_params", "task", "objects", "format_weight"),
+        ("responses_create_params", "task", "objects", "response", "format_weight"),
+        ("responses_create_params", "task", "objects", "_rowidx", "format_weight", "response"),
+        ("responses_create_params", "metadata", "task", "objects", "format_weight", "response"),
+        ("responses_create_params", "task", "objects", "response", "format_weight", "metadata"),
+    ],
+)
+def test_the_order_of_a_bodys_fields_changes_nothing(names):
+    http, nested = ours(), {"_rowidx": 0, "response": {"a": 1, "response": {}}}
+    for weight, reward in ((0, 0.5), (0.5, 0.75)):
+        fields = {"responses_create_params": PROMPT, "response": make_response(HALF_BOX), **BOX_ROW}
+        fields |= {"format_weight": weight, "_rowidx": 3, "metadata": nested}
+        body = {name: fields[name] for name in names}
+        reply = http.post("/verify", content=json.dumps(body)).json()
+        assert reply.items() >= {**body, "reward": reward}.items()
 
 
 def test_a_gold_beyond_64_bits_keeps_its_digits():

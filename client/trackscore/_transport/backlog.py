@@ -41,7 +41,9 @@ class Backlog:
         self._broken: weakref.WeakSet[BrokenStream] = weakref.WeakSet()
 
     def has_few(self) -> bool:
-        return len(self.pieces) < _FEW_GROUPS and sum(len(piece.payload) for piece in self.pieces) < _FEW_BYTES
+        return (
+            len(self.pieces) < _FEW_GROUPS and sum(len(piece.payload) for piece in self.pieces) < _FEW_BYTES
+        )
 
     def take(
         self, limits: Limits, *, limits_at: float, share: int, in_flight: Iterable[Sequence[Piece]]

@@ -9,9 +9,7 @@ import pytest
 from tests.client.integrations.callers import by_easyr1, by_trl, by_verl, easyr1_module, together
 from tests.client.integrations.samples import CLOSED, DRAFT, PLAIN
 from tests.client.integrations.samples import SUM_ROW as ROW
-from trackscore import Client
 from trackscore.integrations import openrlhf, slime, swift, trl, verl
-from trackscore.integrations._groups import Merger
 
 OPENING = "<|im_start|>user\nWell?<|im_end|>\n<|im_start|>assistant\n<think>\n"
 NOT_OPENING = OPENING + "\n</think>\n\n"
@@ -139,18 +137,3 @@ def test_slime_tells_it():
         for prompt, status in ((NOT_OPENING, "completed"), (NOT_OPENING, "truncated"), (OPENING, "completed"))
     ]
     assert asyncio.run(slime.reward(SimpleNamespace(), samples)) == [1, 0, 0]
-
-
-def test_a_group_that_is_cancelled_before_it_starts_does_not_hold_up_the_next():
-    async def score(sample, rollouts, step):
-        return rollouts
-
-    async def main():
-        merger = Merger(Client(), score, 0)
-        first = merger.add(ROW, "lost")
-        for task in asyncio.all_tasks() - {asyncio.current_task()}:
-            task.cancel()
-        await asyncio.wait([first], timeout=60)
-        return first.cancelled(), await asyncio.wait_for(merger.add(ROW, "kept"), 60)
-
-    assert asyncio.run(main()) == (True, "kept")

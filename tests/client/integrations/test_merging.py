@@ -1,0 +1,116 @@
+"""Calls for one rollout each travel as groups, and every call gets its own score or its group's error."""
+
+import asyncio
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
+from tests.client.test_processes import succeeds_in_a_fork
+from tests.support.rows import BOX_ROW, numbered_group
+from trackscore import AsyncClient, Client, InvalidRowError
+from trackscore.integrations import _merging, openrlhf
+from trackscore.integrations._merging import Merger, _ThreadMerger
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+NEVER_SECONDS = 3600
+
+
+def reward_from(reward, label, text):
+    return reward([f"Go: {text}"], ["Go: "], [label])["rewards"]
+
+
+def test_once_the_size_of_a_group_is_known_a_whole_one_does_not_wait(group_sizes, monkeypatch):
+    (_, texts), rewards = numbered_group(0, size=4)
+
+    async def main():
+        merger = Merger(AsyncClient())
+        await asyncio.gather(*(merger.add({**BOX_ROW, "uuid": "first"}, text, {}) for text in texts))
+        monkeypatch.setattr(_merging, "_GATHER_SECONDS", NEVER_SECONDS)
+        return await asyncio.gather(*(merger.add(BOX_ROW, text, {}) for text in texts))
+
+    assert [score.reward for score in asyncio.run(main())] == rewards
+    assert group_sizes == [4, 4]
+
+
+def test_groups_that_are_larger_or_smaller_than_the_last_are_scored_too(group_sizes):
+    async def main():
+        merger = Merger(AsyncClient())
+        for number, size in enumerate((4, 6, 3, 1)):
+            (row, texts), rewards = numbered_group(number, size=size)
+            scores = await asyncio.gather(
+                *(merger.add({**row, "uuid": str(number)}, text, {}) for text in texts)
+            )
+            assert [score.reward for score in scores] == rewards
+
+    asyncio.run(main())
+    assert group_sizes == [4, 4, 2, 3, 1]
+
+
+def test_a_group_whose_calls_are_all_cancelled_does_not_hold_up_the_next():
+    async def main():
+        merger = Merger(AsyncClient())
+        merger.add(BOX_ROW, "lost", {}).cancel()
+        return await merger.add(BOX_ROW, PERFECT_BOX, {})
+
+    assert asyncio.run(main()).reward == 1
+
+
+def test_calls_that_a_closed_loop_left_behind_do_not_hold_up_the_next_loop():
+    merger = Merger(AsyncClient())
+
+    async def leave():
+        merger.add(BOX_ROW, "lost", {})
+
+    async def score():
+        return await merger.add(BOX_ROW, PERFECT_BOX, {})
+
+    asyncio.run(leave())
+    assert asyncio.run(score()).reward == 1
+
+
+@pytest.fixture
+def in_fours(monkeypatch):
+    """Calls from threads, which wait for each other until there are four, however busy the machine is."""
+    merger, client = _ThreadMerger(), Client()
+    for _ in range(4):
+        merger.score(client, {**BOX_ROW, "uuid": "first"}, "")
+    monkeypatch.setattr(_merging, "_GATHER_SECONDS", NEVER_SECONDS)
+
+    def call(row, texts):
+        with ThreadPoolExecutor(4) as threads:
+            return [threads.submit(merger.score, client, row, text) for text in texts]
+
+    return call
+
+
+def test_threads_with_one_row_send_one_group(in_fours, group_sizes):
+    (row, texts), rewards = numbered_group(0, size=4)
+    assert [call.result().reward for call in in_fours(row, texts)] == rewards
+    assert group_sizes == [4]
+
+
+def test_a_groups_error_reaches_every_thread(in_fours):
+    for call in in_fours(INVALID_ROW, [PERFECT_BOX] * 4):
+        with pytest.raises(InvalidRowError, match=INVALID_CAUSE):
+            call.result()
+
+
+def test_each_of_openrlhfs_threads_gets_its_own_reward():
+    reward, (rows, texts, rewards) = openrlhf.Reward(), zip(*ROLLOUTS * 16, strict=True)
+    with ThreadPoolExecutor(32) as threads:
+        got = threads.map(lambda row, text: reward_from(reward, json.dumps(row), text), rows, texts)
+        assert tuple(got) == rewards
+
+
+def test_a_used_reward_can_be_pickled_and_forked():
+    def check(reward):
+        assert reward_from(reward, BOX_ROW, PERFECT_BOX) == 1
+
+    check(reward := openrlhf.Reward())
+    check(pickle.loads(pickle.dumps(reward)))
+    # The child must not inherit a lock that another thread holds.
+    with _merging.score_with_others.__self__._lock:
+        assert succeeds_in_a_fork(check, reward)
