@@ -118,9 +118,9 @@ def verifiers(plan: Plan) -> Lines:
     seeds, rounds = itertools.count(), range(min(plan.rounds, _ROUNDS))
     for name, make in step_makers(plan).items():
         with stand_in(0) as endpoint, running(plan.workers, judge=endpoint) as server:
-            # What a verifier loads on first use is no part of its growth. Single groups reach every worker.
-            for pair in make(1, next(seeds))[:12]:
-                scoring(server.client, [pair] * 24)()
+            # What a verifier loads on first use is no part of its growth. These reach every worker.
+            for row, texts in make(1, next(seeds))[:12]:
+                scoring(server.client, [(row, texts[:1])] * 24)()
             idle = server.total_peak_megabytes()
             for _ in rounds:
                 cost_of(server, make(1, next(seeds)))

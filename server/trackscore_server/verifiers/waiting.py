@@ -33,9 +33,12 @@ class Waiting(Generic[T]):
         return all(future.done() for future in self.futures)
 
     def when_ready(self, call: Callable[[], object]) -> None:
-        """`call` may come from any thread, and more than once."""
+        """`call` comes once, from the thread that ends the last future."""
+        # A future keeps its callbacks. If they still led back to it, the group would stay in memory
+        # until Python next looks for cycles, which is tens of thousands of rollouts later.
+        turns: list[Callable[[], object]] = [call, *[lambda: None] * (len(self.futures) - 1)]
         for future in self.futures:
-            future.add_done_callback(lambda _: self.is_ready and call())
+            future.add_done_callback(lambda _: turns.pop()())
 
     def cancel(self) -> None:
         """Tells the service that nobody wants its answers any more."""

@@ -1,11 +1,13 @@
 """Waiting for the judge overlaps, and holds nothing else up. The judge here answers only when it is let."""
 
 import asyncio
+import gc
 import re
 import threading
 import urllib.request
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+import weakref
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -17,6 +19,7 @@ from tests.support.servers import wait_until
 from trackscore import AsyncClient, Client
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2_grpc import ScoringServiceStub
+from trackscore_server.verifiers.waiting import Waiting
 
 CONCURRENCY = 8
 HALF_BOX = make_answer("box", (1, 1, [0, 0, 500, 1000]))
@@ -138,3 +141,19 @@ def test_the_questions_of_a_client_that_has_gone_are_withdrawn(server, client, j
         wait_until(lambda: judge.in_flight == CONCURRENCY)
     assert rewards(client.score(row, ["rain after"])) == [1]
     assert len(judge.calls) == CONCURRENCY + 1
+
+
+def test_a_result_wakes_its_caller_once_and_is_then_freed_without_the_cycle_collector():
+    futures, woken = [Future(), Future()], []
+    waiting = Waiting(futures, list)
+    waiting.when_ready(lambda kept=waiting: woken.append(kept.is_ready))
+    alive = weakref.ref(waiting)
+    gc.disable()
+    try:
+        del waiting
+        futures[1].set_result(None)
+        assert woken == []
+        futures[0].cancel()
+        assert (woken, alive()) == ([True], None)
+    finally:
+        gc.enable()
