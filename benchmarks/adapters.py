@@ -9,7 +9,7 @@ import statistics
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -20,10 +20,11 @@ import msgspec
 
 from benchmarks import gym_load
 from benchmarks.plan import Lines, Plan, seconds_of
-from benchmarks.servers import running
+from benchmarks.servers import IDLE_WORKER, READING_WORKER, running
 from benchmarks.steps import Rollouts, Step, count_rollouts, parsing_alone, untidy
-from trackscore import Client
+from trackscore import Client, Score
 from trackscore.integrations import easyr1, openrlhf, slime, swift, trl, verl
+from trackscore_server.service.supervisor import WORKER_MODULE
 from trackscore_tools.demo.synthetic import CROWDED, TYPICAL
 from trackscore_tools.terminal import format_table
 
@@ -33,8 +34,9 @@ Path = Callable[[Rollouts], Scoring]
 """Lays the rollouts out as its trainer would, which is not timed."""
 _PICTURE_GROUPS = 16
 _WRITING_SECONDS = 0.3
-_PLAIN, _RECORDING, _IDLE = "plain", "recording", "no scoring"
-_GYM, _GYMS_OWN = "Gym adapter", "Gym scoring nothing"
+_PLAIN, _RECORDING, _READING, _IDLE = "plain", "recording", "reading only", "no scoring"
+_GYM, _GYMS_OWN, _LOOP_ALONE = "Gym adapter", "Gym scoring nothing", "asyncio scoring nothing"
+_NOT_SCORING = (_GYMS_OWN, _LOOP_ALONE)
 _ONE_A_CALL = ("verl", "slime", "OpenRLHF", _GYM)
 
 
@@ -43,14 +45,19 @@ def library_paths(target: str, **options: Any) -> dict[str, Path]:
     of_trl, of_swift = trl.Reward(target, **options), swift.Trackscore(target=target, **options)
     of_openrlhf = openrlhf.Reward(target, **options)
 
-    def by_client(rollouts: Rollouts, *, details: bool) -> Scoring:
-        groups: dict[int, tuple[Any, list[int]]] = {}
-        for index, (row, _) in enumerate(rollouts):
-            groups.setdefault(id(row), (row, []))[1].append(index)
-        step = [(row, [rollouts[index][1] for index in indices]) for row, indices in groups.values()]
-        return lambda: [
-            score.reward for scores in client.score_groups(step, details=details) for score in scores
-        ]
+    def in_groups(score_step: Callable[[Step], Iterable[list[Score]]]) -> Path:
+        def lay_out(rollouts: Rollouts) -> Scoring:
+            groups: dict[int, tuple[Any, list[str]]] = {}
+            for row, text in rollouts:
+                groups.setdefault(id(row), (row, []))[1].append(text)
+            return lambda: [score.reward for scores in score_step([*groups.values()]) for score in scores]
+
+        return lay_out
+
+    def two_at_a_time(step: Step) -> Iterable[list[Score]]:
+        """As many rollouts as 32 threads or connections can have open."""
+        with ThreadPoolExecutor(2) as threads:
+            return threads.map(lambda pair: client.score(*pair), step)
 
     def with_labels(score: Callable[[list[str], list[str]], Sequence[float | None]]) -> Path:
         # As when they come out of Arrow or Ray, each rollout has a copy of its row's text.
@@ -81,8 +88,9 @@ def library_paths(target: str, **options: Any) -> dict[str, Path]:
             return [result["rewards"] for result in calls]
 
     return {
-        "Client": partial(by_client, details=False),
-        "Client with details": partial(by_client, details=True),
+        "Client": in_groups(client.score_groups),
+        "Client with details": in_groups(partial(client.score_groups, details=True)),
+        "Client, two groups at a time": in_groups(two_at_a_time),
         "TRL": with_labels(lambda labels, texts: of_trl(completions=texts, ground_truth=labels)),
         "EasyR1": with_labels(by_easyr1),
         "ms-swift": with_labels(lambda labels, texts: of_swift(texts, ground_truth=labels)),
@@ -90,6 +98,19 @@ def library_paths(target: str, **options: Any) -> dict[str, Path]:
         "slime": with_labels(lambda labels, texts: asyncio.run(by_slime(labels, texts))),
         "OpenRLHF": with_labels(by_openrlhf),
     }
+
+
+def loop_alone(rollouts: Rollouts) -> Scoring:
+    """What verl and slime spend on their calls, whatever the reward: a task for each, which waits once."""
+
+    async def reward() -> float:
+        await asyncio.sleep(0)
+        return 0
+
+    async def step() -> list[float]:
+        return await asyncio.gather(*(reward() for _ in rollouts))
+
+    return lambda: asyncio.run(step())
 
 
 def measure(step: Step, paths: dict[tuple[str, str], Path], rounds: int, *, shuffled: bool = False) -> Lines:
@@ -114,7 +135,8 @@ def measure(step: Step, paths: dict[tuple[str, str], Path], rounds: int, *, shuf
 
     _, expected = timed("Client", _PLAIN)
     for name, variant in paths:
-        if timed(name, variant)[1] != expected and variant != _IDLE and name != _GYMS_OWN:
+        is_scored = variant in (_PLAIN, _RECORDING) and name not in _NOT_SCORING
+        if timed(name, variant)[1] != expected and is_scored:
             raise SystemExit(f"{name} gave other rewards than Client")
     parse, parsing = parsing_alone(step), ("parsing the answers", _PLAIN)
     turns = [{key: timed(*key)[0] for key in paths} | {parsing: seconds_of(parse)} for _ in range(rounds)]
@@ -127,13 +149,14 @@ def measure(step: Step, paths: dict[tuple[str, str], Path], rounds: int, *, shuf
             else "-"
         )
 
-    yield ["path", "ms", "x Client", "x parsing", "with no scoring, x parsing", "recording, x without"]
+    yield ["path", "ms", "x Client", "x parsing", f"and {_READING}", f"and {_IDLE}", "recording, x without"]
     for name, variant in (key for key in turns[0] if key[1] == _PLAIN):
         own = name, variant
         yield [
             *(name, f"{statistics.median(turn[own] for turn in turns) * 1e3:,.0f}"),
             *(ratio(own, ("Client", _PLAIN), 2), ratio(own, parsing, 1)),
-            *(ratio((name, _IDLE), parsing, 1), ratio((name, _RECORDING), own, 2)),
+            *(ratio((name, floor), parsing, 1) for floor in (_READING, _IDLE)),
+            ratio((name, _RECORDING), own, 2),
         ]
 
 
@@ -156,16 +179,19 @@ def main() -> None:
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        real, idle = (
-            stack.enter_context(running(plan.workers, scoring=s)).client.target for s in (True, False)
+        real, reading, idle = (
+            stack.enter_context(running(plan.workers, module=module)).client.target
+            for module in (WORKER_MODULE, READING_WORKER, IDLE_WORKER)
         )
         variants = {
             _PLAIN: {"target": real},
             _RECORDING: {"target": real, "record": folder},
+            _READING: {"target": reading},
             _IDLE: {"target": idle},
         }
         by_variant = {variant: library_paths(**options) for variant, options in variants.items()}
         paths = {(name, v): by_variant[v][name] for name in by_variant[_PLAIN] for v in variants}
+        paths[_LOOP_ALONE, _PLAIN] = loop_alone
         gyms: dict[tuple[str, str], dict[str, str]] = {
             (_GYM, variant): options for variant, options in variants.items()
         } | {(_GYMS_OWN, _PLAIN): {}}
@@ -178,7 +204,7 @@ def main() -> None:
             show(title, step, paths)
 
         title, step = next(iter(steps.items()))
-        plain = {key: path for key, path in paths.items() if key[1] == _PLAIN and key[0] != _GYMS_OWN}
+        plain = {key: path for key, path in paths.items() if key[1] == _PLAIN and key[0] not in _NOT_SCORING}
         show(f"{title}, untidy", untidy(step), plain)
         one_a_call = {key: path for key, path in plain.items() if key[0] in ("Client", *_ONE_A_CALL)}
         show(f"{title}, shuffled", step, one_a_call, shuffled=True)

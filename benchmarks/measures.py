@@ -14,7 +14,7 @@ import psutil
 from benchmarks import judging
 from benchmarks.plan import Lines, Plan, scoring, seconds_of
 from benchmarks.scaling import cores, scaling, verifiers
-from benchmarks.servers import ROOT, running
+from benchmarks.servers import IDLE_WORKER, ROOT, running
 from benchmarks.steps import (
     Step,
     count_rollouts,
@@ -44,7 +44,7 @@ def steps(plan: Plan) -> Lines:
         "crowded": plan.step(CROWDED),
         "mixed": mixed_step(128 // plan.shrink),
     }
-    with running(plan.workers, scoring=False) as idle:
+    with running(plan.workers, module=IDLE_WORKER) as idle:
         for name, step in named.items():
             with running(plan.workers) as server:
                 works = scoring(server.client, step), scoring(idle.client, step), parsing_alone(step)

@@ -18,6 +18,7 @@ from trackscore_server.service.supervisor import WORKER_MODULE, supervise
 from trackscore_server.verifiers.settings import JudgeSettings, PluginSettings
 
 ROOT = Path(__file__).resolve().parents[1]
+IDLE_WORKER, READING_WORKER = "benchmarks.idle_worker", "benchmarks.reading_worker"
 
 
 @dataclass
@@ -54,8 +55,7 @@ def peak_megabytes(pid: int) -> float:
 
 
 @contextmanager
-def running(workers: int, *, scoring: bool = True, judge: str = "") -> Iterator[Running]:
-    module = WORKER_MODULE if scoring else "benchmarks.idle_worker"
+def running(workers: int, *, module: str = WORKER_MODULE, judge: str = "") -> Iterator[Running]:
     command = [sys.executable, "-m", "benchmarks.servers", module, str(workers), judge]
     started_at = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:

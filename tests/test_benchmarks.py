@@ -8,9 +8,11 @@ from contextlib import nullcontext
 import pytest
 
 from benchmarks import judging, measures, scaling, viewer
-from benchmarks.servers import running
+from benchmarks.servers import IDLE_WORKER, READING_WORKER, running
 from benchmarks.steps import expressible, format_step, text_step, untidy
+from tests.support.rows import make_row
 from tests.support.shared import ROOT
+from trackscore import InvalidRowError
 from trackscore._rows.routing import ROUTES
 from trackscore._rows.video import CHOICES
 from trackscore_tools.demo.synthetic import Shape
@@ -40,10 +42,10 @@ def real():
 
 def test_every_section_gives_its_table(real, monkeypatch):
     assert TABLES.keys() == measures.SECTIONS.keys()
-    with running(1, scoring=False) as idle:
+    with running(1, module=IDLE_WORKER) as idle:
         for module in (measures, scaling):
             monkeypatch.setattr(
-                module, "running", lambda _, scoring=True, judge="": nullcontext(real if scoring else idle)
+                module, "running", lambda _, module=None, judge="": nullcontext(idle if module else real)
             )
         # `scaling` goes first, since it needs a server whose memory has yet to grow.
         for name, starts in TABLES.items():
@@ -62,6 +64,14 @@ def test_every_verifier_is_timed_on_answers_that_it_reads(real):
     for name, make in makers.items():
         scores = [score for group in real.client.score_groups(make(1, 0)) for score in group]
         assert sum(score.format_ok for score in scores) > len(scores) / 2, name
+
+
+def test_the_worker_that_only_reads_decodes_masks_and_pays_nothing():
+    (pair,), broken = PLAN.step(Shape(groups=1)), make_row("pt", [{"size": [2, 2], "counts": [1]}])
+    with running(1, module=READING_WORKER) as server:
+        assert {score.reward for score in server.client.score(*pair)} == {0}
+        with pytest.raises(InvalidRowError, match="mask counts"):
+            server.client.score(broken, [""])
 
 
 def test_untidy_answers_earn_what_the_tidy_ones_do(client):
