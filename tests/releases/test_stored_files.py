@@ -57,3 +57,12 @@ def test_a_recording_from_before_the_switch_is_scored_again_under_the_original_r
     again = run("score", folder, "--target", server.target)
     assert [line["reward"] for line in again.rows] == stored
     assert "original rewards" in again.err
+
+
+def test_a_recording_with_parts_and_masks_has_its_scores_and_gets_them_again(server):
+    folder = STORED.with_name("0.3.0-recording")
+    stored = [1, 0, 0.5, 0.25, 0.5, 1, 1, 0, 1, 0, 2 / 3, 2 / 3, 1 / 3, 0, 1, 0.5, 1, 0.5, 0, 1]
+    scores = [score for entry in RecordingSource(folder).new_entries() for score in entry.item.scores]
+    assert [score.reward for score in scores] == stored
+    assert scores[10].parts == {"answer": 1, "evidence": 0.5}
+    assert [line["reward"] for line in run("score", folder, "--target", server.target).rows] == stored
