@@ -395,6 +395,13 @@ def test_rollouts_are_recorded_with_their_prompt_whichever_way_they_come(tmp_pat
         assert group.partial and row == {**BOX_ROW, "verifier": "tracks", "responses_create_params": PROMPT}
 
 
+def test_a_whole_row_is_recorded_with_its_own_prompt(tmp_path):
+    own = {"input": [{"role": "user", "content": "Follow the other duck."}]}
+    row = {"ground_truth": json.dumps({**BOX_ROW, "responses_create_params": own})}
+    verify(ours(client={"record": str(tmp_path / "run")}), row, HALF_BOX)
+    assert [row["responses_create_params"] for _, row in groups_in(tmp_path / "run")] == [own]
+
+
 @pytest.mark.parametrize("path", ["/verify", BY_FASTAPI])
 @pytest.mark.parametrize("format_weight", [0, 0.1])
 def test_the_components_sum_to_the_reward_and_the_parts_are_averaged_by_name(path, format_weight):

@@ -11,7 +11,7 @@ from trackscore._errors import (
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore.v1.scoring_pb2 import Reason
 
-SCHEMA_REVISION = 3
+SCHEMA_REVISION = 4
 """Protobuf drops the fields that it does not know, so an older server could score a row by other rules.
 
 Each result therefore says which revision its server has, and the client checks it.

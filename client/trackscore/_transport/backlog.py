@@ -8,6 +8,7 @@ import logging
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from trackscore._errors import AuthenticationError, ServerUnavailableError, WorkerCrashError
 from trackscore._protocol.security import TLS_ADVICE
@@ -58,34 +59,36 @@ class Backlog:
         taken: list[Piece] = []
         size, room = 0, min(_MESSAGE_BYTES, limits.max_message_bytes)
         fair_share = len(self.pieces) // share
-        self._bring_alike_forward()
         while self.pieces and len(taken) < _MESSAGE_GROUPS:
-            piece, small = self.pieces[0], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
+            # A message starts with the oldest piece, so that no kind can keep another waiting.
+            index = self._next_like(taken[-1]) if taken else 0
+            piece, small = self.pieces[index], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
             if taken and not small and (len(taken) >= fair_share or piece.kind != taken[-1].kind):
                 break
             if piece.pending.is_over:
-                self.pieces.popleft()
+                del self.pieces[index]
             elif not piece.fits(limits):
                 # Cutting may reject a row or a completion for good, so first ask for the limits again:
                 # the server may have restarted with higher ones.
                 if len(piece.payload) > limits.max_message_bytes and limits_at < piece.pending.created_at:
                     self.wants_limits = True
                     break
-                self.pieces.popleft()
+                del self.pieces[index]
                 self.put_back(piece.cut(limits))
             elif _is_suspect(piece):
                 return taken if taken or busy else [self.pieces.popleft()]
             elif taken and size + len(piece.payload) > room:
                 break
             else:
-                taken.append(self.pieces.popleft())
+                del self.pieces[index]
+                taken.append(piece)
                 size += len(piece.payload)
         return taken
 
-    def _bring_alike_forward(self) -> None:
-        """A message of one kind is one batch for the worker, and each batch has a cost of its own."""
-        front = [self.pieces.popleft() for _ in range(min(len(self.pieces), _LOOK_AHEAD_GROUPS))]
-        self.put_back(sorted(front, key=lambda piece: piece.kind != front[0].kind))
+    def _next_like(self, piece: Piece) -> int:
+        """The place of the next piece of its kind, else 0. A worker scores each kind as one batch."""
+        near = enumerate(islice(self.pieces, _LOOK_AHEAD_GROUPS))
+        return next((index for index, other in near if other.kind == piece.kind), 0)
 
     def put_back(self, pieces: Sequence[Piece]) -> None:
         self.pieces.extendleft(reversed(pieces))

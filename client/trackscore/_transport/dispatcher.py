@@ -164,7 +164,8 @@ class Dispatcher:
         while usable:
             connection = min(usable, key=_load)
             # A few pieces would only queue behind the worker's message. Here, others can join them.
-            if _load(connection) + self._backlog.has_few() >= self._messages_in_flight:
+            most = self._messages_in_flight - 1 if self._backlog.has_few() else self._messages_in_flight
+            if _load(connection) >= most:
                 return
             pieces = self._backlog.take(
                 connection.info.limits,

@@ -1,7 +1,7 @@
 """For trainers that call the reward once for each rollout: gathers a row's calls into one group.
 
 A message costs more than scoring sixteen rollouts does. So a call waits a moment for the others of its
-row, and the group leaves as soon as it seems whole. How calls are grouped never changes a reward.
+row, and the group leaves as soon as it seems whole.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from trackscore import Client, Score, TrackscoreError
 from trackscore._base_client import BaseClient
 from trackscore._rows.values import Fields
 from trackscore._transport.groups import PendingGroup
-from trackscore.integrations._adapter import log_failure, log_masked
+from trackscore.integrations._adapter import log_failure, log_masked, logged
 from trackscore.integrations._groups import by_prompt
 from trackscore.integrations._known_rows import identity, known_row
 from trackscore.integrations._unfinished import OpeningPrompts, row_key
@@ -34,6 +34,7 @@ _ROWS_COUNTED = 8
 @dataclass(slots=True)
 class _Gathering(Generic[Call]):
     key: Hashable
+    row: Fields
     expected: int
     """How many calls would make its row as large as the latest ones. 0 or less: that is not known."""
     calls: list[Call] = field(default_factory=list)
@@ -45,15 +46,17 @@ class _Gatherings(Generic[Call]):
 
     def __init__(self) -> None:
         self._open: dict[Hashable, _Gathering[Call]] = {}
-        self._sent: dict[Hashable, int] = {}
+        self._sent: dict[int, int] = {}
+        """By each key's hash, since a key may be as large as its row."""
 
-    def join(self, key: Hashable, call: Call) -> _Gathering[Call]:
-        if (gathering := self._open.get(key)) is None:
-            most = max(self._sent.values(), default=0)
-            # Single calls may only mean that rows take turns, so they say nothing of a group's size.
-            expected = most - self._sent.get(key, 0) if most > 1 else 0
-            gathering = self._open[key] = _Gathering(key, expected)
-        gathering.calls.append(call)
+    def find(self, key: Hashable) -> _Gathering[Call] | None:
+        return self._open.get(key)
+
+    def open(self, key: Hashable, row: Fields) -> _Gathering[Call]:
+        most = max(self._sent.values(), default=0)
+        # Single calls may only mean that rows take turns, so they say nothing of a group's size.
+        expected = most - self._sent.get(hash(key), 0) if most > 1 else 0
+        gathering = self._open[key] = _Gathering(key, row, expected)
         return gathering
 
     def close(self, gathering: _Gathering[Call]) -> bool:
@@ -62,7 +65,8 @@ class _Gatherings(Generic[Call]):
             return False
         gathering.is_open = False
         del self._open[gathering.key]
-        self._sent[gathering.key] = self._sent.pop(gathering.key, 0) + len(gathering.calls)
+        number = hash(gathering.key)
+        self._sent[number] = self._sent.pop(number, 0) + len(gathering.calls)
         if len(self._sent) > _ROWS_COUNTED:
             del self._sent[next(iter(self._sent))]
         return True
@@ -100,26 +104,24 @@ class Merger:
         loop, here = asyncio.get_running_loop(), self._thread
         if getattr(here, "loop", None) is not loop:
             here.loop, here.gatherings = loop, _Gatherings()
-        key, result = key or identity(sample), loop.create_future()
-        gathering = here.gatherings.join((key, step, bool(prompt)), (text, prompt, prompt_id, result))
-        if (count := len(gathering.calls)) == gathering.expected:
-            self._close(here.gatherings, gathering, sample, key, step)
-        elif count == 1:
-            loop.call_later(_GATHER_SECONDS, self._close, here.gatherings, gathering, sample, key, step)
+        key, result, gatherings = key or identity(sample), loop.create_future(), here.gatherings
+        if not (gathering := gatherings.find(group_key := (key, step, bool(prompt)))):
+            # The row is read now, while it is sure to be the one that has this key.
+            with logged(sample.get("ground_truth", sample)):
+                gathering = gatherings.open(group_key, known_row(self._client._encoder, sample, key))
+            loop.call_later(_GATHER_SECONDS, self._close, gatherings, gathering, step)
+        gathering.calls.append((text, prompt, prompt_id, result))
+        if len(gathering.calls) == gathering.expected:
+            # Not at once: calls that were made together stay together, since `openings` judges them so.
+            loop.call_soon(self._close, gatherings, gathering, step)
         return result
 
     def _close(
-        self,
-        gatherings: _Gatherings[_LoopCall],
-        gathering: _Gathering[_LoopCall],
-        sample: Fields,
-        key: Hashable,
-        step: int | None,
+        self, gatherings: _Gatherings[_LoopCall], gathering: _Gathering[_LoopCall], step: int | None
     ) -> None:
         if gatherings.close(gathering):
-            with _failing(sample, gathering.calls):
-                sample = known_row(self._client._encoder, sample, key)
-                for row, calls in by_prompt(self._client, sample, gathering.calls, itemgetter(1)):
+            with _failing(gathering.row, gathering.calls):
+                for row, calls in by_prompt(self._client, gathering.row, gathering.calls, itemgetter(1)):
                     with _failing(row, calls):
                         self._send(row, calls, step)
 
@@ -167,34 +169,37 @@ class _ThreadMerger:
 
     def _reset(self) -> None:
         self._lock, self._gatherings = threading.Lock(), _Gatherings[_ThreadCall]()
+        self._last_thread = 0
 
     def score(self, client: Client, sample: Fields, text: str) -> Score:
         """The group is sent by the thread that makes it whole, or by the first when its time is up."""
         key, mine = identity(sample), SimpleQueue[_Outcome]()
         with self._lock:
-            gathering = self._gatherings.join((client._encoder, key), (text, mine))
-            count = len(gathering.calls)
+            group_key = client._encoder, key
+            gathering = self._gatherings.find(group_key) or self._gatherings.open(group_key, sample)
+            gathering.calls.append((text, mine))
+            is_first, is_whole = len(gathering.calls) == 1, len(gathering.calls) == gathering.expected
+            # A program that calls from a single thread has no other call to wait for.
+            is_alone, self._last_thread = self._last_thread == threading.get_ident(), threading.get_ident()
         try:
-            if count == 1 != gathering.expected:
+            if is_first and not (is_whole or is_alone):
                 with suppress(Empty):
                     mine.put(mine.get(timeout=_GATHER_SECONDS))
         finally:
-            if count in (1, gathering.expected):
-                self._send(client, gathering, sample, key)
+            if is_first or is_whole:
+                self._send(client, gathering, key)
         if isinstance(outcome := mine.get(), Exception):
             raise outcome
         return outcome
 
-    def _send(
-        self, client: Client, gathering: _Gathering[_ThreadCall], sample: Fields, key: Hashable
-    ) -> None:
+    def _send(self, client: Client, gathering: _Gathering[_ThreadCall], key: Hashable) -> None:
         with self._lock:
             if not self._gatherings.close(gathering):
                 return
         texts, queues = zip(*gathering.calls, strict=True)
         outcomes: Sequence[_Outcome] = [TrackscoreError("the scoring was interrupted")] * len(texts)
         try:
-            outcomes = client.score(known_row(client._encoder, sample, key), texts)
+            outcomes = client.score(known_row(client._encoder, gathering.row, key), texts)
         except Exception as error:
             outcomes = [error] * len(texts)
         finally:

@@ -141,7 +141,9 @@ class _Forwarder:
             log_masked(str(error), 1)
             score = Score(None, error=str(error))
         else:
-            score = await self._merger.add(row, text, {PROMPT: prompt}, prompt_id=prompt, key=key)
+            # A row that came whole in `ground_truth` may have a prompt of its own, which then counts.
+            asked = {PROMPT: row.get(PROMPT) or prompt}
+            score = await self._merger.add(row, text, asked, prompt_id=prompt, key=key)
         masked = score.error is not None
         # Gym's schema has no reply without a number; `mask_sample` is what tells it to ignore this one.
         score.reward = score.reward or 0.0

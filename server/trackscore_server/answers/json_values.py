@@ -19,6 +19,8 @@ Int64 = Annotated[int, msgspec.Meta(ge=INT64_MIN, le=INT64_MAX)]
 # For `decode_loosely`. Past these bounds, `integer` and `number` read a quoted number otherwise than msgspec.
 LooseInteger = Annotated[int, msgspec.Meta(ge=-(1 << 53), le=1 << 53)]
 LooseNumber = Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]
+Refused = Annotated[str, msgspec.Meta(pattern="(?!)")]
+"""For a key that must not be skipped: no value fits. With `None` as the type, the text "null" would."""
 Typed = TypeVar("Typed")
 
 _PLAIN = r'[^{}"\\]*'

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +12,7 @@ from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, PERFEC
 from tests.client.test_processes import succeeds_in_a_fork
 from tests.support.rows import BOX_ROW, numbered_group
 from trackscore import AsyncClient, Client, InvalidRowError
-from trackscore.integrations import _merging, openrlhf
+from trackscore.integrations import _known_rows, _merging, openrlhf
 from trackscore.integrations._merging import Merger, _ThreadMerger
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -35,7 +36,7 @@ def test_once_the_size_of_a_group_is_known_a_whole_one_does_not_wait(group_sizes
     assert group_sizes == [4, 4]
 
 
-def test_groups_that_are_larger_or_smaller_than_the_last_are_scored_too(group_sizes):
+def test_calls_that_are_made_together_stay_together_whatever_the_size_of_the_last_group(group_sizes):
     async def main():
         merger = Merger(AsyncClient())
         for number, size in enumerate((4, 6, 3, 1)):
@@ -46,7 +47,7 @@ def test_groups_that_are_larger_or_smaller_than_the_last_are_scored_too(group_si
             assert [score.reward for score in scores] == rewards
 
     asyncio.run(main())
-    assert group_sizes == [4, 4, 2, 3, 1]
+    assert group_sizes == [4, 6, 3, 1]
 
 
 def test_a_group_whose_calls_are_all_cancelled_does_not_hold_up_the_next():
@@ -69,6 +70,42 @@ def test_calls_that_a_closed_loop_left_behind_do_not_hold_up_the_next_loop():
 
     asyncio.run(leave())
     assert asyncio.run(score()).reward == 1
+
+
+def test_a_row_that_is_changed_after_its_call_was_given_up_is_not_remembered_in_its_place():
+    async def main():
+        merger, row = Merger(AsyncClient()), {**BOX_ROW}
+        merger.add(row, PERFECT_BOX, {}).cancel()
+        row["objects"] = []
+        return [(await merger.add(BOX_ROW, PERFECT_BOX, {})).reward for _ in range(2)]
+
+    assert asyncio.run(main()) == [1, 1]
+
+
+def test_a_row_that_is_too_large_to_remember_is_let_go(monkeypatch):
+    monkeypatch.setattr(_known_rows, "_MOST_BYTES", 1 << 20)
+    # No timer may be left to hold its row.
+    monkeypatch.setattr(_merging, "_GATHER_SECONDS", 0)
+
+    async def main():
+        merger = Merger(AsyncClient())
+        for number in range(8):
+            await merger.add({**BOX_ROW, "pictures": bytes([number]) * (4 << 20)}, PERFECT_BOX, {})
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        # The last row may still be in use, with its key and its copy.
+        assert asyncio.run(main()) < 16 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_calls_from_a_single_thread_do_not_wait_for_others(monkeypatch):
+    merger, client = _ThreadMerger(), Client()
+    merger.score(client, BOX_ROW, "")
+    monkeypatch.setattr(_merging, "_GATHER_SECONDS", NEVER_SECONDS)
+    assert merger.score(client, BOX_ROW, PERFECT_BOX).reward == 1
 
 
 @pytest.fixture

@@ -37,6 +37,11 @@ def test_a_few_closing_tags_show_that_a_rows_prompt_opens_the_reasoning_and_that
     assert run({1: [DRAFT] * 2, 2: [PLAIN] * 2}) == [0, 0, 1, 1]
 
 
+def test_a_group_is_judged_as_a_whole_although_the_last_was_smaller(run):
+    run({1: [PLAIN] * 2})
+    assert run({2: [DRAFT] * 2 + [CLOSED] * 6}) == [0] * 2 + [1] * 6
+
+
 def test_stray_tags_never_add_up_to_that(run):
     for _ in range(5):
         assert run({1: [CLOSED, *[PLAIN] * 15]}) == [1] * 16

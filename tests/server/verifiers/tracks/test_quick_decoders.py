@@ -4,10 +4,10 @@ import json
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.support.rows import LEFT
+from tests.support.rows import BOX_ROW, LEFT
 from tests.support.scoring import PARSINGS, PROBE_ROWS, score
 from trackscore_server.answers import json_values
 
@@ -16,6 +16,7 @@ PLACE_KEYS = {
     "qwen": {"pt": "point_2d", "ref": "point_2d", "box": "bbox_2d", "ref_box": "bbox_2d"},
     "gemini": {"pt": "point", "ref": "point", "box": "box_2d", "ref_box": "box_2d"},
 }
+ONE_FRAME = {**BOX_ROW, "answer_format": "qwen"}
 ID_KEYS = {"pt": "point", "box": "box", "ref": "id", "ref_box": "id"}
 # Each is JSON as a model might write it, and some are not JSON at all.
 ODD_NUMBERS = [
@@ -61,6 +62,8 @@ def cases(draw):
 
 @settings(max_examples=1000)
 @given(cases(), st.sampled_from(PARSINGS))
+@example((PROBE_ROWS["ref"], '<answer>[{"id": 1, "frame": 1, "bbox": "null"}]</answer>'), "salvage")
+@example((ONE_FRAME, '[{"bbox_2d": [0, 0, 1000, 1000], "timestamp": "null"}]'), "lenient")
 def test_they_change_no_score(case, parsing):
     quick = score(*case, details=True, parsing=parsing)
     with mock.patch.object(json_values, "decode_loosely", return_value=None):

@@ -11,7 +11,7 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
-from trackscore_server.answers.json_values import LooseNumber, NotJson
+from trackscore_server.answers.json_values import LooseNumber, NotJson, Refused
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.base import Request, centre_instead, salvage_objects
 from trackscore_server.verifiers.tracks.formats.native import (
@@ -136,7 +136,7 @@ def _loose_decoder(key: str, width: int) -> msgspec.json.Decoder[Any]:
     """For one with quoted numbers or keys of its own. It refuses the keys that `_read_items` must see."""
     fields: list[Any] = [("location", tuple.__class_getitem__((LooseNumber,) * width) | None, None)]
     fields += [(name, Any, None) for name in ("time", "id", "frame")]
-    fields += [("answer", None, None), ("timestamp", None, None)]
+    fields += [("answer", Refused, ""), ("timestamp", Refused, "")]
     item = msgspec.defstruct(
         "Item", fields, bases=(Mention,), rename={"location": key}, forbid_unknown_fields=False
     )

@@ -16,7 +16,7 @@ from trackscore_server.answers.extraction import (
     tagged_answer,
     unfence,
 )
-from trackscore_server.answers.json_values import Int64, LooseInteger, LooseNumber, NotJson
+from trackscore_server.answers.json_values import Int64, LooseInteger, LooseNumber, NotJson, Refused
 from trackscore_server.arrays import GRID_SIZE
 from trackscore_server.verifiers.tracks.answers import Answer, Entry, MaskEntry
 from trackscore_server.verifiers.tracks.formats.base import (
@@ -141,7 +141,7 @@ def _loose_decoder(task: Task) -> msgspec.json.Decoder[Any]:
     fields: list[Any] = [("id", LooseInteger), ("frame", LooseInteger)]
     fields += [("location", location | str | None, None), ("visible", Any, True)]
     # A box may have to stand in for a point, so an answer that has one is refused.
-    fields += [(BOXES.key, None, None)] * (task.geometry is POINTS)
+    fields += [(BOXES.key, Refused, "")] * (task.geometry is POINTS)
     names = {"id": _id_key(task), "location": task.geometry.key}
     entry = msgspec.defstruct("Entry", fields, bases=(Entry,), rename=names, forbid_unknown_fields=False)
     entries: Any = list.__class_getitem__(entry)
