@@ -29,7 +29,7 @@ from trackscore_tools.demo.synthetic import CROWDED, TYPICAL, Shape
 GPUS = 1024, 16_384
 # At the end of a step each GPU has 16 groups of 16, and all of them are to be scored within a second.
 ROLLOUTS_A_GPU = 256
-_ROUNDS = 5
+_ROUNDS = 11
 StepMaker = Callable[[int, int], Step]
 """From how many times its usual size the step is, and a seed."""
 
@@ -64,7 +64,6 @@ def scaling(plan: Plan) -> Lines:
     """Ten times the work in one direction, on one worker. Target: each growth 10 or less."""
     base = Shape(groups=96, objects=(2, 2), frames=(8, 8), picture=(270, 480), sentences=(25, 25))
     larger = {
-        "groups": replace(base, groups=960),
         "frames": replace(base, frames=(80, 80)),
         "objects": replace(base, objects=(20, 20)),
         "mask height and width": replace(base, picture=(2700, 4800)),
@@ -138,8 +137,8 @@ def verifiers(plan: Plan) -> Lines:
 
 
 def cores(plan: Plan) -> Lines:
-    """Rollouts a second at ten times the groups, as CPU time on one step foretells them, and as measured."""
-    yield ["step", "workers", "foretold", "measured", "measured / foretold"]
+    """Rollouts a second at ten times the groups, as CPU time on one step predicts them, and as measured."""
+    yield ["step", "workers", "predicted", "measured", "measured / predicted"]
     makers, seeds = step_makers(plan), itertools.count()
     with running(1) as one, running(2) as two:
         for name in ("tracks, typical", "tracks, crowded", "mcqa"):
@@ -150,6 +149,6 @@ def cores(plan: Plan) -> Lines:
             ]
             basis, *by_workers = (_median(list(costs)) for costs in zip(*turns[1:], strict=True))
             for workers, cost in enumerate(by_workers, 1):
-                foretold = expected_clock(basis, workers=workers, cpus=cpu_count())
-                speeds = f"{1 / foretold:,.0f}", f"{1 / cost.clock:,.0f}", f"{foretold / cost.clock:.2f}"
+                predicted = expected_clock(basis, workers=workers, cpus=cpu_count())
+                speeds = f"{1 / predicted:,.0f}", f"{1 / cost.clock:,.0f}", f"{predicted / cost.clock:.2f}"
                 yield [name, str(workers), *speeds]

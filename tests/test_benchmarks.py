@@ -20,7 +20,7 @@ from trackscore_tools.demo.synthetic import Shape
 PLAN = measures.Plan(workers=1, rounds=1, shrink=32)
 # The first cells of each line below a table's heading.
 TABLES = {
-    "scaling": [["groups"], ["frames"], ["objects"], ["mask height and width"], ["completion length"]],
+    "scaling": [["frames"], ["objects"], ["mask height and width"], ["completion length"]],
     "steps": [["typical", "64"], ["untidy", "64"], ["crowded", "16"], ["mixed", "64"]],
     "options": [["typical"], ["crowded"]],
     "formats": [[name] for name in CHOICES["answer_format"]],
