@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -27,22 +27,30 @@ class Running:
     supervisor: psutil.Process
     workers: list[psutil.Process]
     start_seconds: float
+    _peaks: dict[int, float] = field(default_factory=dict)
 
     def megabytes(self) -> float:
         """Resident now, in the largest worker."""
         return max(int(worker.memory_info().rss) for worker in self.workers) / 1e6
 
     def peak_megabytes(self) -> float:
-        return max(peak_megabytes(worker.pid) for worker in self.workers)
+        return max(map(self._peak_of, self.workers))
 
     def total_peak_megabytes(self) -> float:
-        """The sum of the peaks of all its processes."""
-        return sum(peak_megabytes(process.pid) for process in self._processes())
+        """The sum of the peaks of all its processes, including those that have ended since."""
+        for process in self._processes():
+            self._peak_of(process)
+        return sum(self._peaks.values())
 
     def cpu_seconds(self) -> float:
         """Of all its processes. Linux only."""
         # The id of a process's CPU clock, as clock_getcpuclockid makes it. /proc counts only hundredths.
         return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._processes())
+
+    def _peak_of(self, process: psutil.Process) -> float:
+        # Linux counts pages only roughly, so its peak can seem to fall a little.
+        self._peaks[process.pid] = max(self._peaks.get(process.pid, 0), peak_megabytes(process.pid))
+        return self._peaks[process.pid]
 
     def _processes(self) -> list[psutil.Process]:
         return [self.supervisor, *self.supervisor.children(recursive=True)]
