@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 import urllib.request
 from contextlib import ExitStack
 
@@ -19,6 +20,7 @@ from trackscore_server.config import ConfigError, load_config
 from trackscore_server.scoring.scorer import InProcessScorer
 from trackscore_server.service.security import Pems, Secrets
 from trackscore_server.service.supervisor import _check_guarded
+from trackscore_server.verifiers.judge.judge import Judge
 from trackscore_server.verifiers.settings import JudgeSettings, ScoringSettings
 
 ROW = {"verifier": "judge", "question": "What falls?", "expected_answer": "rain"}
@@ -78,6 +80,21 @@ def test_one_question_that_fails_until_its_deadline_fails_only_its_group(scorer_
     with pytest.raises(JudgeFailedError, match="gave no verdict in 4 s"):
         score("poison")
     assert any("Paris" in call.prompt for call in judge.calls) and score("wet rain") == [1]
+
+
+def test_a_deadline_that_is_noticed_late_does_not_make_a_working_judge_a_dead_one(scorer_of, monkeypatch):
+    decide = Judge._decide
+
+    async def ending_late(*arguments):
+        try:
+            return await decide(*arguments)
+        finally:
+            time.sleep(0.5)
+
+    monkeypatch.setattr(Judge, "_decide", ending_late)
+    _, score = scorer_of(lambda call: (Call.hang if "poison" in call.prompt else Call.say)(call), 4)
+    with pytest.raises(JudgeFailedError, match="gave no verdict in 4 s"):
+        score("poison")
 
 
 @pytest.mark.parametrize(("reply", "row"), [("banana", ROW), ("", ROW), ("banana", CAPTION)])

@@ -162,7 +162,7 @@ class Judge:
         try:
             self._end(case, await asyncio.wait_for(self._decide(case), seconds))
         except asyncio.TimeoutError:
-            is_dead = self._loop.time() - self._answered_at > seconds / 2
+            is_dead = self._answered_at < halfway.when()
             self._fail(case, f"gave no verdict in {seconds:g} s: {case.last_fault}", is_dead=is_dead)
         except Refused as error:
             self._fail(case, f"refuses this server: {error}", is_dead=True)
