@@ -42,9 +42,7 @@ class Backlog:
         self._broken: weakref.WeakSet[BrokenStream] = weakref.WeakSet()
 
     def has_few(self) -> bool:
-        return (
-            len(self.pieces) < _FEW_GROUPS and sum(len(piece.payload) for piece in self.pieces) < _FEW_BYTES
-        )
+        return _are_few(self.pieces)
 
     def take(
         self, limits: Limits, *, limits_at: float, share: int, in_flight: Iterable[Sequence[Piece]]
@@ -62,8 +60,8 @@ class Backlog:
         while self.pieces and len(taken) < _MESSAGE_GROUPS:
             # A message starts with the oldest piece, so that no kind can keep another waiting.
             index = self._next_like(taken[-1]) if taken else 0
-            piece, small = self.pieces[index], len(taken) < _FEW_GROUPS and size < _FEW_BYTES
-            if taken and not small and (len(taken) >= fair_share or piece.kind != taken[-1].kind):
+            piece = self.pieces[index]
+            if not _are_few(taken) and (len(taken) >= fair_share or piece.kind != taken[-1].kind):
                 break
             if piece.pending.is_over:
                 del self.pieces[index]
@@ -130,6 +128,10 @@ class Backlog:
             else:
                 # Half the work may be done before the next break, or may fit in a worker's memory.
                 self.put_back(piece.halves())
+
+
+def _are_few(pieces: Sequence[Piece]) -> bool:
+    return len(pieces) < _FEW_GROUPS and sum(len(piece.payload) for piece in pieces) < _FEW_BYTES
 
 
 def _is_suspect(piece: Piece) -> bool:

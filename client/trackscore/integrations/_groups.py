@@ -115,12 +115,10 @@ def by_prompt(
         sample, is_scored_by = None, False
     is_recorded = client._recorder is not None
     if not (is_scored_by or is_recorded):
-        return [
-            (
-                ReadColumns(columns, sample) if sample and type(columns) is not ReadColumns else columns,
-                rollouts,
-            )
-        ]
+        # Columns that came already read also hold their message, which new ones would not.
+        if sample and type(columns) is not ReadColumns:
+            columns = ReadColumns(columns, sample)
+        return [(columns, rollouts)]
     groups: dict[Hashable, list[Rollout]] = {None: rollouts}
     if is_scored_by or _prompt_key(columns, first) is not None:
         groups = {}

@@ -38,7 +38,6 @@ class _Gathering(Generic[Call]):
     expected: int
     """How many calls would make its row as large as the latest ones. 0 or less: that is not known."""
     calls: list[Call] = field(default_factory=list)
-    is_open: bool = True
 
 
 class _Gatherings(Generic[Call]):
@@ -61,9 +60,8 @@ class _Gatherings(Generic[Call]):
 
     def close(self, gathering: _Gathering[Call]) -> bool:
         """Whether it was still open, and so is the caller's to send."""
-        if not gathering.is_open:
+        if self._open.get(gathering.key) is not gathering:
             return False
-        gathering.is_open = False
         del self._open[gathering.key]
         number = hash(gathering.key)
         self._sent[number] = self._sent.pop(number, 0) + len(gathering.calls)

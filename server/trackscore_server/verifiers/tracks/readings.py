@@ -73,7 +73,7 @@ class _Parsed:
                 layout = checked_layout(self.row.message, self.row.options._replace(**changed))
             except InvalidRow:
                 layout = self.row.layout
-            self._answers[key] = [answer_reader(layout)(text) for text in self.completions]
+            self._answers[key] = list(map(answer_reader(layout), self.completions))
         return self._answers[key]
 
     def message(self, chosen: dict[str, Any]) -> TracksRow:
