@@ -111,4 +111,3 @@ def test_a_toy_verifier_has_a_card_in_the_viewer(copy, mirrors, browser):
             "gold 0kcud",
             "read as 0KCUD",
         ]
-        browser.get("about:blank")

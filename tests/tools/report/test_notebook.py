@@ -24,7 +24,6 @@ def show(browser, tmp_path):
         return browser.find_elements("css selector", "iframe")
 
     yield show
-    browser.switch_to.default_content()
     assert browser.get_log("browser") == []
 
 

@@ -79,4 +79,3 @@ def test_the_viewer_shows_them_with_no_judge_of_its_own(browser, recorded):
             lambda: not texts(browser, "[data-part] .film") and len(texts(browser, "[data-part]")) == 3
         )
         assert (browser.get_log("browser"), judge.calls) == ([], [])
-        browser.get("about:blank")

@@ -20,7 +20,4 @@ def page(browser, view):
     loaded = browser.execute_script(
         "return performance.getEntriesByType('resource').map((item) => item.name)"
     )
-    # The page must not ask a viewer that has stopped, or the next test would see the errors.
-    browser.get("about:blank")
-    browser.get_log("browser")
     assert logged == [] and all(address.startswith("http://127.0.0.1:") for address in loaded)

@@ -59,6 +59,8 @@ def test_every_view_survives_a_reload_and_back(page, view, server, tmp_path):
     arrive("#steps td:first-child", ["step 1", "step 2", "step 3"])
 
     assert len({url for url, *_ in visited}) == len(visited)
+    # Each step made one entry, after the blank page that a tab starts with.
+    assert page.run("return history.length") == 1 + len(visited)
     for url, selector, expected in visited[::-1]:
         wait_until(lambda url=url: page.browser.current_url == url)
         page.shows(selector, expected)

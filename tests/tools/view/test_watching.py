@@ -102,20 +102,17 @@ def test_every_page_fits_a_phone(page, troubled):
     prompt = troubled.ask(f"rollout/{address}")["prompt"]
     screen = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
     page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    try:
-        for path, last in (
-            ("", "#findings .finding"),
-            (f"why?{urlencode({'task': 'temporal'})}", "#before article"),
-            ("rollouts", "#list .glimpse"),
-            (f"rollout/{address}", ".film"),
-            (f"group/{address.partition('/')[0]}", ".side-by-side article"),
-            (f"prompt/{prompt}", ".worst"),
-        ):
-            page.browser.get(f"{troubled.url}#/{path}")
-            assert page.find(last).rect["width"] > 200
-            assert page.run("return document.documentElement.scrollWidth") <= 360, path
-    finally:
-        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    for path, last in (
+        ("", "#findings .finding"),
+        (f"why?{urlencode({'task': 'temporal'})}", "#before article"),
+        ("rollouts", "#list .glimpse"),
+        (f"rollout/{address}", ".film"),
+        (f"group/{address.partition('/')[0]}", ".side-by-side article"),
+        (f"prompt/{prompt}", ".worst"),
+    ):
+        page.browser.get(f"{troubled.url}#/{path}")
+        assert page.find(last).rect["width"] > 200
+        assert page.run("return document.documentElement.scrollWidth") <= 360, path
 
 
 def test_it_waits_for_its_folder_and_the_diagnosis_follows_a_fault_that_is_mended(
