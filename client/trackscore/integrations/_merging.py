@@ -8,7 +8,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from operator import itemgetter
@@ -28,6 +28,8 @@ Call = TypeVar("Call")
 
 # Short beside the time that a rollout takes to generate, and enough for those that end together.
 _GATHER_SECONDS = 0.005
+# A thread's group has left long before, unless Ctrl-C stopped the call that was to send it.
+_RESCUE_SECONDS = 1.0
 _ROWS_COUNTED = 8
 
 
@@ -179,30 +181,39 @@ class _ThreadMerger:
             is_first, is_whole = len(gathering.calls) == 1, len(gathering.calls) == gathering.expected
             # A program that calls from a single thread has no other call to wait for.
             is_alone, self._last_thread = self._last_thread == threading.get_ident(), threading.get_ident()
+        wait_seconds = _GATHER_SECONDS if is_first else _RESCUE_SECONDS
         try:
-            if is_first and not (is_whole or is_alone):
-                with suppress(Empty):
-                    mine.put(mine.get(timeout=_GATHER_SECONDS))
-        finally:
-            if is_first or is_whole:
-                self._send(client, gathering, key)
-        if isinstance(outcome := mine.get(), Exception):
+            outcome = mine.get(timeout=0 if is_whole or (is_first and is_alone) else wait_seconds)
+        except Empty:
+            outcome = None
+        if outcome is None:
+            self._send(client, gathering, sample, key)
+            outcome = mine.get()
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def _send(self, client: Client, gathering: _Gathering[_ThreadCall], key: Hashable) -> None:
-        with self._lock:
-            if not self._gatherings.close(gathering):
-                return
-        texts, queues = zip(*gathering.calls, strict=True)
-        outcomes: Sequence[_Outcome] = [TrackscoreError("the scoring was interrupted")] * len(texts)
+    def _send(self, client: Client, gathering: _Gathering[_ThreadCall], row: Fields, key: Hashable) -> None:
+        """`row` is the sender's own, because an interrupted caller may have changed the gathering's."""
         try:
-            outcomes = client.score(known_row(client._encoder, gathering.row, key), texts)
+            with self._lock:
+                if not self._gatherings.close(gathering):
+                    return
+            texts, queues = zip(*gathering.calls, strict=True)
+            scores = client.score(known_row(client._encoder, row, key), texts)
+            for queue, score in zip(queues, scores, strict=True):
+                queue.put(score)
         except Exception as error:
-            outcomes = [error] * len(texts)
-        finally:
-            for queue, outcome in zip(queues, outcomes, strict=True):
-                queue.put(outcome)
+            _fail(gathering, error)
+        except BaseException:
+            _fail(gathering, TrackscoreError("the scoring was interrupted"))
+            raise
+
+
+def _fail(gathering: _Gathering[_ThreadCall], error: Exception) -> None:
+    """A call that has its score already keeps it, since it takes only its first outcome."""
+    for _, queue in gathering.calls:
+        queue.put(error)
 
 
 score_with_others = _ThreadMerger().score

@@ -1,8 +1,10 @@
 """Calls for one rollout each travel as groups, and every call gets its own score or its group's error."""
 
 import asyncio
+import itertools
 import json
 import pickle
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +13,7 @@ import pytest
 from tests.client.integrations.samples import INVALID_CAUSE, INVALID_ROW, PERFECT_BOX, ROLLOUTS
 from tests.client.test_processes import succeeds_in_a_fork
 from tests.support.rows import BOX_ROW, numbered_group
+from tests.support.servers import wait_until
 from trackscore import AsyncClient, Client, InvalidRowError
 from trackscore.integrations import _known_rows, _merging, openrlhf
 from trackscore.integrations._merging import Merger, _ThreadMerger
@@ -108,6 +111,57 @@ def test_calls_from_a_single_thread_do_not_wait_for_others(monkeypatch):
     assert merger.score(client, BOX_ROW, PERFECT_BOX).reward == 1
 
 
+def is_interrupted(moment, function, *arguments):
+    """Presses Ctrl-C at that one of the gathering's calls and returns, which is where a signal lands."""
+    moments = itertools.count()
+
+    def profile(frame, event, _):
+        if frame.f_code.co_filename == _merging.__file__ and event != "c_call" and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    sys.setprofile(profile)
+    try:
+        function(*arguments)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def test_ctrl_c_at_any_moment_does_not_hold_up_or_change_the_rows_next_call(monkeypatch):
+    monkeypatch.setattr(_merging, "_RESCUE_SECONDS", 0.01)
+    client = Client()
+    for moment in itertools.count():
+        merger, row = _ThreadMerger(), {**BOX_ROW, "uuid": f"interrupted at {moment}"}
+        same_row = dict(row)
+        if not is_interrupted(moment, merger.score, client, row, "lost"):
+            break
+        row["objects"] = []
+        assert merger.score(client, same_row, PERFECT_BOX).reward == 1
+    assert moment > 10
+
+
+def test_ctrl_c_at_any_moment_leaves_no_other_thread_waiting(monkeypatch):
+    client = Client()
+
+    def interrupt_the_second_of_two(moment):
+        merger = _ThreadMerger()
+        monkeypatch.setattr(_merging, "_GATHER_SECONDS", 0)
+        for _ in range(2):
+            merger.score(client, {**BOX_ROW, "uuid": "first"}, "")
+        monkeypatch.setattr(_merging, "_GATHER_SECONDS", 0.05)
+        with ThreadPoolExecutor(1) as threads:
+            first = threads.submit(merger.score, client, BOX_ROW, PERFECT_BOX)
+            wait_until(lambda: merger._gatherings._open or first.done())
+            was_interrupted = is_interrupted(moment, merger.score, client, BOX_ROW, "lost")
+        error = first.exception()
+        assert "was interrupted" in str(error) if error else first.result().reward == 1
+        return was_interrupted
+
+    assert len(list(itertools.takewhile(interrupt_the_second_of_two, itertools.count()))) > 10
+
+
 @pytest.fixture
 def in_fours(monkeypatch):
     """Calls from threads, which wait for each other until there are four, however busy the machine is."""
@@ -115,6 +169,7 @@ def in_fours(monkeypatch):
     for _ in range(4):
         merger.score(client, {**BOX_ROW, "uuid": "first"}, "")
     monkeypatch.setattr(_merging, "_GATHER_SECONDS", NEVER_SECONDS)
+    monkeypatch.setattr(_merging, "_RESCUE_SECONDS", NEVER_SECONDS)
 
     def call(row, texts):
         with ThreadPoolExecutor(4) as threads:
