@@ -13,7 +13,7 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
-from trackscore_server.answers.json_values import NotJson, is_unfinished, json_amid_prose
+from trackscore_server.answers.json_values import LooseNumber, NotJson, is_unfinished, json_amid_prose
 from trackscore_server.verifiers.tracks.answers import Answer, Entry
 from trackscore_server.verifiers.tracks.formats.base import (
     Prompt,
@@ -40,14 +40,13 @@ _KEYS = ("boxes", "bbox", "box", "bbox_2d")
 _KEYED_LIST = re.compile(r'"([-.0-9][^"]{0,40})"\s*:\s*([^"\]]*\]?)')
 
 
-class _Typed(msgspec.Struct, forbid_unknown_fields=True):
-    """An answer that needs no coercion, as nearly all do."""
+class _Typed(msgspec.Struct):
+    """An answer in which every box is four numbers, quoted or not, as nearly all are."""
 
-    boxes: dict[str, tuple[float, float, float, float]]
-    time: list[float] | None = None
+    boxes: dict[str, tuple[LooseNumber, LooseNumber, LooseNumber, LooseNumber]]
 
 
-_TYPED = msgspec.json.Decoder(_Typed)
+_TYPED = msgspec.json.Decoder(_Typed, strict=False)
 
 
 class KeyedBoxes(NativeFormat):
@@ -91,9 +90,9 @@ def _key(frame: int, layout: Layout) -> str:
 
 def _read_json(text: str, parts: Parts, layout: Layout) -> Answer:
     keyed: list[tuple[str | None, Location | None]]
-    try:
-        keyed = list(_TYPED.decode(text).boxes.items())
-    except msgspec.DecodeError:
+    if typed := json_values.decode_loosely(text, _TYPED):
+        keyed = list(typed.boxes.items())
+    else:
         try:
             value = json_values.load(text)
         except NotJson as error:

@@ -13,7 +13,7 @@ import msgspec
 from trackscore.v1 import scoring_pb2 as pb
 from trackscore_server.answers import json_values, times
 from trackscore_server.answers.extraction import Parts
-from trackscore_server.answers.json_values import Int64, NotJson
+from trackscore_server.answers.json_values import LooseInteger, LooseNumber, NotJson, Refused
 from trackscore_server.verifiers.tracks.answers import Answer, Entry, PromptEntry
 from trackscore_server.verifiers.tracks.formats.base import (
     Prompt,
@@ -35,16 +35,14 @@ _POSITIVE_KEYS = ("positive_points", "point_2d", "point", "points", "points_1", 
 _NO_POINT = (math.nan, math.nan)
 
 
-class _Item(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+class _Item(msgspec.Struct, gc=False):
     """A prompt as it was written. Nearly all decode straight into this."""
 
-    box: Any = None
-    time: float | None = None
-    frame: Int64 | None = None
-    positive_points: Sequence[tuple[float, float]] = ()
-    negative_points: Sequence[tuple[float, float]] = ()
-    id: int | str | None = None
-    label: str = ""
+    box: Any
+    time: Any = None
+    frame: int | None = None
+    positive_points: Sequence[tuple[LooseNumber, LooseNumber]] = ()
+    negative_points: Sequence[tuple[LooseNumber, LooseNumber]] = ()
 
 
 class SegmenterPrompts(NativeFormat):
@@ -57,11 +55,7 @@ class SegmenterPrompts(NativeFormat):
     ) -> None:
         self._key, self._wrapper, self._nothing = key, wrapper, nothing
         self.y_first, self.has_times = y_first, has_times
-        box: Any = [("box", tuple[float, float, float, float] | None, None)]
-        item = msgspec.defstruct("Item", box, bases=(_Item,), rename={"box": key})
-        items: Any = list.__class_getitem__(item)
-        tracks = msgspec.defstruct("Tracks", [("tracks", items)], forbid_unknown_fields=True)
-        self._typed: Any = msgspec.json.Decoder(items | item if has_times else tracks)
+        self._decoder = _typed_decoder(key, has_times)
 
     def location_key(self, geometry: Geometry) -> str:
         return self._key
@@ -117,21 +111,31 @@ class SegmenterPrompts(NativeFormat):
         return swapped(layout.written(place)) if self.y_first else layout.written(place)
 
     def _read_json(self, text: str, layout: Layout) -> Answer:
+        if items := self._typed_items(text):
+            return self._resolve(items, layout, Answer(json_text=text))
         try:
-            typed = self._typed.decode(text)
-        except msgspec.DecodeError:
-            try:
-                value = json_values.load(text)
-            except NotJson as error:
-                return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
-            value = value.get("tracks", [value]) if isinstance(value, dict) else value
-            if not (isinstance(value, list) and value):
-                return Answer((), text, pb.REASON_NO_TRACKS, "the answer has no object with a box")
-            return self._read_values(value, layout, text)
-        items = typed.tracks if not self.has_times else typed if isinstance(typed, list) else (typed,)
-        if not items:
+            value = json_values.load(text)
+        except NotJson as error:
+            return Answer(reason=pb.REASON_INVALID_JSON, reason_detail=str(error))
+        value = value.get("tracks", [value]) if isinstance(value, dict) else value
+        if not isinstance(value, list):
+            return Answer((), text, pb.REASON_NO_TRACKS, "the answer has no object with a box")
+        if not value:
             return no_answer("an empty list counts only when it is the whole answer")
-        return self._resolve(items, layout, Answer(json_text=text))
+        return self._read_values(value, layout, text)
+
+    def _typed_items(self, text: str) -> Sequence[_Item]:
+        """Empty for an answer in which anything is missing or wrong."""
+        typed = json_values.decode_loosely(text, self._decoder)
+        items: Sequence[_Item] = (
+            (typed,) if isinstance(typed, _Item) else getattr(typed, "tracks", typed or ())
+        )
+        for item in items:
+            if item.time is not None:
+                item.time = times.seconds(item.time)
+                if math.isnan(item.time):
+                    return ()
+        return items
 
     def _read_values(self, values: list[Any], layout: Layout, text: str | None = None) -> Answer:
         answer, items = Answer(json_text=text), []
@@ -176,6 +180,17 @@ class SegmenterPrompts(NativeFormat):
             answer.silence_is_absence |= item.box is not None
         answer.entries = entries
         return answer
+
+
+def _typed_decoder(key: str, has_times: bool) -> msgspec.json.Decoder[Any]:
+    """It takes quoted numbers and skips unknown keys, but refuses those that `_read_values` must see."""
+    box = tuple[LooseNumber, LooseNumber, LooseNumber, LooseNumber]
+    fields: list[Any] = [("box", box), ("frame", LooseInteger, None)]
+    fields += [(name, Refused, "") for name in (*_POSITIVE_KEYS[1:], "timestamp", "tracks", "visible")]
+    item = msgspec.defstruct("Item", fields, bases=(_Item,), rename={"box": key})
+    items: Any = list.__class_getitem__(item)
+    answer = items | item if has_times else msgspec.defstruct("Tracks", [("tracks", items)])
+    return msgspec.json.Decoder(answer, strict=False)
 
 
 def _points(value: Any) -> list[Any]:
