@@ -169,7 +169,8 @@ class _ThreadMerger:
 
     def _reset(self) -> None:
         self._lock, self._gatherings = threading.Lock(), _Gatherings[_ThreadCall]()
-        self._last_thread = 0
+        self._last_opener: int | None = None
+        """The thread that made the latest call, unless that call joined another's group."""
 
     def score(self, client: Client, sample: Fields, text: str) -> Score:
         """The group is sent by the thread that makes it whole, or by the first when its time is up."""
@@ -180,10 +181,11 @@ class _ThreadMerger:
             gathering.calls.append((text, mine))
             is_first, is_whole = len(gathering.calls) == 1, len(gathering.calls) == gathering.expected
             # A program that calls from a single thread has no other call to wait for.
-            is_alone, self._last_thread = self._last_thread == threading.get_ident(), threading.get_ident()
+            is_alone = is_first and self._last_opener == threading.get_ident()
+            self._last_opener = threading.get_ident() if is_first else None
         wait_seconds = _GATHER_SECONDS if is_first else _RESCUE_SECONDS
         try:
-            outcome = mine.get(timeout=0 if is_whole or (is_first and is_alone) else wait_seconds)
+            outcome = mine.get(timeout=0 if is_whole or is_alone else wait_seconds)
         except Empty:
             outcome = None
         if outcome is None:

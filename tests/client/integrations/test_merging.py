@@ -184,6 +184,21 @@ def test_threads_with_one_row_send_one_group(in_fours, group_sizes):
     assert group_sizes == [4]
 
 
+def test_a_thread_that_completed_a_group_waits_for_others_in_its_next(group_sizes, monkeypatch):
+    merger, client = _ThreadMerger(), Client()
+    for _ in range(2):
+        merger.score(client, {**BOX_ROW, "uuid": "first"}, "")
+    monkeypatch.setattr(_merging, "_GATHER_SECONDS", NEVER_SECONDS)
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        for name, opener, joiner in (("a", one, other), ("b", other, one)):
+            call = merger.score, client, {**BOX_ROW, "uuid": name}, PERFECT_BOX
+            opened = opener.submit(*call)
+            wait_until(lambda opened=opened: merger._gatherings._open or opened.done())
+            assert not opened.done()
+            assert joiner.submit(*call).result().reward == opened.result().reward == 1
+    assert group_sizes == [1, 1, 2, 2]
+
+
 def test_a_groups_error_reaches_every_thread(in_fours):
     for call in in_fours(INVALID_ROW, [PERFECT_BOX] * 4):
         with pytest.raises(InvalidRowError, match=INVALID_CAUSE):
