@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import os
 import shutil
+import signal
 
 from tests.support.rows import BOX_ROW
 from tests.support.servers import wait_until
@@ -86,3 +88,11 @@ def test_a_file_may_appear_later_and_the_cache_may_be_emptied_meanwhile(view, se
     file.write_text(json.dumps({**BOX_ROW, "completion": box(1)}))
     viewer.wait_for(2)
     wait_until(lambda: b'"difference": 0.5' in viewer.get("/api/verdicts")[1])
+
+
+def test_it_stops_whichever_thread_gets_the_signal(view, tmp_path):
+    process = view(tmp_path / "not yet").wait_for(0).process
+    # Linux lists threads by age, and first offers a signal to the one whose id it is sent to.
+    _main, oldest_other, *_ = os.listdir(f"/proc/{process.pid}/task")
+    os.kill(int(oldest_other), signal.SIGTERM)
+    assert process.wait(60) == 0

@@ -22,6 +22,7 @@ from trackscore_tools.view.sources import FileSource
 
 _PORT = 8741
 _STOP_SECONDS = 5
+_SIGNAL_SECONDS = 0.2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -113,4 +114,7 @@ def _follow(followers: list[Follower], stack: ExitStack) -> None:
         (thread := threading.Thread(target=follow, args=[follower], name="follow", daemon=True)).start()
         stack.callback(thread.join, _STOP_SECONDS)
     stack.callback(stop.set)
-    raise failures.get()
+    # Any thread may be given a signal, but Python acts on it only when this one wakes.
+    while True:
+        with suppress(queue.Empty):
+            raise failures.get(timeout=_SIGNAL_SECONDS)
