@@ -26,7 +26,7 @@ from trackscore_tools.datasets.questions import question_example, record_example
 from trackscore_tools.datasets.reading import find_files, read_text
 from trackscore_tools.datasets.sampler import Sampling
 from trackscore_tools.datasets.sources import QUERY_SOURCES, SOURCES, STILL_SOURCES
-from trackscore_tools.datasets.splits import Split, official_side, side_by_path
+from trackscore_tools.datasets.splits import Split, official_side, side_by_path, without_leaks
 from trackscore_tools.datasets.videos import locate_movies
 
 QUESTION_SOURCES = {"qa": question_example, "caprl": caption_example}
@@ -192,12 +192,9 @@ def _query_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Bu
         )
     videos = source.find_queries(context)
     locate_movies(videos, context)
-    held_out, sided = {video.movie for video in videos if video.is_held_out}, []
-    for video in videos:
-        if video.is_held_out or video.movie not in held_out:
-            sided.append((video, video.is_held_out))
-        else:
-            context.leave_out("training queries about a video that is also held out", len(video.queries))
+    sided, leaks = without_leaks(videos, lambda video: video.movie)
+    for video in leaks:
+        context.leave_out("training queries about a video that is also held out", len(video.queries))
     return [Job(builder, video, side) for video, side in builder.split.chosen(sided, "videos", context)]
 
 
@@ -213,12 +210,9 @@ def _still_jobs(arguments: argparse.Namespace, context: ReadContext, builder: Bu
     builder = replace(builder, task_names=list(dict.fromkeys(names)))
     stills = STILL_SOURCES[arguments.source].find_stills(context, builder.sampling)
     # By path, since the splits of an export may number their pictures alike.
-    held_out, sided = {still.path for still in stills if still.is_held_out}, []
-    for still in stills:
-        if still.is_held_out or still.path not in held_out:
-            sided.append((still, still.is_held_out))
-        else:
-            context.leave_out("training texts about a picture that is also held out", len(still.sought))
+    sided, leaks = without_leaks(stills, lambda still: still.path)
+    for still in leaks:
+        context.leave_out("training texts about a picture that is also held out", len(still.sought))
     chosen, jobs = builder.split.chosen(sided, "pictures", context), []
     for side in dict.fromkeys(side for _, side in chosen):
         own = [still for still, its_side in chosen if its_side is side]

@@ -2,14 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from trackscore_tools.datasets.context import FoundVideo, ReadContext
 
+
+class _HasSide(Protocol):
+    @property
+    def is_held_out(self) -> bool | None: ...
+
+
 Item = TypeVar("Item")
+SidedItem = TypeVar("SidedItem", bound=_HasSide)
 # Each is a whole word of a name, as in val_2, val2017 and testA, but not in latest or a random id.
 _TRAINING = r"(?<![a-z0-9])train(ing)?[0-9]*(?![a-z0-9])"
 _HELD_OUT = r"(?<![a-z0-9])(val|valid|validation|minival|dev|test(ing|dev|mini|[ab])?)[0-9]*(?![a-z0-9])"
@@ -50,6 +57,20 @@ def official_side(video: FoundVideo, root: Path) -> bool | None:
         return video.is_held_out
     in_file = side_in_name(video.where.name) if video.folder else None
     return side_by_path(video.folder or video.where, root) if in_file is None else in_file
+
+
+def without_leaks(
+    items: Sequence[SidedItem], media_of: Callable[[SidedItem], Hashable]
+) -> tuple[list[tuple[SidedItem, bool | None]], list[SidedItem]]:
+    """The items to keep, with their sides, and the training ones whose video or picture is also held out."""
+    held_out = {media_of(item) for item in items if item.is_held_out}
+    sided, leaks = [], []
+    for item in items:
+        if item.is_held_out or media_of(item) not in held_out:
+            sided.append((item, item.is_held_out))
+        else:
+            leaks.append(item)
+    return sided, leaks
 
 
 def _is_a_split(folder: str) -> bool:
