@@ -118,11 +118,6 @@ def scale_sentence(layout: Layout) -> str:
     )
 
 
-def tags_sentence(layout: Layout) -> str:
-    """For the formats that need no tags unless the row says so."""
-    return " Put the answer between <answer> and </answer>." if layout.options.require_answer_tags else ""
-
-
 def frame_captions(request: Request) -> list[str]:
     first, last = request.frames[0], request.frames[-1]
     opening = (

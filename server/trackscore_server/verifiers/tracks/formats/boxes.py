@@ -21,7 +21,6 @@ from trackscore_server.verifiers.tracks.formats.base import (
     mark_incomplete,
     quoted_query,
     scale_sentence,
-    tags_sentence,
     time_captions,
 )
 from trackscore_server.verifiers.tracks.formats.native import (
@@ -76,7 +75,7 @@ class KeyedBoxes(NativeFormat):
         return Prompt(
             time_captions(request, layout),
             f"\n{asked}\n{scale_sentence(layout)}\nGive {form}\n"
-            f'If it cannot be seen at all, give only {{"boxes": {{}}}}.{tags_sentence(layout)}',
+            f'If it cannot be seen at all, give only {{"boxes": {{}}}}.{self.tags_sentence(layout)}',
         )
 
 

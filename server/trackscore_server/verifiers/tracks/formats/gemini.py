@@ -5,7 +5,6 @@ from trackscore_server.verifiers.tracks.formats.base import (
     Request,
     quoted_query,
     scale_sentence,
-    tags_sentence,
     time_captions,
 )
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
@@ -35,7 +34,8 @@ class Gemini(JsonList):
         return Prompt(
             time_captions(request, layout),
             f"\n{asked}\n{scale_sentence(layout)} Write y before x.\nAnswer with a JSON list: "
-            f"{self.form(request, layout)}\nAnswer [] if there is nothing to show.{tags_sentence(layout)}",
+            f"{self.form(request, layout)}\nAnswer [] if there is nothing to show."
+            f"{self.tags_sentence(layout)}",
         )
 
 

@@ -19,7 +19,6 @@ from trackscore_server.verifiers.tracks.formats.base import (
     mark_incomplete,
     quoted_query,
     scale_sentence,
-    tags_sentence,
     time_captions,
 )
 from trackscore_server.verifiers.tracks.formats.native import (
@@ -104,7 +103,7 @@ class Molmo(NativeFormat):
         return Prompt(
             time_captions(request, layout),
             f"\n{asked}\n{scale_sentence(layout)}\nGive {meaning}: {form}\n"
-            f"If there are none, say only: {_NOTHING}{tags_sentence(layout)}",
+            f"If there are none, say only: {_NOTHING}{self.tags_sentence(layout)}",
         )
 
 

@@ -98,6 +98,10 @@ class NativeFormat(AnswerFormat):
     def needs_tags(self, layout: Layout) -> bool:
         return bool(layout.options.require_answer_tags)
 
+    def tags_sentence(self, layout: Layout) -> str:
+        """For the end of a prompt."""
+        return " Put the answer between <answer> and </answer>." if self.needs_tags(layout) else ""
+
     def read(self, text: str, layout: Layout) -> Answer:
         required, salvage = self.needs_tags(layout), layout.options.salvage
         answer = read_leniently(text, partial(self._read, layout), require_tags=required, salvage=salvage)

@@ -9,7 +9,6 @@ from trackscore_server.verifiers.tracks.formats.base import (
     Request,
     quoted_query,
     scale_sentence,
-    tags_sentence,
 )
 from trackscore_server.verifiers.tracks.formats.json_list import JsonList
 from trackscore_server.verifiers.tracks.formats.segmenter import SegmenterPrompts
@@ -45,7 +44,8 @@ class Qwen(JsonList):
         return Prompt(
             captions,
             f"\n{asked}\n{scale_sentence(layout)}\nReport {name} coordinates in JSON format: "
-            f"{self.form(request, layout)}\nIf there is nothing to locate, report [].{tags_sentence(layout)}",
+            f"{self.form(request, layout)}\nIf there is nothing to locate, report []."
+            f"{self.tags_sentence(layout)}",
         )
 
 

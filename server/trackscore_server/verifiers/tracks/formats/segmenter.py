@@ -99,7 +99,7 @@ class SegmenterPrompts(NativeFormat):
         box, xy = ("Y1, X1, Y2, X2", "Y, X") if self.y_first else ("X1, Y1, X2, Y2", "X, Y")
         points = f'"positive_points": [[{xy}], ...], "negative_points": [[{xy}], ...]'
         form = self._wrapper.format(f'{{{when}"{self._key}": [{box}], {points}}}')
-        tags = " Put the answer between <answer> and </answer>." * self.needs_tags(layout)
+        tags = self.tags_sentence(layout)
         return Prompt(
             time_captions(request, layout) if self.has_times else frame_captions(request),
             f"\nWrite a prompt from which a segmenter can cut out {target}.\n{scale_sentence(layout)}\n"
