@@ -41,7 +41,8 @@ def listed_part_figures(score: Score, names: tuple[str, ...]) -> dict[str, float
         _warn_once(f"the trainer is not told of the parts {sorted(unlisted)}: list them in the option parts")
     if not names:
         return {}
-    return {f"parts/{name}": parts_of(score).get(name, 0.0) for name in (*names, WHOLE)}
+    own = parts_of(score)
+    return {f"parts/{name}": own.get(name, 0.0) for name in (*names, WHOLE)}
 
 
 class SharedScores:

@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple
 
 from trackscore_server.verifiers.mcqa.question import SEVERAL, Choices
 
-YES, NO = "yes", "no"
+YES = "yes"
 CANNOT_TELL = "the caption does not say"
 _VERDICT = re.compile(r"[\W_]*(?:verdict[*_ ]*:[\W_]*)?(yes|no)[*_.!\"'` ]*", re.IGNORECASE)
 # A server turns such text into the tokens that end a turn or start one, wherever in a prompt it stands.
